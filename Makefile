@@ -1,0 +1,114 @@
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes $(if $(CI),-Werror)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DKERN_VERSION='"$(VERSION)"' -Ilib -I$(BUILD)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS)
+
+# Each shared library costs every run its loading time, so these go in statically where the host has them so.
+archive = $(firstword $(foreach name,$(1),$(filter /%,$(shell $(CC) -print-file-name=lib$(name).a))) -l$(lastword $(1)))
+LIBS := $(call archive,cap) $(call archive,yajl_s yajl) $(call archive,md) -pthread -ldl
+LINK = $(CC) $(CFLAGS) -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
+
+APPLETS := $(filter-out main docker_flags,$(basename $(notdir $(wildcard cmd/*.c))))
+LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %/seccomp_compile.c,$(wildcard lib/*/*.c)))
+CMD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cmd/*.c))
+UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
+PAGES := $(patsubst man/%.md,$(BUILD)/man/%,$(wildcard man/*.[1-8].md))
+
+.PHONY: all man install uninstall demo test test-guest test-programs bench lint format tidy sanitized clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/kern $(APPLETS:%=$(BUILD)/kern-%)
+
+$(BUILD)/kern: $(CMD_OBJECTS) $(LIB_OBJECTS)
+	$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/kern-%: | $(BUILD)/kern
+	ln -sf kern $@
+
+$(BUILD)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/lib/box/seccomp.o: $(BUILD)/seccomp_filters.h
+$(BUILD)/lib/image/bytecode.o: lib/image/compile_bytecode.py
+
+$(BUILD)/seccomp_filters.h: lib/box/seccomp_compile.c lib/box/seccomp_rules.h lib/box/seccomp_marks.h
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -o $(BUILD)/seccomp_compile $< -lseccomp
+	$(BUILD)/seccomp_compile >$@
+
+$(BUILD)/unit: $(UNIT_OBJECTS) $(LIB_OBJECTS)
+	$(LINK) -o $@ $^ $(LIBS)
+
+# Static, so that it runs in any image.
+$(BUILD)/probe: tests/support/probe.c
+	$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O1 -static -o $@ $<
+
+man: $(PAGES)
+
+$(BUILD)/man/%: man/%.md
+	@mkdir -p $(@D)
+	go-md2man -in $< -out $@
+
+install: all man
+	install -D -m 755 $(BUILD)/kern "$(DESTDIR)$(PREFIX)/bin/kern"
+	for applet in $(APPLETS); do ln -sf kern "$(DESTDIR)$(PREFIX)/bin/kern-$$applet"; done
+	for page in $(notdir $(PAGES)); do \
+		install -D -m 644 $(BUILD)/man/$$page "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}/$$page" || exit; done
+
+uninstall:
+	for name in kern $(APPLETS:%=kern-%); do rm -f "$(DESTDIR)$(PREFIX)/bin/$$name"; done
+	for page in $(notdir $(PAGES)); do rm -f "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}/$$page"; done
+
+# These build in a second make, which sees the libraries that scripts/deps has just installed.
+REMAKE = $(MAKE) -s -j$$(nproc)
+
+demo:
+	@scripts/deps build demo
+	@$(REMAKE) all
+	@scripts/demo $(BUILD)
+
+test:
+	@scripts/deps build test
+	@$(REMAKE) all man $(BUILD)/unit $(BUILD)/probe sanitized
+	@tests/run $(BUILD)
+
+test-guest:
+	@scripts/deps build test guest
+	@$(REMAKE) all $(BUILD)/probe
+	@scripts/guest $(BUILD)
+
+test-programs:
+	@scripts/deps build test programs
+	@$(REMAKE) all
+	@tests/programs/run $(BUILD)
+
+bench:
+	@scripts/deps build test bench
+	@$(REMAKE) all
+	@scripts/bench $(BUILD)
+
+sanitized:
+	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
+		all $(BUILD)/sanitized/unit
+
+C_FILES = $(wildcard cmd/*.[ch] lib/*/*.[ch] tests/*/*.[ch])
+
+lint:
+	@scripts/deps build lint
+	@scripts/lint
+
+format:
+	clang-format -i $(C_FILES)
+
+tidy: $(BUILD)/seccomp_filters.h
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(patsubst %.o,%.d,$(CMD_OBJECTS) $(LIB_OBJECTS) $(UNIT_OBJECTS))

@@ -1,0 +1,72 @@
+/* File descriptors and whole small files. These return -1 with errno set and record no message. */
+#pragma once
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+
+static inline void fd_drop(int *fd)
+{
+    int saved = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved;
+}
+#define scoped_fd __attribute__((cleanup(fd_drop))) int
+
+/* Ends the scope's ownership of an fd. */
+static inline int fd_take(int *fd)
+{
+    int kept = *fd;
+    *fd = -1;
+    return kept;
+}
+
+static inline void dir_drop(DIR **dir)
+{
+    int saved = errno;
+    if (*dir)
+        closedir(*dir);
+    errno = saved;
+}
+#define scoped_dir __attribute__((cleanup(dir_drop))) DIR *
+
+static inline bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Opens a directory for listing, without following a last symlink. */
+DIR *dir_open(int dir, const char *path);
+/* The next entry other than "." and "..". `dir` may be NULL. */
+struct dirent *dir_next(DIR *dir);
+
+/* Waits out a full non-blocking fd. */
+int write_all(int fd, const void *data, size_t len);
+/* Appends the rest of `fd`. More than `limit` bytes is EFBIG. */
+int read_all(int fd, struct buf *into, size_t limit);
+int read_file(int dir, const char *path, struct buf *into, size_t limit);
+/* One read of a kernel file, NUL-terminated. Returns its length. */
+ssize_t read_small(int dir, const char *path, char *into, size_t size);
+/* One write to a kernel file that exists. */
+printf_like(3) int write_small(int dir, const char *path, const char *format, ...);
+/* Makes a file that does not exist yet. */
+int create_file(int dir, const char *path, mode_t mode, const void *data, size_t len);
+
+/* "/proc/self/fd/N", for the calls that take no fd. */
+struct fd_link {
+    char path[32];
+};
+struct fd_link fd_link(int fd);
+/* Where an open file is, with every symlink resolved. */
+char *fd_path(int fd);
+
+/* Closes every fd from 3 up, except the `count` in `keep`. */
+int close_others(const int *keep, size_t count);
+/* Waits until `fd` is readable or closed. Returns 0 when the span is over first. */
+int wait_readable(int fd, long long span);

@@ -1,0 +1,210 @@
+#include "base/path.h"
+
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+
+enum {
+    SYMLINKS_MAX = 40,
+    RACE_RETRIES = 64
+};
+
+int open_restricted(int dir, const char *path, int flags, unsigned resolve)
+{
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve};
+    int fd = -1;
+    /* Any rename or mount on the machine during a lookup of ".." makes the kernel ask for another try. */
+    for (int tries = 0; tries < RACE_RETRIES; tries++) {
+        fd = (int)syscall(SYS_openat2, dir, *path ? path : ".", &how, sizeof how);
+        if (fd >= 0 || errno != EAGAIN)
+            break;
+    }
+    return fd;
+}
+
+int open_in_root(int root, const char *path, int flags)
+{
+    return open_restricted(root, path, flags, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+}
+
+int open_resolved(int root, const char *path, int flags)
+{
+    return open_restricted(root, path, flags, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+int open_regular_in_root(int root, const char *path)
+{
+    struct stat info;
+    scoped_fd fd = open_in_root(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return -1;
+    errno = EINVAL;
+    return S_ISREG(info.st_mode) ? fd_take(&fd) : -1;
+}
+
+static void cut_to(struct buf *path, size_t len)
+{
+    path->len = len;
+    path->data[len] = '\0';
+}
+
+/* With no `root`, nothing is taken for a symlink. */
+static char *walk(const int *root, const char *path)
+{
+    scoped_buf done = {0};
+    scoped_str pending = xstrdup(path);
+    buf_add(&done, "", 0);
+    int links = 0;
+    for (char *rest = pending, *name; (name = strsep(&rest, "/"));) {
+        if (!*name || str_is(name, "."))
+            continue;
+        if (str_is(name, "..")) {
+            const char *slash = strrchr(done.data, '/');
+            cut_to(&done, slash ? (size_t)(slash - done.data) : 0);
+            continue;
+        }
+        size_t parent = done.len;
+        buf_add(&done, "/", parent > 0);
+        buf_add(&done, name, strlen(name));
+        char target[PATH_MAX];
+        ssize_t len = root ? readlinkat(*root, done.data, target, sizeof target) : 0;
+        if (len <= 0)
+            continue;
+        if (++links > SYMLINKS_MAX) {
+            errno = ELOOP;
+            return NULL;
+        }
+        cut_to(&done, target[0] == '/' ? 0 : parent);
+        rest = xasprintf("%.*s/%s", (int)len, target, rest ? rest : "");
+        free(pending);
+        pending = rest;
+    }
+    return str_take(&done.data);
+}
+
+char *path_resolve(int root, const char *path)
+{
+    return walk(&root, path);
+}
+
+char *path_clean(const char *path)
+{
+    return walk(NULL, path);
+}
+
+char *path_absolute(const char *path)
+{
+    scoped_str cwd = path[0] == '/' ? xstrdup("") : getcwd(NULL, 0);
+    scoped_fd root = open("/", O_PATH | O_CLOEXEC);
+    if (!cwd || root < 0)
+        return NULL;
+    scoped_str whole = xasprintf("%s/%s", cwd, path);
+    scoped_str resolved = path_resolve(root, whole);
+    return resolved ? xasprintf("/%s", resolved) : NULL;
+}
+
+bool path_within(const char *path, const char *dir)
+{
+    const char *rest = str_after(path, dir);
+    return rest && (!*rest || *rest == '/' || !*dir || rest[-1] == '/');
+}
+
+const char *path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_parent(const char *path)
+{
+    size_t len = (size_t)(path_base(path) - path);
+    return xstrndup(path, len > 1 ? len - 1 : len);
+}
+
+int make_dirs(int root, const char *path, mode_t mode)
+{
+    scoped_fd dir = open_resolved(root, path, O_PATH | O_DIRECTORY);
+    if (dir >= 0 || errno != ENOENT)
+        return fd_take(&dir);
+    scoped_str names = xstrdup(path);
+    for (char *rest = names, *name; (name = strsep(&rest, "/"));) {
+        int parent = dir < 0 ? root : dir;
+        if (mkdirat(parent, name, mode) < 0 && errno != EEXIST)
+            return -1;
+        int next = open_resolved(parent, name, O_PATH | O_DIRECTORY);
+        fd_drop(&dir);
+        if ((dir = next) < 0)
+            return -1;
+    }
+    return fd_take(&dir);
+}
+
+/* Opens a directory that is about to go, whatever its mode. */
+static int open_doomed(int dir, const char *name)
+{
+    scoped_fd fd = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0)
+        chmod(fd_link(fd).path, 0700); /* if this was needed and failed, the removal says so */
+    return fd_take(&fd);
+}
+
+/* Unlinks entries until one is a directory with something in it. Returns 1 with its name, or 0 when empty. */
+static int clear_dir(int dir, char **blocker)
+{
+    scoped_dir listing = dir_open(dir, ".");
+    if (!listing)
+        return -1;
+    for (struct dirent *entry; (entry = dir_next(listing));) {
+        if (unlinkat(dir, entry->d_name, 0) == 0 || errno == ENOENT)
+            continue;
+        if (errno == EISDIR && unlinkat(dir, entry->d_name, AT_REMOVEDIR) == 0)
+            continue;
+        if (errno != ENOTEMPTY && errno != EEXIST)
+            return -1;
+        *blocker = xstrdup(entry->d_name);
+        return 1;
+    }
+    return 0;
+}
+
+/* Goes back up by "..", with neither recursion nor an fd per level, and checks that it arrives where it came
+ * from. */
+static int empty_dir(int top, struct stat **trail)
+{
+    scoped_fd dir = top;
+    for (size_t depth = 0; dir >= 0;) {
+        scoped_str child = NULL;
+        int found = clear_dir(dir, &child), next = -1;
+        struct stat info;
+        if (found < 0 || (!found && !depth))
+            return found;
+        if (found) {
+            if (fstat(dir, array_push(*trail, depth)) == 0)
+                next = open_doomed(dir, child);
+        } else {
+            next = openat(dir, "..", O_PATH | O_CLOEXEC);
+            if (next >= 0 && (fstat(next, &info) < 0 || !same_file(&info, &(*trail)[--depth]))) {
+                fd_drop(&next);
+                errno = ESTALE;
+            }
+        }
+        fd_drop(&dir);
+        dir = next;
+    }
+    return -1;
+}
+
+int remove_tree(int dir, const char *name)
+{
+    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return -1;
+    struct stat *trail = NULL;
+    int result = empty_dir(open_doomed(dir, name), &trail);
+    free(trail);
+    return result < 0 ? -1 : unlinkat(dir, name, AT_REMOVEDIR);
+}

@@ -1,0 +1,33 @@
+/* Paths inside a tree that somebody else filled. These set errno and record no message. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Opens `path` as if `root` were "/": no symlink and no ".." leads out. */
+int open_in_root(int root, const char *path, int flags);
+/* Opens a path that holds no symlink at all, beneath `root`. "" is the root itself. */
+int open_resolved(int root, const char *path, int flags);
+/* Opens `path` for reading if it is a regular file, as open_in_root would find it. */
+int open_regular_in_root(int root, const char *path);
+/* openat2(2), close-on-exec. */
+int open_restricted(int dir, const char *path, int flags, unsigned resolve);
+
+/* Follows every symlink in `path` as if `root` were "/". What does not exist is kept as written.
+ * The result has no leading slash, no "." and no "..", and is "" for the root itself. */
+char *path_resolve(int root, const char *path);
+/* The same form, by text alone. */
+char *path_clean(const char *path);
+/* The host's absolute path, resolved as far as it exists. */
+char *path_absolute(const char *path);
+
+/* Whether `path` is `dir` or lies below it. */
+bool path_within(const char *path, const char *dir);
+const char *path_base(const char *path);
+/* Everything before the last component: "" for "a", "/" for "/a". */
+char *path_parent(const char *path);
+
+/* Opens the directory at a resolved path, and makes what is missing of it. */
+int make_dirs(int root, const char *path, mode_t mode);
+/* Removes a tree of any depth and any modes, and follows no symlink. A missing one is no error. */
+int remove_tree(int dir, const char *name);
