@@ -1,0 +1,40 @@
+/* The caps of a run, and what holds each. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum cap {
+    CAP_MEMORY,
+    CAP_PIDS,
+    CAP_CPU,
+    CAP_DISK,
+    CAP_COUNT
+};
+enum holder {
+    HELD_BY_NONE,
+    HELD_BY_WATCHDOG,
+    HELD_BY_RLIMIT,
+    HELD_BY_CGROUP1,
+    HELD_BY_CGROUP2,
+    HOLDER_COUNT
+};
+
+struct caps {
+    int64_t limit[CAP_COUNT]; /* bytes, tasks, thousandths of a core, bytes; 0 is no cap */
+    enum holder holder[CAP_COUNT];
+};
+
+const char *cap_name(enum cap cap);
+const char *holder_name(enum holder holder);
+
+static inline bool caps_watched(const struct caps *caps, enum cap cap)
+{
+    return caps->holder[cap] == HELD_BY_WATCHDOG;
+}
+
+/* Tells the supervisor. */
+int caps_report(const struct caps *caps, enum cap cap);
+/* kern-cgroup leaves the caps in the environment for kern-ns, which sizes tmpfs and thread pools by them. */
+int caps_export(const struct caps *caps);
+struct caps caps_import(void);

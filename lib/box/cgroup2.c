@@ -1,0 +1,138 @@
+/* cgroup v2: one directory, under $KERN_CGROUP, in the caller's delegated tree, or in a systemd scope. */
+#include <linux/magic.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "base/mountinfo.h"
+#include "base/path.h"
+#include "base/state.h"
+#include "base/status.h"
+#include "box/cgroup.h"
+
+static bool lists(int dir, const char *file, enum cap cap)
+{
+    char words[256];
+    return read_small(dir, file, words, sizeof words) > 0 && list_has_word(words, cap_name(cap));
+}
+
+static bool hands_down(int dir, enum cap cap)
+{
+    return lists(dir, "cgroup.subtree_control", cap);
+}
+
+static int open_cgroup(const char *path)
+{
+    struct statfs info;
+    scoped_fd fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstatfs(fd, &info) < 0)
+        return fail("%m");
+    if (info.f_type != CGROUP2_SUPER_MAGIC)
+        return fail("not a cgroup v2 directory");
+    /* Moving a process takes write access to the nearest cgroup above both ends. */
+    return faccessat(fd, "cgroup.procs", W_OK, 0) < 0 ? fail("%m") : fd_take(&fd);
+}
+
+/* The caller's own cgroup holds processes, and so cannot give its children a controller. The nearest one
+ * above that does, and is the caller's to write, can. */
+static int open_parent(const char *membership, enum cap cap)
+{
+    (void)cap;
+    if (env_value("KERN_CGROUP"))
+        return open_cgroup(env_value("KERN_CGROUP"));
+    scoped_str path = cgroup_own_path(membership, NULL);
+    if (!path)
+        return -1;
+    for (;;) {
+        scoped_fd dir = open_cgroup(path);
+        if (dir < 0)
+            return fail("no cgroup with the memory and pids controllers is delegated to this user");
+        if (hands_down(dir, CAP_MEMORY) && hands_down(dir, CAP_PIDS))
+            return fd_take(&dir);
+        *strrchr(path, '/') = '\0';
+    }
+}
+
+static int set_limit(int dir, enum cap cap, int64_t limit)
+{
+    if (cap == CAP_PIDS)
+        return cgroup_limit_tasks(dir, limit);
+    if (cap == CAP_CPU)
+        return write_small(dir, "cpu.max", "%lld %lld", (long long)cgroup_cpu_quota(limit),
+                           (long long)cgroup_cpu_period(limit));
+    /* With swap, a job over its cap would crawl on into a timeout. */
+    if (write_small(dir, "memory.swap.max", "0") < 0) {
+        char swaps[512];
+        /* A kernel that does not count swap cannot hold the cap on a host that has some. */
+        if (errno != ENOENT ||
+            (read_small(AT_FDCWD, "/proc/swaps", swaps, sizeof swaps) > 0 && strchr(swaps, '/')))
+            return -1;
+    }
+    return write_small(dir, "memory.oom.group", "1") < 0
+               ? -1
+               : write_small(dir, "memory.max", "%lld", (long long)limit);
+}
+
+static int create(struct cgroup *cgroup, const char *membership, struct caps *caps, int own_tasks)
+{
+    bool named = env_value("KERN_CGROUP"), ours = named;
+    int parent = open_parent(membership, CAP_MEMORY);
+    if (parent < 0 && !named) {
+        parent = cgroup_scope_open();
+        ours = true;
+    }
+    int dir = cgroup_add_dir(cgroup, parent);
+    if (dir < 0)
+        return -1;
+    for (enum cap cap = 0; (int)cap < CGROUP_CAPS; cap++) {
+        if (!caps->limit[cap])
+            continue;
+        /* Only in a cgroup that was set aside for kern: systemd owns this file everywhere else. */
+        if (ours && !hands_down(parent, cap))
+            write_small(parent, "cgroup.subtree_control", "+%s", cap_name(cap));
+        if (set_limit(dir, cap, caps->limit[cap] + (cap == CAP_PIDS ? own_tasks : 0)) == 0) {
+            cgroup->by_cap[cap] = dir;
+            caps->holder[cap] = HELD_BY_CGROUP2;
+        } else if (cap != CAP_CPU) {
+            return fail("set the cgroup's %s cap: %s", cap_name(cap),
+                        errno == ENOENT ? "the controller is not available" : strerror(errno));
+        }
+    }
+    return 0;
+}
+
+static pid_t fork_into(struct cgroup *cgroup)
+{
+    /* Being born there skips the global lock of a migration. */
+    struct clone_args args = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)cgroup->dirs[0].fd};
+    pid_t pid = (pid_t)syscall(SYS_clone3, &args, sizeof args);
+    if (pid >= 0 || errno != ENOSYS)
+        return pid;
+    /* A container's seccomp filter hides clone3. */
+    pid = fork();
+    if (pid == 0 && write_small(cgroup->dirs[0].fd, "cgroup.procs", "0") < 0) {
+        error_set("join the cgroup: %m");
+        stage_fail();
+    }
+    return pid;
+}
+
+static bool out_of_memory(struct cgroup *cgroup)
+{
+    /* "oom_kill" alone also counts victims of the host's own shortage. */
+    int dir = cgroup->by_cap[CAP_MEMORY];
+    return cgroup_number(dir, "memory.events", "oom") > 0 &&
+           cgroup_number(dir, "memory.events", "oom_kill") > 0;
+}
+
+static void usage(const struct cgroup *cgroup, struct cgroup_usage *into)
+{
+    int64_t microseconds = cgroup_number(cgroup->dirs[0].fd, "cpu.stat", "usage_usec");
+    into->cpu = microseconds < 0 ? -1 : microseconds * 1000;
+    into->peak = cgroup_number(cgroup->by_cap[CAP_MEMORY], "memory.peak", NULL);
+}
+
+const struct cgroup_driver cgroup2_driver = {open_parent, create, fork_into, out_of_memory, usage};

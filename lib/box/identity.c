@@ -1,0 +1,84 @@
+#include "box/identity.h"
+
+#include <ctype.h>
+
+#include "base/accounts.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/units.h"
+
+static int read_accounts(int root, const char *path, const char *builtin, struct buf *into)
+{
+    scoped_fd fd = root < 0 ? -1 : open_regular_in_root(root, path);
+    buf_add(into, builtin, root < 0 ? strlen(builtin) : 0);
+    return fd >= 0 && read_all(fd, into, ACCOUNTS_FILE_MAX) < 0 ? fail("read the image's %s: %m", path) : 0;
+}
+
+/* Returns 1 if the file has a line for it, and 0 for a number that it lacks. */
+static int look_up(const char *file, const char *kind, const char *text, struct account *account)
+{
+    int64_t id = -1;
+    bool numeric = *text && !text[strspn(text, "0123456789")];
+    if (numeric && parse_count(text, ID_MAX, &id) < 0)
+        return fail("%s %s: %s", kind, text, last_error());
+    if (account_find(file, numeric ? NULL : text, id, account))
+        return 1;
+    account->id = id;
+    return numeric ? 0
+                   : fail("the image has no %s named '%s'; give --user a number, or a name that it has", kind,
+                          text);
+}
+
+static void end_line(struct buf *file)
+{
+    buf_add(file, "\n", file->len && file->data[file->len - 1] != '\n');
+}
+
+int identity_resolve(struct identity *identity, int root, const char *user)
+{
+    *identity = (struct identity){0};
+    struct buf *passwd = &identity->passwd, *group = &identity->group;
+    if (read_accounts(root, "/etc/passwd",
+                      "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/sh\n",
+                      passwd) < 0 ||
+        read_accounts(root, "/etc/group", "root:x:0:\nnogroup:x:65534:\n", group) < 0)
+        return -1;
+    scoped_str words = xstrdup(user ? user : "0");
+    char *group_word = words;
+    const char *user_word = strsep(&group_word, ":");
+    scoped_account account = {0};
+    scoped_account team = {0};
+    int known_user = look_up(passwd->data, "user", user_word, &account);
+    if (known_user < 0)
+        return -1;
+    scoped_str primary = xasprintf("%lld", (long long)account.group);
+    int known_group = look_up(group->data, "group", group_word ? group_word : primary, &team);
+    if (known_group < 0)
+        return -1;
+    long long uid = identity->uid = account.id, gid = identity->gid = team.id;
+    identity->home = xstrdup(known_user && *account.home ? account.home : uid ? "/tmp" : "/root");
+
+    /* Many programs give up when getpwuid finds nothing. */
+    end_line(passwd);
+    end_line(group);
+    if (!known_user)
+        buf_printf(passwd, "%s:x:%lld:%lld::%s:/bin/sh\n", uid ? "kern" : "root", uid, gid, identity->home);
+    else if (root >= 0)
+        buf_free(passwd);
+    if (!known_group)
+        buf_printf(group, "%s:x:%lld:\n", gid ? "kern" : "root", gid);
+    else if (root >= 0)
+        buf_free(group);
+    return 0;
+}
+
+int identity_map(const struct identity *identity, unsigned outer_uid, unsigned outer_gid)
+{
+    scoped_fd self = open("/proc/self", O_PATH | O_CLOEXEC);
+    /* The kernel wants setgroups denied first: shedding a group can lift a rule that denies it something. */
+    if (self < 0 || write_small(self, "uid_map", "%lld %u 1", (long long)identity->uid, outer_uid) < 0 ||
+        write_small(self, "setgroups", "deny") < 0 ||
+        write_small(self, "gid_map", "%lld %u 1", (long long)identity->gid, outer_gid) < 0)
+        return fail("map the user: %m");
+    return 0;
+}

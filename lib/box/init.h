@@ -1,0 +1,14 @@
+/* PID 1 of a box. */
+#pragma once
+
+#include <sys/types.h>
+
+/* What PID 1 tells kern-ns when the program has ended. */
+struct ending {
+    int wait_status;
+    int others_left;
+};
+
+/* Forks. Returns 0 in the child, once the parent is out of its reach; the parent stays to reap, and never
+ * returns. `link` is its socket to kern-ns, and `signals` comes from signals_hold. */
+int init_start(int link, int signals, int has_terminal);

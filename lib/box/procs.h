@@ -1,0 +1,47 @@
+/* The processes below one, as /proc shows them at one moment. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+struct proc {
+    pid_t pid;
+    pid_t thread; /* one that lives, as a leader that has exited shows no memory */
+    int threads;
+};
+
+/* Parents come before their children. The first is the process asked about. */
+struct procs {
+    struct proc *items;
+    size_t count;
+};
+
+struct procs procs_from(pid_t top);
+void procs_free(struct procs *procs);
+#define scoped_procs __attribute__((cleanup(procs_free))) struct procs
+
+/* CPU time of them all, with that of the children they have waited for. */
+int64_t procs_cpu(const struct procs *procs);
+/* Threads of all but the first. */
+int64_t procs_tasks(const struct procs *procs);
+
+/* Stops all that run below `top`, and returns them for procs_resume. */
+struct procs procs_pause(pid_t top);
+void procs_resume(struct procs *paused);
+
+/* Reads /proc/PID/NAME as read_small does. */
+ssize_t proc_read(pid_t pid, const char *name, char *into, size_t size);
+DIR *proc_list(pid_t pid, const char *name);
+
+static inline int pidfd_of(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+static inline int pidfd_signal(int pidfd, int signal)
+{
+    return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
+}

@@ -1,0 +1,16 @@
+/* Loads the filters that were compiled from seccomp_rules.h at build time. */
+#pragma once
+
+#include <stdbool.h>
+
+struct seccomp_options {
+    bool allow_setid; /* setuid and setgid bits may be set */
+    bool one_id;      /* only one id is mapped, so calls that name another are answered with success */
+    bool supervised;  /* forbidden calls go to the supervisor; otherwise they get EPERM */
+};
+
+int seccomp_confine(struct seccomp_options options);
+/* Leaves PID 1 only the calls of its loop. */
+int seccomp_confine_init(void);
+/* Describes the call that is waiting on a listener. It is never answered, and so never runs. */
+char *seccomp_forbidden_call(int listener);

@@ -1,0 +1,115 @@
+#include "box/volume.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "box/refuse.h"
+
+static int add(struct volumes *volumes, const char *source, const char *target, bool read_only, int64_t size)
+{
+    if (source && !*source)
+        return fail("the source is empty");
+    if (refuse_target(target) < 0)
+        return -1;
+    scoped_str relative = path_clean(target);
+    scoped_str clean = xasprintf("/%s", relative);
+    for (size_t i = 0; i < volumes->count; i++)
+        if (str_is(volumes->items[i].target, clean))
+            return fail("%s is the target of two mounts", clean);
+    struct volume *volume = array_push(volumes->items, volumes->count);
+    *volume = (struct volume){source ? xstrdup(source) : NULL, str_take(&clean), read_only, size};
+    return 0;
+}
+
+int opt_volume(const char *text, void *dest)
+{
+    /* SELinux labels and the sharing hints of Docker Desktop have no bearing here. */
+    static const char *const harmless[] = {
+        "rw", "z", "Z", "cached", "delegated", "consistent", "nosuid", "nodev", "private", "rprivate", NULL};
+    scoped_str copy = xstrdup(text);
+    char *rest = copy;
+    const char *source = strsep(&rest, ":"), *target = strsep(&rest, ":");
+    if (!target || (rest && strchr(rest, '/')))
+        return fail(
+            "expected SRC:DST or SRC:DST:ro; for a path with a colon, use --mount source=SRC,target=DST");
+    bool read_only = false;
+    for (const char *mode; (mode = strsep(&rest, ","));) {
+        read_only |= str_is(mode, "ro");
+        if (!str_is(mode, "ro") && !str_in(mode, harmless))
+            return fail("unknown mode '%s'; expected ro or rw", mode);
+    }
+    return add(dest, source, target, read_only, 0);
+}
+
+/* Cuts off one comma-separated field. As in Docker, one in double quotes may hold commas, and "" for a quote.
+ */
+static char *next_field(char **rest)
+{
+    char *field = *rest, *out = field;
+    if (!field || *field != '"')
+        return strsep(rest, ",");
+    char *in = field + 1;
+    for (; *in && (*in != '"' || *++in == '"'); in++)
+        *out++ = *in;
+    *rest = *in ? in + 1 : NULL;
+    *out = '\0';
+    return field;
+}
+
+static int parse_tmpfs_size(const char *text, int64_t *size)
+{
+    return parse_size(text, size) < 0 ? -1 : *size ? 0 : fail("a tmpfs needs a size above 0");
+}
+
+int opt_mount(const char *text, void *dest)
+{
+    scoped_str copy = xstrdup(text);
+    const char *type = "bind", *source = NULL, *target = NULL;
+    bool read_only = false;
+    int64_t size = 0;
+    for (char *rest = copy, *value; (value = next_field(&rest));) {
+        const char *key = strsep(&value, "=");
+        if (str_is(key, "readonly") || str_is(key, "ro"))
+            read_only = !str_is(value, "false") && !str_is(value, "0");
+        else if (value && str_is(key, "type"))
+            type = value;
+        else if (value && (str_is(key, "source") || str_is(key, "src")))
+            source = value;
+        else if (value && (str_is(key, "target") || str_is(key, "dst") || str_is(key, "destination")))
+            target = value;
+        else if (!value || !str_is(key, "tmpfs-size"))
+            return fail("unknown field '%s'; expected type, source, target, readonly or tmpfs-size", key);
+        else if (parse_tmpfs_size(value, &size) < 0)
+            return -1;
+    }
+    if (!str_is(type, source ? "bind" : "tmpfs") || !target || (source ? size != 0 : read_only))
+        return fail(
+            "expected type=bind,source=SRC,target=DST[,readonly] or type=tmpfs,target=DST[,tmpfs-size=SIZE]");
+    return add(dest, source, target, read_only, size);
+}
+
+int opt_tmpfs(const char *text, void *dest)
+{
+    static const char *const always_so[] = {"rw", "exec", "nosuid", "nodev", "mode=1777", NULL};
+    scoped_str copy = xstrdup(text);
+    char *rest = copy;
+    const char *target = strsep(&rest, ":");
+    int64_t size = 0;
+    for (const char *setting; (setting = strsep(&rest, ","));) {
+        const char *value = str_after(setting, "size=");
+        if (!value && !str_in(setting, always_so))
+            return fail("unknown setting '%s'; expected DST or DST:size=SIZE", setting);
+        if (value && parse_tmpfs_size(value, &size) < 0)
+            return -1;
+    }
+    return add(dest, NULL, target, false, size);
+}
+
+int volume_open(const struct volume *volume)
+{
+    scoped_fd fd = open(volume->source, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return fail("volume %s: %m%s", volume->source,
+                    errno == ENOENT ? "; kern does not create it, so check the path" : "");
+    return refuse_source(fd, volume->source) < 0 ? -1 : fd_take(&fd);
+}

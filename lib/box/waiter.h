@@ -1,0 +1,18 @@
+/* For a stage that stays behind to wait for its child. */
+#pragma once
+
+#include <sys/types.h>
+
+/* Blocks every signal, and returns an fd to read them from. The child of a fork calls signals_release. */
+int signals_hold(void);
+void signals_release(void);
+
+enum wake {
+    WAKE_EXITED,   /* the child is reaped */
+    WAKE_ORPHANED, /* the supervisor is gone */
+    WAKE_READABLE, /* `also` is */
+};
+
+/* Meanwhile it passes on what its parent signals. Signals sent to the whole process group stop here, as the
+ * supervisor gets those too. `also` may be -1. */
+enum wake waiter_wait(pid_t child, int signals, int also, int *wait_status);
