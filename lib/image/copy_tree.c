@@ -1,0 +1,90 @@
+#include "image/copy_tree.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+
+#include "base/fd.h"
+#include "base/strmap.h"
+#include "image/helper_box.h"
+
+struct copy {
+    int top;
+    struct strmap linked; /* by inode; `a` indexes `paths` */
+    struct strv paths;
+};
+
+static int copy_file(int from_dir, const char *name, int top, const char *path, mode_t mode)
+{
+    scoped_fd from = openat(from_dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    scoped_fd to = from < 0 ? -1 : openat(top, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (to < 0)
+        return -1;
+    /* The first shares blocks where the filesystem can. */
+    ssize_t moved;
+    while ((moved = copy_file_range(from, NULL, to, NULL, INT_MAX, 0)) > 0 ||
+           (moved < 0 && (moved = sendfile(to, from, NULL, INT_MAX)) > 0))
+        ;
+    return moved < 0 ? -1 : close(fd_take(&to));
+}
+
+static int copy_entry(struct copy *copy, int from_dir, const char *name, const char *path);
+
+static int copy_dir(struct copy *copy, int from_dir, const char *name, const char *path, mode_t mode)
+{
+    scoped_dir listing = dir_open(from_dir, name);
+    if (!listing || mkdirat(copy->top, path, 0700) < 0)
+        return -1;
+    for (struct dirent *entry; (entry = dir_next(listing));) {
+        scoped_str below = xasprintf("%s/%s", path, entry->d_name);
+        if (copy_entry(copy, dirfd(listing), entry->d_name, below) < 0)
+            return -1;
+    }
+    /* Fedora's /usr/bin is 0555, which only a root with capabilities could install into. */
+    return fchmodat(copy->top, path, mode | S_IRWXU, 0);
+}
+
+static int copy_entry(struct copy *copy, int from_dir, const char *name, const char *path)
+{
+    struct stat info;
+    char text[PATH_MAX] = "";
+    if (fstatat(from_dir, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    if (!S_ISDIR(info.st_mode) && info.st_nlink > 1) {
+        snprintf(text, sizeof text, "%llx", (unsigned long long)info.st_ino);
+        struct strmap_entry *first = strmap_put(&copy->linked, text);
+        if (first->b++)
+            return linkat(copy->top, copy->paths.items[first->a], copy->top, path, 0);
+        first->a = (int64_t)copy->paths.count;
+        strv_add(&copy->paths, path);
+        memset(text, 0, sizeof text);
+    }
+    mode_t mode = info.st_mode & 01777;
+    int result =
+        S_ISDIR(info.st_mode)   ? copy_dir(copy, from_dir, name, path, mode)
+        : S_ISREG(info.st_mode) ? copy_file(from_dir, name, copy->top, path, mode)
+        : S_ISLNK(info.st_mode)
+            ? (readlinkat(from_dir, name, text, sizeof text - 1) < 0 ? -1 : symlinkat(text, copy->top, path))
+            : mkfifoat(copy->top, path, mode);
+    return result < 0 ? -1
+                      : utimensat(copy->top, path, (struct timespec[]){info.st_atim, info.st_mtim},
+                                  AT_SYMLINK_NOFOLLOW);
+}
+
+int copy_tree(const char *from, int dir, const char *to)
+{
+    unsigned uid = geteuid(), gid = getegid();
+    pid_t pid = fork();
+    if (pid)
+        return pid < 0 || (errno = helper_box_wait(pid)) ? -1 : 0;
+    /* In a user namespace the owner can read a file of mode 000, with no change to the image. Where none can
+     * be made, the box that comes next says why. */
+    if (uid && unshare(CLONE_NEWUSER) == 0) {
+        write_small(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
+        write_small(AT_FDCWD, "/proc/self/setgroups", "deny");
+        write_small(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
+    }
+    umask(0);
+    _exit(copy_entry(&(struct copy){.top = dir}, AT_FDCWD, from, to) < 0 ? errno : 0);
+}

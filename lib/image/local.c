@@ -1,0 +1,223 @@
+/* An OCI layout or an archive as a source. An archive is an OCI layout, the older form of docker save, or
+ * both. */
+#include <sys/param.h>
+
+#include "base/fd.h"
+#include "base/units.h"
+#include "image/archive_index.h"
+#include "image/libs.h"
+#include "image/source.h"
+
+struct local {
+    struct source source;
+    const struct reference *reference;
+    int dir; /* of a layout; otherwise `archive` is in use */
+    struct archive_index archive;
+};
+
+/* A stretch of a file. */
+struct extent {
+    int fd;
+    int64_t offset, size;
+};
+
+static int locate(const struct local *local, const char *name, struct extent *extent)
+{
+    const char *hex = str_after(name, DIGEST_PREFIX);
+    if (local->dir < 0) {
+        const struct member *member = archive_index_find(&local->archive, name);
+        if (!member)
+            return fail("the archive %s %s",
+                        hex ? "is corrupt or incomplete: nothing in it matches" : "has no", name);
+        *extent = (struct extent){fcntl(local->archive.spool, F_DUPFD_CLOEXEC, 0), member->offset,
+                                  member->blob.size};
+        return extent->fd;
+    }
+    struct stat info;
+    scoped_str path = hex ? xasprintf("blobs/sha256/%s", hex) : xstrdup(name);
+    scoped_fd fd = openat(local->dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return fail("read %s: %m%s", path, hex ? "" : "; for a plain root directory, write rootfs:DIR");
+    *extent = (struct extent){fd, 0, info.st_size};
+    return fd_take(&fd);
+}
+
+static int read_document(const struct local *local, const char *name, struct buf *into)
+{
+    struct extent extent;
+    scoped_fd fd = locate(local, name, &extent);
+    if (fd < 0)
+        return -1;
+    if (extent.size > MANIFEST_MAX)
+        return fail("%s is larger than the limit of %s", name, size_label(MANIFEST_MAX).text);
+    scoped_str text = xcalloc((size_t)extent.size, 1);
+    ssize_t got = pread(fd, text, (size_t)extent.size, extent.offset);
+    buf_add(into, text, (size_t)MAX(got, 0));
+    return got < 0 ? fail("read %s: %m", name) : 0;
+}
+
+static struct json *read_json(const struct local *local, const char *name)
+{
+    scoped_buf text = {0};
+    if (read_document(local, name, &text) < 0)
+        return NULL;
+    struct json *root = json_parse(text.data, text.len);
+    return root ? root : fail_null("%s is %s", name, last_error());
+}
+
+/* Whether a name in the source is the tag that was asked for, as written or in full. */
+static bool names_match(const char *own, const char *wanted)
+{
+    scoped_reference a = {0};
+    scoped_reference b = {0};
+    return str_is(own, wanted) ||
+           (reference_parse(own, &a) == 0 && a.kind == SOURCE_REGISTRY &&
+            (str_is(a.version, wanted) || (reference_parse(wanted, &b) == 0 && str_is(a.name, b.name))));
+}
+
+/* Picks from an index's "manifests" or from docker save's manifest.json. */
+static const struct json *pick(const struct json *entries, const char *wanted)
+{
+    const struct json *first = json_first(entries);
+    if (!wanted && first && !first->next)
+        return first;
+    scoped_buf known = {0};
+    json_each (entry, entries) {
+        scoped_strv names = {0};
+        json_get_texts(entry, "RepoTags", &names);
+        json_each (note, json_get(entry, "annotations"))
+            if (json_text(note) && (str_is(note->key, "org.opencontainers.image.ref.name") ||
+                                    str_is(note->key, "io.containerd.image.name")))
+                strv_add(&names, note->text);
+        for (size_t i = 0; i < names.count; i++) {
+            if (names_match(names.items[i], wanted ? wanted : "latest"))
+                return entry;
+            buf_printf(&known, "%s%s", known.len ? ", " : "", names.items[i]);
+        }
+    }
+    return fail_null("%s; its tags are: %s",
+                     wanted ? "not found: it has no such tag" : "it holds several images, so add :TAG",
+                     known.len ? known.data : "none");
+}
+
+static int put_member(const struct local *local, struct json_out *out, const char *key, const char *name)
+{
+    const struct member *member = name ? archive_index_find(&local->archive, name) : NULL;
+    if (!member)
+        return fail("the archive lacks %s, which its manifest.json names", name ? name : "a file");
+    json_open_object(out, key);
+    json_put_text(out, "digest", member->blob.digest.text);
+    json_put_int(out, "size", member->blob.size);
+    json_close_object(out);
+    /* The configuration vouches for the layers. For the configuration itself there is only its file's name.
+     */
+    const char *hex = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
+    bool named_by_digest = key && strspn(hex, "0123456789abcdef") == DIGEST_HEX;
+    return named_by_digest && !str_after(hex, digest_hex(&member->blob.digest))
+               ? fail("%s is corrupt: it does not match its digest", name)
+               : 0;
+}
+
+/* docker save lists files, not digests, so the manifest is made here. */
+static int docker_manifest(const struct local *local, struct buf *into)
+{
+    scoped_json images = read_json(local, "manifest.json");
+    const struct json *image = images ? pick(images, local->reference->version) : NULL;
+    if (!image)
+        return -1;
+    struct json_out *out = json_begin();
+    json_open_object(out, NULL);
+    int result = put_member(local, out, "config", json_get_text(image, "Config"));
+    json_open_array(out, "layers");
+    json_each (layer, json_get(image, "Layers"))
+        result = result < 0 ? -1 : put_member(local, out, NULL, json_text(layer));
+    json_close_array(out);
+    json_close_object(out);
+    scoped_str text = json_end(out);
+    buf_add(into, text, strlen(text));
+    return result;
+}
+
+static int get_manifest(struct source *source, const struct digest *digest, struct buf *into)
+{
+    const struct local *local = (struct local *)source;
+    if (digest)
+        return read_document(local, digest->text, into);
+    if (local->dir < 0 && archive_index_find(&local->archive, "manifest.json"))
+        return docker_manifest(local, into);
+    scoped_json index = read_json(local, "index.json");
+    if (!index)
+        return -1;
+    const struct json *entries = json_get(index, "manifests"),
+                      *entry = pick(entries, local->reference->version);
+    /* The layout's own index may be the list of one image's platforms. */
+    const struct json *first = json_first(entries);
+    if (!entry && !local->reference->version && json_get(first, "platform") &&
+        !json_get(first, "annotations"))
+        return read_document(local, "index.json", into);
+    struct blob blob;
+    if (!entry || blob_from_json(entry, &blob) < 0 || read_document(local, blob.digest.text, into) < 0)
+        return -1;
+    struct digest actual = digest_of(into->data, into->len);
+    return digest_equal(&actual, &blob.digest)
+               ? 0
+               : fail("manifest %s is corrupt: it does not match its digest", blob.digest.text);
+}
+
+static int get_blob(struct source *source, struct blob_writer *writer)
+{
+    struct extent extent;
+    scoped_fd fd = locate((struct local *)source, writer->blob->digest.text, &extent);
+    char chunk[64 << 10];
+    while (fd >= 0 && writer->done < extent.size) {
+        int64_t left = extent.size - writer->done;
+        ssize_t got = pread(fd, chunk, MIN(sizeof chunk, (size_t)left), extent.offset + writer->done);
+        if (got <= 0)
+            return got < 0 ? fail("read %s: %m", writer->blob->digest.text) : 0;
+        if (blob_writer_add(writer, chunk, (size_t)got) < 0)
+            return -1;
+    }
+    return fd < 0 ? -1 : 0;
+}
+
+static void close_local(struct source *source)
+{
+    struct local *local = (struct local *)source;
+    fd_drop(&local->dir);
+    archive_index_free(&local->archive);
+    free(local);
+}
+
+static int open_files(struct local *local, struct store *store)
+{
+    const char *path = local->reference->path;
+    if (access(path, R_OK) < 0)
+        return fail("%s%s: %m", errno == ENOENT ? "not found: " : "", path);
+    if (local->reference->kind == SOURCE_ARCHIVE)
+        return load_archive() < 0 || store_prepare(store) < 0
+                   ? -1
+                   : archive_index_read(&local->archive, path, store);
+    local->dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return local->dir < 0 ? fail("%s: %m; for a file, write oci-archive:FILE", path) : 0;
+}
+
+struct source *local_open(const struct reference *reference, struct store *store)
+{
+    struct local *local = xcalloc(1, sizeof *local);
+    *local = (struct local){{get_manifest, get_blob, close_local}, reference, .dir = -1, .archive.spool = -1};
+    if (open_files(local, store) == 0)
+        return &local->source;
+    close_local(&local->source);
+    return NULL;
+}
+
+char *local_stamp(const struct reference *reference)
+{
+    struct stat info;
+    scoped_str path =
+        xasprintf("%s%s", reference->path, reference->kind == SOURCE_OCI_DIR ? "/index.json" : "");
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode))
+        return NULL;
+    return xasprintf("%llu %lld %lld.%09ld", (unsigned long long)info.st_ino, (long long)info.st_size,
+                     (long long)info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
+}

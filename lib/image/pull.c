@@ -1,0 +1,198 @@
+#include "image/pull.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/units.h"
+#include "image/libs.h"
+#include "image/manifest.h"
+#include "image/progress.h"
+#include "image/unpack.h"
+
+enum {
+    WORKERS = 4
+};
+
+struct download {
+    struct source *source;
+    const struct store *store;
+    const struct record *record;
+    struct blob_writer *writers;
+    atomic_size_t next;
+    _Atomic(char *) error; /* the first */
+    int finished;          /* an eventfd that each worker adds to */
+};
+
+int opt_pull_policy(const char *text, void *dest)
+{
+    static const char *const names[] = {"missing", "always", "never"};
+    for (enum pull_policy policy = 0; policy < COUNT(names); policy++)
+        if (str_is(text, names[policy])) {
+            *(enum pull_policy *)dest = policy;
+            return 0;
+        }
+    return fail("expected missing, always or never");
+}
+
+static struct platform asked_platform(const struct pull_options *options)
+{
+    return *options->platform.text ? options->platform : platform_native();
+}
+
+static bool is_complete(const struct store *store, const struct record *record)
+{
+    if (store_has(store, image_place(&record->config.digest)))
+        return true;
+    for (size_t i = 0; i < record->layer_count; i++)
+        if (!store_has(store, blob_place(&record->layers[i].digest)))
+            return false;
+    return store_has(store, blob_place(&record->config.digest));
+}
+
+bool pull_find(const struct store *store, const struct reference *reference,
+               const struct pull_options *options, struct record *record)
+{
+    if (reference->kind == SOURCE_READY) {
+        *record = (struct record){.name = xstrdup(reference->name), .ready = true};
+        return true;
+    }
+    struct platform platform = asked_platform(options);
+    if (options->policy == PULL_ALWAYS ||
+        store_read_record(store, name_place(reference->name, &platform), record) < 0)
+        return false;
+    bool must_match = reference->kind != SOURCE_REGISTRY && options->policy != PULL_NEVER;
+    scoped_str stamp = must_match ? local_stamp(reference) : NULL;
+    if ((!must_match || str_is(stamp, record->stamp)) && is_complete(store, record))
+        return true;
+    record_free(record);
+    return false;
+}
+
+static int fill(struct source *source, struct blob_writer *writer)
+{
+    return writer->done < writer->blob->size && source->blob(source, writer) < 0 ? -1
+                                                                                 : blob_writer_commit(writer);
+}
+
+static int fetch(struct source *source, const struct store *store, const struct blob *blob,
+                 struct blob_writer *writer)
+{
+    int result = blob_writer_open(writer, store, blob);
+    if (result == 0)
+        result = fill(source, writer);
+    /* The damage may have been in the part that an earlier pull left. */
+    if (result < 0 && writer->resumed && !writer->done)
+        result = fill(source, writer);
+    blob_writer_close(writer);
+    if (result > 0)
+        writer->done = blob->size;
+    return result < 0 ? -1 : 0;
+}
+
+static void *work(void *argument)
+{
+    struct download *download = argument;
+    for (size_t i; !download->error && (i = download->next++) < download->record->layer_count;) {
+        if (fetch(download->source, download->store, &download->record->layers[i], &download->writers[i]) ==
+            0)
+            continue;
+        char *error = xstrdup(last_error()), *none = NULL;
+        if (!atomic_compare_exchange_strong(&download->error, &none, error))
+            free(error);
+    }
+    eventfd_write(download->finished, 1);
+    return NULL;
+}
+
+static int fetch_layers(struct source *source, const struct store *store, const struct record *record,
+                        bool quiet)
+{
+    scoped_fd finished = eventfd(0, EFD_CLOEXEC);
+    if (finished < 0)
+        return fail("make an eventfd: %m");
+    struct download download = {source, store, record, xcalloc(record->layer_count, sizeof *download.writers),
+                                .finished = finished};
+    struct progress progress = {record->name, download.writers, record->layers, record->layer_count,
+                                .next_line = now() + SECOND};
+    pthread_t workers[WORKERS];
+    size_t started = 0;
+    while (started < WORKERS && pthread_create(&workers[started], NULL, work, &download) == 0)
+        started++;
+    if (!started)
+        work(&download);
+    for (eventfd_t ended = 0, more = 0; ended < started; ended += more, more = 0) {
+        if (!quiet)
+            progress_show(&progress);
+        if (wait_readable(finished, 100 * MS) > 0)
+            eventfd_read(finished, &more);
+    }
+    progress_clear(&progress);
+    while (started)
+        pthread_join(workers[--started], NULL);
+    free(download.writers);
+    scoped_str error = download.error;
+    return error ? fail("%s", error) : 0;
+}
+
+static int check_config(const struct store *store, const struct platform *asked, struct record *record)
+{
+    scoped_json config = unpack_read_config(store, record);
+    if (!config)
+        return -1;
+    record->platform = platform_from_json(config);
+    /* A configuration often leaves out the variant that its index gives. */
+    if (!json_get_text(config, "architecture") || platform_match(asked, &record->platform) ||
+        platform_match(&record->platform, asked))
+        return 0;
+    return fail("it is built for %s, not %s; --platform %s takes it all the same", record->platform.text,
+                asked->text, record->platform.text);
+}
+
+static int fetch_image(struct source *source, struct store *store, const struct reference *reference,
+                       const struct pull_options *options, struct record *record)
+{
+    struct platform platform = asked_platform(options);
+    struct digest pinned;
+    bool is_pinned = reference->kind == SOURCE_REGISTRY && digest_parse(reference->version, &pinned) == 0;
+    if (manifest_resolve(source, is_pinned ? &pinned : NULL, &platform, record) < 0)
+        return -1;
+    int64_t total = 0;
+    for (size_t i = 0; i < record->layer_count; i++)
+        if ((total += record->layers[i].size) > UNPACK_SIZE_CEILING)
+            return fail("its layers are larger than the limit of %s", size_label(UNPACK_SIZE_CEILING).text);
+    if (store_prepare(store) < 0 || fetch(source, store, &record->config, &(struct blob_writer){0}) < 0 ||
+        check_config(store, &platform, record) < 0)
+        return -1;
+    bool unpacked = store_has(store, image_place(&record->config.digest));
+    if (!unpacked && fetch_layers(source, store, record, options->quiet) < 0)
+        return -1;
+    scoped_str line = record_json(record);
+    if (store_put(store, name_place(record->name, &platform), line, strlen(line)) < 0)
+        return -1;
+    if (!options->quiet && !unpacked)
+        say("pulled %s: %zu layer%s, %s", record->name, record->layer_count,
+            record->layer_count == 1 ? "" : "s", size_label(total).text);
+    return 0;
+}
+
+int pull_image(struct store *store, const struct reference *reference, const struct pull_options *options,
+               struct record *record)
+{
+    if (pull_find(store, reference, options, record))
+        return 0;
+    if (options->policy == PULL_NEVER)
+        return fail("image %s is not in the store, and --pull is never; pull it first", reference->name);
+    bool remote = reference->kind == SOURCE_REGISTRY;
+    *record =
+        (struct record){.name = xstrdup(reference->name), .stamp = remote ? NULL : local_stamp(reference)};
+    struct source *source = load_crypto() < 0 ? NULL
+                            : remote          ? registry_open(reference)
+                                              : local_open(reference, store);
+    int result = source ? fetch_image(source, store, reference, options, record) : -1;
+    if (source)
+        source->close(source);
+    return result < 0 ? fail("pull %s: %s", reference->name, last_error()) : 0;
+}

@@ -1,0 +1,18 @@
+/* Where an image comes from: a registry, an OCI layout, or an archive. */
+#pragma once
+
+#include "image/blob_writer.h"
+#include "image/reference.h"
+
+struct source {
+    /* The manifest or index with this digest or, with NULL, the one that the reference names. */
+    int (*manifest)(struct source *source, const struct digest *digest, struct buf *into);
+    /* Adds what the writer still lacks. Several threads call it at once. */
+    int (*blob)(struct source *source, struct blob_writer *writer);
+    void (*close)(struct source *source);
+};
+
+struct source *registry_open(const struct reference *reference);
+struct source *local_open(const struct reference *reference, struct store *store);
+/* Text that changes when a local source does. NULL if that cannot be told. */
+char *local_stamp(const struct reference *reference);

@@ -1,0 +1,200 @@
+#include "image/store.h"
+
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/state.h"
+
+#define FORMAT "1\n"
+
+static const char *const parts[] = {"tmp", "names", "blobs", "images", "version", NULL};
+
+static int check_format(const struct store *store, int dir)
+{
+    char format[32];
+    struct stat info;
+    if (fstat(dir, &info) == 0 && info.st_uid != geteuid())
+        return fail("the store %s belongs to another user; set KERN_HOME to a directory of your own",
+                    store->path);
+    if (read_small(dir, "version", format, sizeof format) < 0)
+        return errno == ENOENT ? 0 : fail("read %s/version: %m", store->path);
+    if (!str_is(format, FORMAT))
+        return fail(
+            "the store %s has format %.*s, which this kern does not know; upgrade kern, or set KERN_HOME",
+            store->path, (int)strcspn(format, "\n"), format);
+    return 1;
+}
+
+int store_open(struct store *store)
+{
+    *store = (struct store){.dir = -1};
+    scoped_str path = state_store_path();
+    if (!path)
+        return -1;
+    if (!(store->path = path[0] == '/' ? xstrdup(path) : path_absolute(path)))
+        return fail("find the store %s: %m", path);
+    scoped_fd dir = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0)
+        return errno == ENOENT
+                   ? 0
+                   : fail("open the store %s: %m; set KERN_HOME to a directory of your own", store->path);
+    int found = check_format(store, dir);
+    if (found > 0)
+        store->dir = fd_take(&dir);
+    return found < 0 ? -1 : 0;
+}
+
+int store_write_failed(const struct store *store, const char *what)
+{
+    bool full = errno == ENOSPC || errno == EDQUOT;
+    return fail("write %s in the store %s: %m; %sset KERN_HOME to another place", what, store->path,
+                full ? "free some space, run kern image prune, or " : "");
+}
+
+static int create(struct store *store)
+{
+    scoped_fd root = open("/", O_PATH | O_CLOEXEC);
+    scoped_str real = path_absolute(store->path);
+    scoped_fd made = real ? make_dirs(root, real + 1, 0700) : -1;
+    scoped_dir listing = made < 0 ? NULL : dir_open(made, ".");
+    if (!listing)
+        return store_write_failed(store, "its directory");
+    if (check_format(store, made) < 0)
+        return -1;
+    /* kern takes the directory for its own: it closes it to others, and prune deletes in it. */
+    for (struct dirent *entry; (entry = dir_next(listing));)
+        if (!str_in(entry->d_name, parts) && !str_is(entry->d_name, "lost+found"))
+            return fail("%s is not a kern store, and holds %s; set KERN_HOME to an empty directory",
+                        store->path, entry->d_name);
+    if ((store->dir = openat(made, ".", O_RDONLY | O_CLOEXEC)) < 0 || fchmod(store->dir, 0700) < 0)
+        return store_write_failed(store, "its directory");
+    for (const char *const *part = parts; part[1]; part++)
+        if (mkdirat(store->dir, *part, 0700) < 0 && errno != EEXIST)
+            return store_write_failed(store, *part);
+    return store_put(store, (struct place){"version"}, FORMAT, strlen(FORMAT));
+}
+
+int store_prepare(struct store *store)
+{
+    if (store->dir < 0 && create(store) < 0)
+        return -1;
+    return flock(store->dir, LOCK_SH) < 0 ? fail("lock the store %s: %m", store->path) : 0;
+}
+
+void store_close(struct store *store)
+{
+    if (store->path)
+        fd_drop(&store->dir);
+    free(str_take(&store->path));
+}
+
+struct place store_place(const char *area, const struct digest *digest, const char *suffix)
+{
+    struct place place;
+    snprintf(place.path, sizeof place.path, "%s/%s%s", area, digest_hex(digest), suffix);
+    return place;
+}
+
+struct place name_place(const char *name, const struct platform *asked)
+{
+    scoped_str key = xasprintf("%s %s", name, asked->text);
+    struct digest digest = digest_of(key, strlen(key));
+    return store_place("names", &digest, "");
+}
+
+/* The place under tmp/ that belongs to another. */
+static struct place scratch_place(struct place place, const char *suffix)
+{
+    struct place scratch;
+    for (char *slash; (slash = strchr(place.path, '/'));)
+        *slash = '-';
+    snprintf(scratch.path, sizeof scratch.path, "tmp/%.100s%s", place.path, suffix);
+    return scratch;
+}
+
+bool store_has(const struct store *store, struct place place)
+{
+    return store->dir >= 0 && faccessat(store->dir, place.path, F_OK, 0) == 0;
+}
+
+char *store_absolute(const struct store *store, struct place place)
+{
+    return xasprintf("%s/%s", store->path, place.path);
+}
+
+int store_lock(const struct store *store, struct place place, bool wait)
+{
+    for (;;) {
+        struct stat held, named;
+        scoped_fd fd = openat(store->dir, place.path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        if (fd < 0 || flock(fd, LOCK_EX | (wait ? 0 : LOCK_NB)) < 0 || fstat(fd, &held) < 0)
+            return store_write_failed(store, place.path);
+        /* The last holder may have renamed or removed it. */
+        if (fstatat(store->dir, place.path, &named, 0) == 0 && same_file(&held, &named))
+            return fd_take(&fd);
+    }
+}
+
+void store_unlock(const struct store *store, struct place place, int *fd)
+{
+    int saved = errno;
+    unlinkat(store->dir, place.path, 0);
+    errno = saved;
+    fd_drop(fd);
+}
+
+int store_put(const struct store *store, struct place place, const void *data, size_t len)
+{
+    struct place draft = scratch_place(place, ".new");
+    scoped_fd fd = store_lock(store, draft, true);
+    if (fd < 0)
+        return -1;
+    if (ftruncate(fd, 0) == 0 && write_all(fd, data, len) == 0 &&
+        renameat(store->dir, draft.path, store->dir, place.path) == 0)
+        return 0;
+    store_unlock(store, draft, &fd);
+    return store_write_failed(store, place.path);
+}
+
+int store_read_record(const struct store *store, struct place place, struct record *record)
+{
+    scoped_buf text = {0};
+    if (store->dir < 0 || read_file(store->dir, place.path, &text, MANIFEST_MAX) < 0)
+        return fail("read %s: %m", place.path);
+    if (record_parse(text.data, text.len, record) == 0)
+        return 0;
+    record_free(record);
+    return -1;
+}
+
+static int fill_and_place(const struct store *store, struct place draft, struct place place,
+                          store_filler *fill, void *context)
+{
+    scoped_fd dir = -1;
+    if (remove_tree(store->dir, draft.path) < 0 || mkdirat(store->dir, draft.path, 0755) < 0 ||
+        (dir = openat(store->dir, draft.path, O_RDONLY | O_CLOEXEC)) < 0)
+        return store_write_failed(store, draft.path);
+    scoped_str path = store_absolute(store, draft);
+    if (fill(dir, path, context) < 0)
+        return -1;
+    return renameat(store->dir, draft.path, store->dir, place.path) < 0
+               ? store_write_failed(store, place.path)
+               : 0;
+}
+
+int store_build(const struct store *store, struct place place, store_filler *fill, void *context)
+{
+    if (store_has(store, place))
+        return 0;
+    struct place turn = scratch_place(place, ".lock"), draft = scratch_place(place, ".build");
+    int lock = store_lock(store, turn, true);
+    if (lock < 0)
+        return -1;
+    int result = store_has(store, place) ? 0 : fill_and_place(store, draft, place, fill, context);
+    if (result < 0)
+        remove_tree(store->dir, draft.path);
+    store_unlock(store, turn, &lock);
+    return result;
+}
