@@ -1,0 +1,32 @@
+/* The applets, and the option tables that kern run shares with its stages. */
+#pragma once
+
+#include "base/opt.h"
+#include "box/keeper.h"
+#include "box/spec.h"
+#include "image/derive.h"
+#include "image/pull.h"
+
+extern const struct applet run_applet, pull_applet, unpack_applet, setup_applet, verdict_applet,
+    egress_applet, cgroup_applet, ns_applet, seccomp_applet, exec_applet, image_applet, doctor_applet;
+
+/* A stage clears its settings when it starts: kern run has filled them in once already, to check them. */
+
+extern const struct opt pull_options[];
+extern struct pull_options pull_settings;
+
+extern const struct opt setup_options[];
+extern struct setup setup_settings;
+
+extern const struct opt verdict_options[];
+extern struct verdict_settings {
+    int64_t timeout;
+    const char *path, *image;
+    int fd;
+    bool outlive_caller;
+} verdict_settings;
+/* Checks that the options agree. */
+struct verdict_sink verdict_open_sink(void);
+
+extern const struct opt egress_options[], cgroup_options[], ns_options[], seccomp_options[];
+extern struct box_spec ns_settings;

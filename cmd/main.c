@@ -1,0 +1,61 @@
+/* "kern APPLET …", or "kern-APPLET …" through a symlink. */
+#include <stdio.h>
+
+#include "applets.h"
+#include "base/chain.h"
+#include "base/fd.h"
+#include "base/path.h"
+
+const struct applet *const applets[] = {&run_applet,
+                                        &doctor_applet,
+                                        &image_applet,
+                                        &pull_applet,
+                                        &unpack_applet,
+                                        &setup_applet,
+                                        &verdict_applet,
+                                        &egress_applet,
+                                        &cgroup_applet,
+                                        &ns_applet,
+                                        &seccomp_applet,
+                                        &exec_applet,
+                                        NULL};
+
+static int help(void)
+{
+    printf("usage: kern APPLET [ARGS...]\n\n"
+           "Runs code that nobody has read in a fresh box, and says who stopped it:\n"
+           "  kern run host python3 -c 'print(1)'\n\nApplets:\n");
+    for (const struct applet *const *applet = applets; *applet; applet++)
+        printf("  %-9s %s\n", str_after((*applet)->name, "kern-"), (*applet)->summary);
+    printf("\nSee also: kern APPLET --help, kern --version, man kern\n");
+    return 0;
+}
+
+/* Otherwise the first file that kern opens would become the program's stdin or stdout. */
+static void fill_closed_streams(void)
+{
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            exit(1);
+}
+
+int main(int argc, char **argv)
+{
+    fill_closed_streams();
+    if (argc < 1)
+        return 2;
+    char **args = chain_adopt_args(argc, argv);
+    const struct applet *applet = applet_find(path_base(args[0]));
+    if (applet)
+        applet_run(applet, args + 1);
+    const char *word = args[1];
+    if (!word || str_in(word, (const char *[]){"--help", "-h", "help", NULL}))
+        return help() + (word ? 0 : 2);
+    if (str_is(word, "--version") || str_is(word, "version"))
+        return puts("kern " KERN_VERSION) < 0;
+    scoped_str name = xasprintf("kern-%s", word);
+    if ((applet = applet_find(name)))
+        applet_run(applet, args + 2);
+    say("unknown applet '%s'; see kern --help", word);
+    return 2;
+}
