@@ -1,0 +1,182 @@
+#!/usr/bin/env bats
+# The caps, by whatever holds them for this user. Every test is bounded, in case its cap fails.
+# EXPECT_LIMITS names the mechanisms for memory, PIDs and CPU, where the machine is known.
+# shellcheck disable=SC2016 # for the box's shell
+load support/helpers
+
+setup_file() {
+    pull_images
+}
+
+FORK_UP_TO_40='
+import os, time
+made = 0
+try:
+    for _ in range(40):
+        if not os.fork():
+            time.sleep(20)
+            os._exit(0)
+        made += 1
+except BlockingIOError:
+    pass
+print(made)
+'
+
+mechanisms() {
+    field '.limits | "\(.memory) \(.pids) \(.cpu)"'
+}
+
+without_cgroup() {
+    echo "watchdog $([ "$(id -u)" = 0 ] && echo watchdog || echo rlimit) watchdog"
+}
+
+# The disk cap tells the box from other writers by free space first, so each test has a filesystem to itself.
+# on_own_disk SCRIPT: with a tmpfs at $PWD/disk; sets $status.
+on_own_disk() {
+    mkdir disk
+    export SMALL PYTHON VERDICT
+    status=0
+    KERN_CGROUP=none unshare -Urm bash -ec "mount -t tmpfs -o size=200M none disk; mkdir disk/volume; $1" || status=$?
+}
+CAPPED='kern run --disk 8M --timeout 2m --verdict "$VERDICT" -v "$PWD/disk/volume:/v"'
+
+@test "the verdict says what held each cap, and the box's cgroup bears it out" {
+    background kern run --cpus 1 --verdict "$VERDICT" "$SMALL" sleep "$MARK"
+    kern=$!
+    eventually sleepers
+    membership=$(grep '/kern-[0-9]*-[0-9a-f]*$' "/proc/$(sleepers)/cgroup" || true)
+    kill "$kern"
+    wait "$kern" || true
+    case $membership in
+    *:memory:*) seen="cgroup1 cgroup1 cgroup1" ;;
+    0::*) seen="cgroup2 cgroup2 $(field .limits.cpu)" ;;
+    *) seen=$(without_cgroup) ;;
+    esac
+    is "$(mechanisms)" "$seen"
+    is "$(mechanisms)" "${EXPECT_LIMITS:-$seen}"
+}
+
+@test "none lifts a cap" {
+    box -m none --pids-limit none --disk none "$SMALL" true
+    is "$(field '[.limits[]] | join(" ")')" "none none none none"
+}
+
+@test "--require-limits starts only under a cgroup" {
+    box "$SMALL" true
+    held=$(field .limits.memory)
+    box --require-limits "$SMALL" echo started
+    if [ "$held" = watchdog ]; then ended startup_failed 1; else is "$output" started; fi
+    KERN_CGROUP=none box --require-limits "$SMALL" echo started
+    ended startup_failed 1
+    has "$stderr" "--require-limits"
+    is "$output" ""
+}
+
+@test "a KERN_CGROUP that cannot be used is refused" {
+    KERN_CGROUP=$PWD box "$SMALL" true
+    ended startup_failed 1
+    has "$stderr" "KERN_CGROUP=$PWD"
+}
+
+@test "memory under the cap is left alone, and its peak is reported" {
+    box -m 128M "$PYTHON" python3 -c 'b = bytearray(80<<20)'
+    ended null 0
+    is "$(field '.peak_memory_bytes | . > 75 * 1048576 and . <= 128 * 1048576')" true
+}
+
+@test "a child over the cap ends the whole box" {
+    box -m 16M "$SMALL" sh -c 'dd if=/dev/zero of=/dev/null bs=60M count=1; sleep 25'
+    ended oom 137
+}
+
+@test "processes that are over the cap only together are oom" {
+    box -m 64M "$PYTHON" python3 -c 'import os, time; os.fork(); os.fork(); b = bytearray(30<<20); time.sleep(25)'
+    ended oom 137
+}
+
+@test "pages that forked processes share count once" {
+    box -m 96M "$PYTHON" python3 -c 'import os, time; b = bytearray(50<<20); os.fork(); os.fork(); time.sleep(1)'
+    ended null 0
+}
+
+@test "files in /tmp and /dev/shm count as memory" {
+    for dir in /tmp /dev/shm; do
+        box -m 16M "$SMALL" dd if=/dev/zero of=$dir/big bs=64k count=800
+        ended oom 137
+    done
+}
+
+@test "a memfd that nothing maps counts as memory" {
+    box -m 32M "$PYTHON" python3 -c '
+import os, time
+fd = os.memfd_create("m")
+for _ in range(100): os.write(fd, bytes(1 << 20))
+time.sleep(25)'
+    ended oom 137
+}
+
+@test "a mapped file and reserved address space are not memory" {
+    head -c 100M /dev/zero >big
+    box -m 48M --timeout 2m -v "$PWD/big:/big:ro" "$PYTHON" python3 -c '
+import mmap
+reserved = mmap.mmap(-1, 1 << 30, flags=mmap.MAP_PRIVATE)
+file = open("/big", "rb")
+print(sum(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)[::4096]))'
+    ended null 0
+}
+
+@test "the PID cap refuses the fork after the last, and a note says so" {
+    box --pids-limit 10 "$PYTHON" python3 -c "$FORK_UP_TO_40"
+    ended null 0
+    is "$output" 9
+    has "$(field '.notes[]')" "--pids-limit"
+}
+
+@test "with no cgroup, memory and PIDs still hold, also for root" {
+    export KERN_CGROUP=none
+    box -m 128M --cpus 2 "$PYTHON" python3 -c 'bytearray(400<<20)'
+    ended oom 137
+    is "$(mechanisms)" "$(without_cgroup)"
+    box --pids-limit 10 "$PYTHON" python3 -c "$FORK_UP_TO_40"$'if made > 9: time.sleep(20)'
+    if [ "$(id -u)" = 0 ]; then
+        ended killed 137
+        has "$(field .fault.message)" "--pids-limit"
+    else
+        is "$output" 9
+    fi
+}
+
+@test "--cpus holds a busy loop to its share" {
+    box --cpus 0.05 --timeout 4 "$SMALL" sh -c 'while :; do :; done'
+    ended timeout 137
+    is "$(field '.cpu_ms < .duration_ms * (if $ENV.SLOW then 0.4 else 0.15 end)')" true
+}
+
+@test "one huge file is disk_full" {
+    on_own_disk "$CAPPED"' "$SMALL" dd if=/dev/zero of=/v/big bs=1M count=60'
+    ended disk_full 137
+    has "$(field .fault.message)" "8 MiB"
+}
+
+@test "many small files are disk_full" {
+    on_own_disk "$CAPPED"' "$SMALL" sh -c "mkdir -p /v/a/b; for n in \$(seq 4000); do echo >/v/a/b/\$n; done"'
+    ended disk_full 137
+}
+
+@test "a deleted file that is held open is disk_full" {
+    on_own_disk "$CAPPED"' "$SMALL" sh -c "exec >/v/gone; rm /v/gone; dd if=/dev/zero bs=1M count=60; sleep 60"'
+    ended disk_full 137
+}
+
+@test "appending to a file that was there before is disk_full" {
+    on_own_disk 'echo >disk/volume/log; sleep 0.1;'"$CAPPED"' "$SMALL" sh -c "dd if=/dev/zero bs=1M count=60 >>/v/log; sleep 60"'
+    ended disk_full 137
+}
+
+@test "neither a large volume nor another writer is blamed on the box" {
+    on_own_disk 'head -c 40M /dev/zero >disk/volume/old; sleep 0.1
+        (until [ -e disk/volume/started ]; do sleep 0.05; done; head -c 60M /dev/zero >disk/other; touch disk/volume/done) &
+        '"$CAPPED"' "$SMALL" sh -c "echo more >>/v/old; touch /v/started; until [ -e /v/done ]; do sleep 0.1; done; sleep 0.5"'
+    ended null 0
+    is "$(field .limits.disk)" watchdog
+}
