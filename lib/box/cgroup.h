@@ -65,5 +65,7 @@ int cgroup_limit_tasks(int dir, int64_t tasks);
 /* The period over which a CPU cap is counted, and its share of that, in microseconds. */
 int64_t cgroup_cpu_period(int64_t thousandths);
 int64_t cgroup_cpu_quota(int64_t thousandths);
-/* Has the user's systemd move this process into a delegated scope. Returns an empty cgroup there. */
+/* The socket on which this user's systemd, or for root the system's, can be asked for a scope; or NULL. */
+char *cgroup_scope_bus(void);
+/* Has that systemd move this process into a delegated scope. Returns an empty cgroup there. */
 int cgroup_scope_open(void);

@@ -47,12 +47,31 @@ static char *await_move(const char *unit)
     return NULL;
 }
 
+static char *own_socket(const char *dir, const char *name)
+{
+    struct stat info;
+    scoped_str path = dir ? xasprintf("%s/%s", dir, name) : NULL;
+    return path && stat(path, &info) == 0 && S_ISSOCK(info.st_mode) && info.st_uid == geteuid()
+               ? str_take(&path)
+               : NULL;
+}
+
+char *cgroup_scope_bus(void)
+{
+    if (access("/run/systemd/system", F_OK) < 0)
+        return NULL;
+    if (geteuid() == 0)
+        return own_socket("/run/dbus", "system_bus_socket");
+    /* After su, the variable is unset or still names the first user's directory. */
+    scoped_str usual = xasprintf("/run/user/%u", geteuid());
+    char *bus = own_socket(env_value("XDG_RUNTIME_DIR"), "bus");
+    return bus ? bus : own_socket(usual, "bus");
+}
+
 int cgroup_scope_open(void)
 {
-    const char *runtime = env_value("XDG_RUNTIME_DIR");
-    scoped_str bus = runtime ? xasprintf("%s/bus", runtime) : xasprintf("/run/user/%u/bus", geteuid());
-    struct stat info;
-    if (stat(bus, &info) < 0 || info.st_uid != geteuid())
+    scoped_str bus = cgroup_scope_bus();
+    if (!bus)
         return fail("%s, and no systemd user manager runs", last_error());
     scoped_str unit = xasprintf("kern-%d-%llx.scope", getpid(), (long long)now());
     scoped_str path = request_scope(bus, unit) == 0 ? await_move(unit) : NULL;
