@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/xattr.h>
 
 #include "base/fd.h"
 #include "base/path.h"
@@ -20,6 +21,8 @@ static int check_format(const struct store *store, int dir)
                     store->path);
     if (read_small(dir, "version", format, sizeof format) < 0)
         return errno == ENOENT ? 0 : fail("read %s/version: %m", store->path);
+    if (!*format)
+        return 0; /* a power cut came before it reached the disk */
     if (!str_is(format, FORMAT))
         return fail(
             "the store %s has format %.*s, which this kern does not know; upgrade kern, or set KERN_HOME",
@@ -53,7 +56,20 @@ int store_write_failed(const struct store *store, const char *what)
                 full ? "free some space, run kern image prune, or " : "");
 }
 
-static int create(struct store *store)
+/* Whether one of the store's directories has more in it than the draft of the version file. */
+static bool holds_files(int dir)
+{
+    for (const char *const *part = parts; part[1]; part++) {
+        scoped_dir listing = dir_open(dir, *part);
+        for (struct dirent *entry; (entry = dir_next(listing));)
+            if (!str_is(entry->d_name, "version.new"))
+                return true;
+    }
+    return false;
+}
+
+/* kern takes the directory for its own: it closes it to others, and prune deletes in it. */
+static int claim(struct store *store)
 {
     scoped_fd root = open("/", O_PATH | O_CLOEXEC);
     scoped_str real = path_absolute(store->path);
@@ -63,24 +79,52 @@ static int create(struct store *store)
         return store_write_failed(store, "its directory");
     if (check_format(store, made) < 0)
         return -1;
-    /* kern takes the directory for its own: it closes it to others, and prune deletes in it. */
     for (struct dirent *entry; (entry = dir_next(listing));)
         if (!str_in(entry->d_name, parts) && !str_is(entry->d_name, "lost+found"))
             return fail("%s is not a kern store, and holds %s; set KERN_HOME to an empty directory",
                         store->path, entry->d_name);
-    if ((store->dir = openat(made, ".", O_RDONLY | O_CLOEXEC)) < 0 || fchmod(store->dir, 0700) < 0)
+    /* In this order, as another kern may be making the store: it writes the version before anything else. */
+    if (holds_files(made) && faccessat(made, "version", F_OK, 0) < 0)
+        return fail("%s is not a kern store, and is not empty; set KERN_HOME to an empty directory",
+                    store->path);
+    if ((store->dir = openat(made, ".", O_RDONLY | O_CLOEXEC)) < 0)
+        return store_write_failed(store, "its directory");
+    /* An inherited default ACL would change the mode of every file of every image. Most places have none. */
+    fremovexattr(store->dir, "system.posix_acl_default");
+    return 0;
+}
+
+/* Also mends a store that was opened to others, or had a directory deleted by hand. */
+static int lay_out(const struct store *store)
+{
+    struct stat info;
+    if (fstat(store->dir, &info) < 0 || ((info.st_mode & 07777) != 0700 && fchmod(store->dir, 0700) < 0))
         return store_write_failed(store, "its directory");
     for (const char *const *part = parts; part[1]; part++)
         if (mkdirat(store->dir, *part, 0700) < 0 && errno != EEXIST)
             return store_write_failed(store, *part);
-    return store_put(store, (struct place){"version"}, FORMAT, strlen(FORMAT));
+    return 0;
 }
 
 int store_prepare(struct store *store)
 {
-    if (store->dir < 0 && create(store) < 0)
+    bool fresh = store->dir < 0;
+    if (fresh && claim(store) < 0)
         return -1;
-    return flock(store->dir, LOCK_SH) < 0 ? fail("lock the store %s: %m", store->path) : 0;
+    if (flock(store->dir, LOCK_SH) < 0)
+        return fail("lock the store %s: %m", store->path);
+    if (lay_out(store) < 0)
+        return -1;
+    return fresh ? store_put(store, (struct place){"version"}, FORMAT, strlen(FORMAT)) : 0;
+}
+
+int store_take_over(const struct store *store)
+{
+    if (store->dir < 0)
+        return 0;
+    if (flock(store->dir, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        say("waiting for another kern to finish writing to the store");
+    return flock(store->dir, LOCK_EX) < 0 ? fail("lock the store %s: %m", store->path) : lay_out(store);
 }
 
 void store_close(struct store *store)

@@ -7,7 +7,7 @@
  *   tmp/          work in progress, and locks
  *
  * Everything is made under tmp/ and renamed into place, so a kill at any moment leaves only whole things
- * outside it. Writers hold a shared lock on the store's directory, and prune an exclusive one. */
+ * outside it. Writers hold a shared lock on the store's directory, and rm and prune an exclusive one. */
 #pragma once
 
 #include "image/record.h"
@@ -21,6 +21,8 @@ struct store {
 int store_open(struct store *store);
 /* Creates the store if need be, and takes the writers' lock until it is closed. */
 int store_prepare(struct store *store);
+/* Waits for the writers, and keeps new ones out until it is closed. Creates no store. */
+int store_take_over(const struct store *store);
 void store_close(struct store *store);
 #define scoped_store __attribute__((cleanup(store_close))) struct store
 /* Records errno as a failure to write, with the remedy. Returns -1. */
