@@ -84,13 +84,15 @@ int host_explain(int cause)
         return fail("%s; user namespaces are restricted to root on this host; allow them with: sudo sysctl "
                     "-w kernel.unprivileged_userns_clone=1",
                     error);
-    if (denied && setting_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    /* A container sees its host's setting, but a profile installed in it would change nothing. */
+    bool contained = proc_is_masked();
+    if (denied && !contained && setting_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
         scoped_str command = host_apparmor_command();
         return fail("%s; AppArmor lets only a program with a profile use user namespaces; install kern with "
                     "one, then run " INSTALLED_BINARY ": %s",
                     error, command);
     }
-    if (cause != EINVAL && (prctl(PR_GET_SECCOMP) > 0 || proc_is_masked()))
+    if (cause != EINVAL && (contained || prctl(PR_GET_SECCOMP) > 0))
         return fail("%s; kern is inside an unprivileged container or another sandbox; start that with "
                     "--security-opt seccomp=unconfined "
                     "--security-opt apparmor=unconfined --security-opt systempaths=unconfined, or run kern "
