@@ -8,6 +8,7 @@
 #include "base/units.h"
 
 enum {
+    TAR_BLOCK = 512,
     CHUNKS = 16,
     CHUNK_SIZE = 512 << 10
 };
@@ -22,7 +23,7 @@ struct layer_stream {
     pthread_t thread;
     sem_t filled, empty;
     struct chunk ring[CHUNKS];
-    size_t taken;
+    size_t taken, past_block; /* chunks; bytes since the last whole tar block */
     bool ended;
     atomic_bool abandoned;
 
@@ -64,19 +65,29 @@ int tar_next(struct archive *tar, struct archive_entry **entry)
                : tar_failed(tar);
 }
 
+static int top_up(struct layer_stream *stream)
+{
+    struct inflate_state *gzip = &stream->gzip;
+    if (gzip->avail_in)
+        memmove(stream->input, gzip->next_in, gzip->avail_in);
+    gzip->next_in = stream->input;
+    ssize_t got = read(stream->fd, stream->input + gzip->avail_in, sizeof stream->input - gzip->avail_in);
+    if (got < 0)
+        return fail("read it: %m");
+    gzip->avail_in += (uint32_t)got;
+    return 0;
+}
+
 static ssize_t inflate_some(struct layer_stream *stream, struct chunk *chunk)
 {
     struct inflate_state *gzip = &stream->gzip;
     gzip->next_out = chunk->data;
     gzip->avail_out = CHUNK_SIZE;
     while (gzip->avail_out) {
-        if (!gzip->avail_in) {
-            ssize_t got = read(stream->fd, stream->input, sizeof stream->input);
-            if (got < 0)
-                return fail("read it: %m");
-            gzip->next_in = stream->input;
-            gzip->avail_in = (uint32_t)got;
-        }
+        /* ISA-L misreads a header that it gets in two pieces, so each member starts with plenty at hand. */
+        size_t wanted = gzip->block_state == ISAL_BLOCK_FINISH ? sizeof stream->input / 2 : 1;
+        if (gzip->avail_in < wanted && top_up(stream) < 0)
+            return -1;
         if (gzip->block_state == ISAL_BLOCK_FINISH) {
             /* A gzip file may be many, end to end; eStargz layers are. */
             if (!gzip->avail_in || *gzip->next_in != 0x1f)
@@ -152,8 +163,12 @@ static ssize_t next_chunk(struct archive *tar, void *argument, const void **data
     sem_wait(&stream->filled);
     const struct chunk *chunk = &stream->ring[stream->taken++ % CHUNKS];
     stream->ended = !chunk->len;
-    *data = chunk->data;
-    return (ssize_t)chunk->len;
+    /* umoci insert leaves out the last file's padding. Go's reader lets that pass, so such layers are about.
+     */
+    static const char padding[TAR_BLOCK];
+    stream->past_block = (stream->past_block + chunk->len) % TAR_BLOCK;
+    *data = stream->ended ? (const void *)padding : chunk->data;
+    return (ssize_t)(stream->ended ? (TAR_BLOCK - stream->past_block) % TAR_BLOCK : chunk->len);
 }
 
 struct layer_stream *layer_stream_open(int fd, int64_t limit)

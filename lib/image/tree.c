@@ -41,13 +41,26 @@ static void mark_written(struct tree *tree, const char *path)
             *slash = '\0';
 }
 
+/* Replaces whatever else is there. Fails with EEXIST if a directory is. */
+static int make_dir(int parent, const char *name)
+{
+    if (mkdirat(parent, name, 0700) == 0)
+        return 0;
+    if (errno != EEXIST)
+        return -1;
+    if (unlinkat(parent, name, 0) == 0)
+        return mkdirat(parent, name, 0700);
+    errno = errno == EISDIR ? EEXIST : errno;
+    return -1;
+}
+
 /* A layer need not list the directories above its entries. */
 static int make_implied_dirs(struct tree *tree, const char *resolved)
 {
     for (size_t len = 0; resolved[len];) {
         len += 1 + strcspn(resolved + len + 1, "/");
         scoped_str prefix = xstrndup(resolved, len);
-        if (mkdirat(tree->root, prefix, 0755) == 0) {
+        if (make_dir(tree->root, prefix) == 0) {
             set_dir(tree, prefix, 0755, NO_MTIME);
             tree->entries_left--;
         } else if (errno != EEXIST) {
@@ -136,7 +149,14 @@ static int make_hard_link(const struct tree *tree, const char *target, const cha
     scoped_str clean = path_clean(target);
     scoped_str parent = path_parent(clean);
     scoped_fd dir = open_in_root(tree->root, parent, O_PATH | O_DIRECTORY);
-    return dir < 0 ? -1 : linkat(dir, path_base(clean), tree->parent.fd, name, 0);
+    struct stat old, new;
+    if (dir < 0 || fstatat(dir, path_base(clean), &old, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT && strmap_find(&tree->devices, clean) ? remove_tree(tree->parent.fd, name)
+                                                                     : -1;
+    /* tar writes a file that it is given twice as a link to itself. */
+    if (fstatat(tree->parent.fd, name, &new, AT_SYMLINK_NOFOLLOW) == 0 && same_file(&old, &new))
+        return 0;
+    return linkat(dir, path_base(clean), tree->parent.fd, name, 0);
 }
 
 /* Fails with EEXIST, having read nothing, if something is in the way. */
@@ -155,23 +175,19 @@ static int create(struct tree *tree, struct archive *tar, struct archive_entry *
         return fd < 0 || write_contents(tar, entry, fd) < 0 || futimens(fd, times) < 0 ? -1
                                                                                        : close(fd_take(&fd));
     }
-    case AE_IFDIR: {
-        struct stat info;
-        if (mkdirat(dir, name, 0700) == 0)
-            return 0;
-        return errno == EEXIST && fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(info.st_mode)
-                   ? 0
-                   : -1;
-    }
+    case AE_IFDIR:
+        return make_dir(dir, name) == 0 || errno == EEXIST ? 0 : -1;
     case AE_IFLNK:
         return symlinkat(target ? target : "", dir, name) < 0
                    ? -1
                    : utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
     case AE_IFIFO:
         return mkfifoat(dir, name, mode) < 0 ? -1 : utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
-    default: /* a device cannot be made without privilege, but it still replaces what was there */
-        strmap_put(&tree->devices, libarchive.entry_pathname(entry));
+    default: { /* a device cannot be made without privilege, but it still replaces what was there */
+        scoped_str path = path_clean(libarchive.entry_pathname(entry));
+        strmap_put(&tree->devices, path);
         return remove_tree(dir, name);
+    }
     }
 }
 
@@ -190,12 +206,9 @@ static int apply_entry(struct tree *tree, struct archive *tar, struct archive_en
         return white_out(tree, parent, name);
     if (enter_parent(tree, parent, true) < 0)
         return -1;
-    if (*name && create(tree, tar, entry, name) < 0) {
-        if (linked && errno == ENOENT && strmap_find(&tree->devices, linked))
-            return 0;
-        if (errno != EEXIST || remove_tree(tree->parent.fd, name) < 0 || create(tree, tar, entry, name) < 0)
-            return -1;
-    }
+    if (*name && create(tree, tar, entry, name) < 0 &&
+        (errno != EEXIST || remove_tree(tree->parent.fd, name) < 0 || create(tree, tar, entry, name) < 0))
+        return -1;
     scoped_str resolved = join(tree->parent.resolved, name);
     if (is_dir)
         set_dir(tree, resolved, libarchive.entry_perm(entry) & KEPT_MODE, mtime_of(entry));
@@ -207,16 +220,19 @@ int tree_apply(struct tree *tree, struct archive *tar)
 {
     struct archive_entry *entry;
     int more;
-    while ((more = tar_next(tar, &entry)) > 0) {
-        if (--tree->entries_left < 0)
-            return fail("the image has more entries than the limit; kern-unpack --max-entries raises that");
+    while ((more = tar_next(tar, &entry)) > 0 && --tree->entries_left >= 0) {
         if (libarchive.entry_size(entry) > tree->bytes_left)
             return fail("the image unpacks to more than the limit; kern-unpack --max-size raises that");
         tree->bytes_left -= MAX(libarchive.entry_size(entry), 0);
         scoped_str path = path_clean(libarchive.entry_pathname(entry));
-        if (apply_entry(tree, tar, entry, path) < 0)
-            return errno == EBADMSG ? tar_failed(tar) : fail("/%s: %m", path);
+        if (apply_entry(tree, tar, entry, path) == 0)
+            continue;
+        if (libarchive.entry_hardlink(entry))
+            return fail("link /%.300s to %.300s: %m", path, libarchive.entry_hardlink(entry));
+        return errno == EBADMSG ? tar_failed(tar) : fail("/%.300s: %m", path);
     }
+    if (tree->entries_left < 0)
+        return fail("the image has more entries than the limit; kern-unpack --max-entries raises that");
     strmap_free(&tree->written);
     tree->has_lower = true;
     return more;
@@ -230,17 +246,20 @@ static int deepest_first(const void *a, const void *b)
 
 int tree_finish(struct tree *tree)
 {
+    if (!strmap_find(&tree->dirs, ""))
+        set_dir(tree, "", 0755, 0);
     /* Sorting ends the table's use as one. */
-    if (tree->dirs.room)
-        qsort(tree->dirs.slots, tree->dirs.room, sizeof *tree->dirs.slots, deepest_first);
+    qsort(tree->dirs.slots, tree->dirs.room, sizeof *tree->dirs.slots, deepest_first);
     for (size_t i = 0; i < tree->dirs.count; i++) {
         const struct strmap_entry *dir = &tree->dirs.slots[i];
         scoped_fd fd = open_resolved(tree->root, dir->key, O_RDONLY | O_DIRECTORY);
         if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
-            continue; /* a later layer took it away */
-        const struct timespec mtime = to_timespec(dir->b), times[] = {mtime, mtime};
+            continue;                                                 /* a later layer took it away */
+        const int64_t fraction = (dir->b % SECOND + SECOND) % SECOND; /* also before 1970 */
+        const struct timespec mtime = {dir->b / SECOND - (dir->b % SECOND < 0), fraction},
+                              times[] = {mtime, mtime};
         if (fd < 0 || (dir->b != NO_MTIME && futimens(fd, times) < 0) || fchmod(fd, (mode_t)dir->a) < 0)
-            return fail("/%s: %m", dir->key);
+            return fail("/%.300s: %m", dir->key);
     }
     return 0;
 }
