@@ -13,7 +13,7 @@ LIBS := $(call archive,cap) $(call archive,yajl_s yajl) $(call archive,md) -pthr
 LINK = $(CC) $(CFLAGS) -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
 APPLETS := $(filter-out main docker_flags,$(basename $(notdir $(wildcard cmd/*.c))))
-LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %/seccomp_compile.c,$(wildcard lib/*/*.c)))
+LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %/seccomp_compile.c %/seccomp_compact.c,$(wildcard lib/*/*.c)))
 CMD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cmd/*.c))
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 PAGES := $(patsubst man/%.md,$(BUILD)/man/%,$(wildcard man/*.[1-8].md))
@@ -33,13 +33,17 @@ $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(BUILD)/lib/box/seccomp.o: $(BUILD)/seccomp_filters.h
+$(BUILD)/lib/box/seccomp.o $(BUILD)/tests/unit/seccomp.o: $(BUILD)/seccomp_compact.h
 $(BUILD)/lib/image/bytecode.o: lib/image/compile_bytecode.py
 
 $(BUILD)/seccomp_filters.h: lib/box/seccomp_compile.c lib/box/seccomp_rules.h lib/box/seccomp_marks.h
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -o $(BUILD)/seccomp_compile $< -lseccomp
 	$(BUILD)/seccomp_compile >$@
+
+$(BUILD)/seccomp_compact.h: lib/box/seccomp_compact.c $(BUILD)/seccomp_filters.h
+	$(CC) $(LANGUAGE) $(WARNINGS) -O1 -o $(BUILD)/seccomp_compact $<
+	$(BUILD)/seccomp_compact >$@
 
 $(BUILD)/unit: $(UNIT_OBJECTS) $(LIB_OBJECTS)
 	$(LINK) -o $@ $^ $(LIBS)
@@ -105,7 +109,7 @@ lint:
 format:
 	clang-format -i $(C_FILES)
 
-tidy: $(BUILD)/seccomp_filters.h
+tidy: $(BUILD)/seccomp_compact.h
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE)
 
 clean:

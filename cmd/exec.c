@@ -30,6 +30,7 @@ static const struct opt options[] = {
 
 static int close_fds(void)
 {
+    chain_pass_gate();
     for (size_t i = 0; i < kept.count; i++)
         if (fcntl(kept.fds[i], F_SETFD, 0) < 0)
             return fail("keep fd %d: %m", kept.fds[i]);

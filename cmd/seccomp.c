@@ -1,6 +1,8 @@
-#include "box/seccomp.h"
+#include <unistd.h>
+
 #include "applets.h"
 #include "base/chain.h"
+#include "box/seccomp.h"
 
 static bool allow_setid;
 
@@ -14,8 +16,8 @@ static int seccomp_main(char **args)
     allow_setid = false;
     char **command = opt_parse_stage(&seccomp_applet, args);
     bool supervised = status_claim(TICKET_SECCOMP);
-    if (status_seal() < 0 ||
-        seccomp_confine((struct seccomp_options){allow_setid, chain_in_box(), supervised}) < 0)
+    if (status_seal() < 0 || seccomp_confine((struct seccomp_options){
+                                 allow_setid, chain_in_box() && getuid() == 0, supervised}) < 0)
         return -1;
     hand_over(command);
 }

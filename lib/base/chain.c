@@ -1,6 +1,5 @@
 #include "base/chain.h"
 
-#include <linux/openat2.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -9,6 +8,7 @@
 #include "base/status.h"
 
 static bool in_box;
+static int box_gate = -1;
 static struct strv own_args;
 static char *title_area;
 static size_t title_room;
@@ -49,11 +49,20 @@ void hand_over(char **argv)
  * box, through a symlink or a "#!" line, would hold an fd to that file. */
 static bool leads_out_of_box(const char *path, int scripts_left)
 {
-    scoped_fd fd = open_restricted(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_MAGICLINKS);
-    char head[257] = "";
+    struct statx opened, named;
+    scoped_fd fd = open(path, O_PATH | O_CLOEXEC);
     if (fd < 0)
-        return errno == ELOOP;
-    if (pread(fd, head, sizeof head - 1, 0) < 2 || !str_after(head, "#!"))
+        return false; /* the exec will fail too, and say why */
+    /* A file of the box is found again under the name that the kernel gives it. RESOLVE_NO_MAGICLINKS would
+     * be simpler, but the filter hides openat2. */
+    scoped_str name = fd_path(fd);
+    if (!name || statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_MNT_ID, &opened) < 0 ||
+        statx(AT_FDCWD, name, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &named) < 0 ||
+        opened.stx_mnt_id != named.stx_mnt_id)
+        return true;
+    char head[257] = "";
+    scoped_fd script = S_ISREG(opened.stx_mode) ? open(name, O_RDONLY | O_CLOEXEC) : -1;
+    if (script < 0 || pread(script, head, sizeof head - 1, 0) < 2 || !str_after(head, "#!"))
         return false;
     char *interpreter = head + 2 + strspn(head + 2, " \t");
     interpreter[strcspn(interpreter, " \t\n")] = '\0';
@@ -64,7 +73,7 @@ static bool leads_out_of_box(const char *path, int scripts_left)
 static int try_exec(const char *path, char **argv)
 {
     if (in_box && leads_out_of_box(path, 5))
-        return ELOOP;
+        return EXDEV;
     execv(path, argv);
     return errno;
 }
@@ -76,6 +85,8 @@ static _Noreturn void exec_failed(const char *name, int cause, bool exists)
     else if (cause == ENOENT)
         error_set("cannot run %s: not found%s", name,
                   in_box ? " in the image; check the name, or use an image that has it" : "");
+    else if (cause == EXDEV)
+        error_set("cannot run %s: it leads out of the box", name);
     else if (cause == ENOEXEC)
         error_set("cannot run %s: not a program for this machine; a script needs a #! line", name);
     else
@@ -86,6 +97,7 @@ static _Noreturn void exec_failed(const char *name, int cause, bool exists)
 void exec_program(char **argv)
 {
     const char *name = argv[0], *search = getenv("PATH");
+    chain_pass_gate();
     if (strchr(name, '/') || !*name) {
         int cause = try_exec(name, argv);
         exec_failed(name, cause, access(name, F_OK) == 0);
@@ -114,9 +126,18 @@ bool chain_includes(char **argv, const char *name)
     return false;
 }
 
-void chain_enter_box(void)
+void chain_enter_box(int gate)
 {
     in_box = true;
+    box_gate = gate;
+}
+
+void chain_pass_gate(void)
+{
+    char go;
+    if (box_gate >= 0 && read(box_gate, &go, 1) != 1)
+        _exit(1);
+    fd_drop(&box_gate);
 }
 
 bool chain_in_box(void)

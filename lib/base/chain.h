@@ -18,7 +18,9 @@ _Noreturn void exec_program(char **argv);
 /* Whether one of the words names this applet. */
 bool chain_includes(char **argv, const char *name);
 /* Records that this process is now inside a box, for the stages that it goes on to call. */
-void chain_enter_box(void);
+void chain_enter_box(int gate);
+/* Nothing is exec'd until PID 1 has written a byte to that gate. Whoever closes fds must pass it first. */
+void chain_pass_gate(void);
 bool chain_in_box(void);
 
 /* Returns a copy of the process's arguments, so that chain_retitle may overwrite them. */

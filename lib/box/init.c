@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/chain.h"
 #include "base/fd.h"
 #include "base/status.h"
 #include "box/seccomp.h"
@@ -67,13 +68,11 @@ int init_start(int link, int signals, int has_terminal)
     pid_t program = pipe2(gate, O_CLOEXEC) < 0 ? -1 : fork();
     if (program < 0)
         return fail("start the program's process: %m");
-    char go = 1;
     if (program == 0) {
         close(gate[1]);
         if (setpgid(0, 0) < 0 || (has_terminal && tcsetpgrp(0, getpid()) < 0))
             return fail("make the program's process group: %m");
-        if (read(gate[0], &go, 1) != 1)
-            _exit(1);
+        chain_enter_box(gate[0]);
         signals_release();
         return 0;
     }
@@ -85,7 +84,7 @@ int init_start(int link, int signals, int has_terminal)
     for (int fd = 0; fd < 3; fd++)
         close(fd);
     close(status_fd());
-    write_all(gate[1], &go, 1);
+    write_all(gate[1], "1", 1);
     close(gate[1]);
     serve(program, link, signals);
 }

@@ -9,6 +9,6 @@ struct ending {
     int others_left;
 };
 
-/* Forks. Returns 0 in the child, once the parent is out of its reach; the parent stays to reap, and never
- * returns. `link` is its socket to kern-ns, and `signals` comes from signals_hold. */
+/* Forks. Returns 0 in the child, which can exec nothing until the parent has confined itself. The parent
+ * stays to reap. `link` is its socket to kern-ns, and `signals` comes from signals_hold. */
 int init_start(int link, int signals, int has_terminal);

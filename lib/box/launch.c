@@ -1,5 +1,6 @@
 /* kern-ns clones PID 1 into new namespaces and stays outside. PID 1 builds the box, then forks the program.
- * One socket joins them: PID 1 sends the program's ending on it, and leaves when it hangs up. */
+ * One socket joins them: kern-ns sends the network namespace on it, PID 1 sends the program's ending on it,
+ * and leaves when it hangs up. */
 #include "box/launch.h"
 
 #include <linux/close_range.h>
@@ -18,6 +19,7 @@
 #include "box/privileges.h"
 #include "box/procs.h"
 #include "box/rootfs.h"
+#include "box/runtime_hints.h"
 #include "box/streams.h"
 #include "box/waiter.h"
 
@@ -42,13 +44,15 @@ static bool process_limit_binds(void)
 }
 
 /* Inside the new user namespace, it counts only this box's tasks. */
-static int limit_processes(struct caps *caps)
+static int limit_processes(struct box_spec *spec)
 {
+    struct caps *caps = &spec->caps;
     struct rlimit limit;
     if (!caps_watched(caps, CAP_PIDS) || !process_limit_binds() || getrlimit(RLIMIT_NPROC, &limit) < 0)
         return 0;
-    rlim_t with_init = (rlim_t)caps->limit[CAP_PIDS] + 1;
-    limit.rlim_cur = limit.rlim_max = with_init < limit.rlim_max ? with_init : limit.rlim_max;
+    /* With PID 1, and kern-ns if it has joined the user namespace to make the network. */
+    rlim_t with_own = (rlim_t)caps->limit[CAP_PIDS] + (spec->host_network ? 1 : 2);
+    limit.rlim_cur = limit.rlim_max = with_own < limit.rlim_max ? with_own : limit.rlim_max;
     if (setrlimit(RLIMIT_NPROC, &limit) < 0)
         return fail("limit the number of processes: %m");
     caps->holder[CAP_PIDS] = HELD_BY_RLIMIT;
@@ -88,8 +92,7 @@ static int show_segments(const struct caps *caps)
 /* The first steps that need capabilities are where a host's policy shows. */
 static int take_namespaces(const struct box_spec *spec, const struct identity *identity, struct caller caller)
 {
-    if (identity_map(identity, caller.uid, caller.gid) < 0 || cut_ties(spec) < 0 ||
-        (!spec->host_network && network_start_loopback() < 0))
+    if (identity_map(identity, caller.uid, caller.gid) < 0 || cut_ties(spec) < 0)
         return host_explain(errno);
     return show_segments(&spec->caps);
 }
@@ -103,23 +106,21 @@ static int disarm(void)
     return status_seal() < 0 ? -1 : privileges_drop();
 }
 
-static int build_box(struct box_spec *spec, struct caller caller)
+static int build_box(struct box_spec *spec, struct caller caller, int link)
 {
     struct identity identity;
-    int image, proxy_port = 0;
+    int image, proxy_port = spec->egress < 0 ? 0 : PROXY_PORT;
     bool is_null[3] = {0};
     mode_t mask = umask(0);
     if (rootfs_open_image(spec, &image) < 0 ||
         identity_resolve(&identity, image, spec->user ? spec->user : spec->image.config.user) < 0 ||
-        take_namespaces(spec, &identity, caller) < 0 ||
-        (spec->egress >= 0 && (proxy_port = network_offer_proxy(spec->egress)) < 0) ||
-        (!spec->tty && streams_prepare(is_null) < 0) ||
+        take_namespaces(spec, &identity, caller) < 0 || (!spec->tty && streams_prepare(is_null) < 0) ||
         rootfs_enter(spec, image, &identity, caller.uid == 0) < 0 ||
         (spec->tty ? streams_open_terminal() : streams_finish(is_null)) < 0 ||
-        limit_processes(&spec->caps) < 0 || env_enter_box(spec, &identity, proxy_port) < 0)
+        (!spec->host_network && network_join(link) < 0) || limit_processes(spec) < 0 ||
+        env_enter_box(spec, &identity, proxy_port) < 0 || runtime_hints_apply(&spec->caps) < 0)
         return -1;
     umask(mask);
-    chain_enter_box();
     return disarm();
 }
 
@@ -146,6 +147,16 @@ static _Noreturn void await_ending(pid_t init, int link, int signals)
     _exit(exit_code_of((int)report.a));
 }
 
+/* If PID 1 has failed by itself, that is why, and it has said so. */
+static int give_up_on(pid_t init, int cause)
+{
+    int status = 0;
+    kill(init, SIGKILL);
+    if (waitpid(init, &status, 0) == init && WIFEXITED(status))
+        _exit(WEXITSTATUS(status));
+    return host_explain(cause);
+}
+
 int box_launch(struct box_spec *spec)
 {
     struct caller caller = {geteuid(), getegid()};
@@ -155,8 +166,8 @@ int box_launch(struct box_spec *spec)
         return -1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0)
         return fail("make a socket to PID 1: %m");
-    long namespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
-                      CLONE_NEWCGROUP | (spec->host_network ? 0 : CLONE_NEWNET);
+    long namespaces =
+        CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
     pid_t init = (pid_t)syscall(SYS_clone, namespaces | CLONE_PIDFD | SIGCHLD, NULL, &pidfd, NULL, NULL);
     if (init < 0) {
         error_set("make the box's namespaces: %m");
@@ -164,13 +175,15 @@ int box_launch(struct box_spec *spec)
     }
     close(link[init != 0]);
     if (init == 0)
-        return build_box(spec, caller) < 0 ? -1 : init_start(link[1], signals, spec->tty);
+        return build_box(spec, caller, link[1]) < 0 ? -1 : init_start(link[1], signals, spec->tty);
     if (status_send((struct report){
             .kind = REPORT_BOX, .a = init, .text = spec->image.config.name, .fds = {pidfd}, .fd_count = 1}) <
         0) {
         kill(init, SIGKILL);
         return -1;
     }
+    if (!spec->host_network && network_provide(pidfd, link[0], spec->egress) < 0)
+        return give_up_on(init, errno);
     fd_drop(&spec->egress);
     await_ending(init, link[0], signals);
 }

@@ -1,6 +1,14 @@
-/* The box's own network namespace. This process must be in it, and still hold its capabilities there. */
+/* The box's own network namespace. Making one takes as long as all the mounts, so kern-ns makes it while PID
+ * 1 is busy with those, and sends it over their socket. */
 #pragma once
 
-int network_start_loopback(void);
-/* Listens on the box's loopback, and sends the listener to kern-egress. Returns the port. */
-int network_offer_proxy(int egress);
+/* Above the ports that the kernel hands out, and no server's habit. */
+enum {
+    PROXY_PORT = 63128
+};
+
+/* In kern-ns, which joins the user namespace of `box`, a pidfd, to do so. If `egress` is not -1, kern-egress
+ * is sent a listener on the new loopback. */
+int network_provide(int box, int link, int egress);
+/* In PID 1. */
+int network_join(int link);

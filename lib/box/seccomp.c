@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/status.h"
 #include "box/seccomp_marks.h"
+#include "seccomp_compact.h"
 #include "seccomp_filters.h"
 
 static int load(const struct sock_filter *code, size_t count, unsigned flags)
@@ -25,9 +26,9 @@ static int load_program_filter(struct seccomp_options options)
         /* Never on the host: there, a program that thinks it has given up root would still be root. */
         [MARK_OTHER_ID] = options.one_id ? SECCOMP_RET_ERRNO : SECCOMP_RET_ALLOW,
     };
-    struct sock_filter code[COUNT(program_filter)];
+    struct sock_filter code[COUNT(compact_filter)];
     for (size_t i = 0; i < COUNT(code); i++) {
-        code[i] = program_filter[i];
+        code[i] = compact_filter[i];
         if (code[i].code == (BPF_RET | BPF_K) && (code[i].k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
             code[i].k = results[code[i].k & SECCOMP_RET_DATA];
     }

@@ -5,7 +5,7 @@
 
 struct seccomp_options {
     bool allow_setid; /* setuid and setgid bits may be set */
-    bool one_id;      /* only one id is mapped, so calls that name another are answered with success */
+    bool one_id;      /* root is the one id mapped, so calls that name another are answered with success */
     bool supervised;  /* forbidden calls go to the supervisor; otherwise they get EPERM */
 };
 

@@ -67,6 +67,10 @@ int volume_guard(int mount, const struct volume *volume, const struct volumes *a
         for (const char *const *name = hidden[list]; *name; name++)
             if (protect(&guard, *name, true) < 0)
                 return fail("hide %s/%s: %m", volume->target, *name);
+    struct stat info;
+    if (!volume->read_only && fstat(mount, &info) == 0 && (info.st_mode & S_ISGID))
+        status_note("%s is a setgid directory, and copying that mode is refused; --allow-setid allows it",
+                    volume->target);
     if (!volume->read_only && protect(&guard, ".git", false) < 0)
         return fail("make %s/.git read-only: %m", volume->target);
     return 0;

@@ -8,7 +8,7 @@ const struct applet *const applets[] = {NULL};
 static struct test {
     const char *name;
     void (*body)(void);
-} *tests;
+} * tests;
 static size_t count;
 static int failed_checks;
 
@@ -27,7 +27,8 @@ void check_that(bool holds, const char *what, const char *file, int line)
 
 void check_text(const char *actual, const char *expected, const char *file, int line)
 {
-    scoped_str what = xasprintf("expected [%s], got [%s]", expected ? expected : "NULL", actual ? actual : "NULL");
+    scoped_str what =
+        xasprintf("expected [%s], got [%s]", expected ? expected : "NULL", actual ? actual : "NULL");
     check_that(actual == expected || str_is(actual, expected), what, file, line);
 }
 
