@@ -13,7 +13,7 @@ MOUNT='import ctypes; ctypes.CDLL(None).mount(b"none", b"/tmp", b"tmpfs", 0, Non
 start_sleeper() {
     background kern run --verdict "$VERDICT" --timeout 50 "$SMALL" "${@:-sleep}" "$MARK"
     kern=$!
-    eventually sleepers
+    eventually sleepers >/dev/null
 }
 
 await_kern() {

@@ -1,0 +1,37 @@
+"""podman as a peer, with a store of its own."""
+
+import os
+import shlex
+
+from images import clear, cold_pull, shell
+from timing import PYTHON, output, ratio_row, run, runner, take_turns
+
+BASE = os.environ["TMPDIR"]
+# An account with no subordinate ids has one id to map, as a box does.
+PODMAN = (
+    f"env XDG_RUNTIME_DIR={BASE} podman --runtime runc --cgroup-manager=cgroupfs --events-backend=none"
+    " --storage-driver overlay --storage-opt ignore_chown_errors=true"
+)
+
+
+def bench() -> None:
+    if os.getuid() == 0:
+        return  # as root, podman would make cgroups and networks of the host's
+    pull = shlex.split(f"{PODMAN} pull -q --tls-verify=false {PYTHON}")
+
+    def forget() -> None:
+        clear()
+        run(shlex.split(f"{PODMAN} rmi --all --force"))
+
+    try:
+        own, peer = take_turns(3, runner(shell(cold_pull(PYTHON))), runner(pull), between=forget)
+        ratio_row("a cold pull and unpack of the Python image", own, "`podman pull`", peer, 1)
+        run(pull)
+        run(["kern", "run", PYTHON, "/bin/true"])
+        box = shlex.split(f"{PODMAN} run --rm --network none {PYTHON} /bin/true")
+        own, peer = take_turns(10, runner(["kern", "run", PYTHON, "/bin/true"]), runner(box))
+        ratio_row("`kern run IMAGE /bin/true`", own, "`podman run --rm --network none`", peer)
+    finally:
+        forget()
+        # Rootless podman leaves a process behind to hold its user namespace.
+        output(f"for file in $(find {BASE} -name pause.pid); do kill $(cat $file); done")
