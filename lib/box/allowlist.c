@@ -56,6 +56,15 @@ bool address_is_public(const struct in6_addr *address)
     return IN6_IS_ADDR_V4MAPPED(&real) || in_range(&real, "2000::", 3);
 }
 
+bool host_is_loopback(const char *host)
+{
+    struct in6_addr address;
+    if (address_parse(host, &address))
+        return IN6_IS_ADDR_LOOPBACK(&address) || in_range(&address, "127.0.0.0", 8);
+    const char *dot = strrchr(host, '.');
+    return str_is(dot ? dot + 1 : host, "localhost");
+}
+
 static bool is_name(const char *host)
 {
     const char *last = strrchr(host, '.');
@@ -141,4 +150,29 @@ bool allowlist_has_host(const struct allowlist *list, const struct endpoint *wan
 bool allowlist_has_address(const struct allowlist *list, const struct in6_addr *address, int port)
 {
     return address_is_public(address) || lists_address(list, address, port);
+}
+
+/* Whether a client would take `name` in no_proxy to cover `host`. */
+static bool covers(const char *name, const char *host)
+{
+    struct in6_addr wanted, listed;
+    if (!address_parse(host, &listed))
+        return str_is(name, "localhost") && host_is_loopback(host);
+    return address_parse(name, &wanted) && IN6_ARE_ADDR_EQUAL(&wanted, &listed);
+}
+
+/* Most clients know no ports in no_proxy, so a name goes to the proxy with all of its ports or with none. */
+char *allowlist_no_proxy(const struct allowlist *list)
+{
+    static const char *const names[] = {"localhost", "127.0.0.1", "::1"};
+    struct buf direct = {0};
+    buf_add(&direct, "", 0);
+    for (size_t i = 0; i < COUNT(names); i++) {
+        bool listed = false;
+        for (size_t k = 0; k < list->count; k++)
+            listed |= covers(names[i], list->entries[k].host);
+        if (!listed)
+            buf_printf(&direct, "%s%s", direct.len ? "," : "", names[i]);
+    }
+    return direct.data;
 }

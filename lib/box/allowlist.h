@@ -22,6 +22,8 @@ bool address_parse(const char *host, struct in6_addr *address);
 struct in6_addr address_from_v4(struct in_addr v4);
 /* False for loopback, private, link-local and every other range that the internet does not route. */
 bool address_is_public(const struct in6_addr *address);
+/* Whether the name alone says so: localhost, a name below it, or a loopback address. */
+bool host_is_loopback(const char *host);
 
 opt_parser opt_allow;
 void allowlist_free(struct allowlist *list);
@@ -29,3 +31,5 @@ void allowlist_free(struct allowlist *list);
 bool allowlist_has_host(const struct allowlist *list, const struct endpoint *wanted);
 /* For what such a name resolves to: a public address, or one that is listed itself. */
 bool allowlist_has_address(const struct allowlist *list, const struct in6_addr *address, int port);
+/* A value for no_proxy: the names of the loopback that the list leaves to the box's own servers. */
+char *allowlist_no_proxy(const struct allowlist *list);

@@ -14,6 +14,7 @@
 #include "box/waiter.h"
 
 #define CHANNEL_VARIABLE "KERN_EGRESS_FD"
+#define DIRECT_VARIABLE "KERN_EGRESS_NO_PROXY"
 
 /* Further ones wait in the listener's queue. With a thread and two buffers each, this bounds the proxy's
  * memory. */
@@ -29,6 +30,12 @@ int egress_channel(void)
 {
     const char *number = env_value(CHANNEL_VARIABLE);
     return number ? (int)strtol(number, NULL, 10) : -1;
+}
+
+const char *egress_no_proxy(void)
+{
+    const char *names = env_value(DIRECT_VARIABLE);
+    return names ? names : "";
 }
 
 static void *serve_one(void *argument)
@@ -97,5 +104,8 @@ int egress_start(const struct allowlist *allowed)
         serve(ends[0]);
     close(ends[0]);
     scoped_str number = xasprintf("%d", ends[1]);
-    return setenv(CHANNEL_VARIABLE, number, 1) < 0 ? fail("set " CHANNEL_VARIABLE ": %m") : 0;
+    scoped_str direct = allowlist_no_proxy(allowed);
+    if (setenv(CHANNEL_VARIABLE, number, 1) < 0 || setenv(DIRECT_VARIABLE, direct, 1) < 0)
+        return fail("set the environment: %m");
+    return 0;
 }

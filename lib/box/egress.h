@@ -8,3 +8,5 @@
 int egress_start(const struct allowlist *allowed);
 /* For kern-ns: that socket, or -1. */
 int egress_channel(void);
+/* For kern-ns: the box's no_proxy, from KERN_EGRESS_NO_PROXY. */
+const char *egress_no_proxy(void);

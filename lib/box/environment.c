@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/state.h"
 #include "base/units.h"
+#include "box/egress.h"
 #include "box/identity.h"
 #include "box/spec.h"
 
@@ -92,7 +93,9 @@ static void point_at_proxy(struct strv *list, int port)
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     for (size_t i = 0; i < COUNT(names); i++)
         strv_add_owned(list, xasprintf("%s=http://127.0.0.1:%d", names[i], port));
-    strv_extend(list, (char *[]){"no_proxy=", "NO_PROXY=", "NODE_USE_ENV_PROXY=1", NULL});
+    strv_add_owned(list, xasprintf("no_proxy=%s", egress_no_proxy()));
+    strv_add_owned(list, xasprintf("NO_PROXY=%s", egress_no_proxy()));
+    strv_add(list, "NODE_USE_ENV_PROXY=1");
 }
 
 int env_enter_box(const struct box_spec *spec, const struct identity *identity, int proxy_port)

@@ -101,7 +101,7 @@ enum {
 /* The name is looked up once, and the connection goes to an address that was checked, so it cannot change in
  * between. Behind another proxy the host may have no DNS at all, and that proxy has the last word on the
  * address. */
-static int open_route(const struct proxy *proxy, const struct endpoint *to, const struct upstream **via)
+static int open_route(const struct proxy *proxy, const struct endpoint *to, const struct upstream *via)
 {
     struct addrinfo *found = resolve(to);
     bool any_allowed = !found;
@@ -111,35 +111,52 @@ static int open_route(const struct proxy *proxy, const struct endpoint *to, cons
         if (!allowlist_has_address(proxy->allowed, &address, to->port))
             continue;
         any_allowed = true;
-        if (IN6_IS_ADDR_LOOPBACK(&address) ||
-            (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET))
-            *via = NULL;
-        if (!*via)
+        if (!via)
             fd = connect_to(at);
     }
     if (found)
         freeaddrinfo(found);
-    return !any_allowed ? NOT_PUBLIC : *via ? connect_upstream(*via) : fd;
+    return !any_allowed ? NOT_PUBLIC : via ? connect_upstream(via) : fd;
 }
+
+#define CLOSE_HEADER "Connection: close\r\n"
 
 struct flow {
     int from, to;
     size_t start, end;
     int64_t left; /* how much more may pass */
     bool ended;
-    char data[FLOW_BYTES];
+    bool in_status_line; /* of a plain HTTP answer */
+    char data[FLOW_BYTES + sizeof CLOSE_HEADER];
 };
+
+/* A connection carries one request, which not every server repeats in its answer. A client that is not told
+ * sends its next request on the same connection, where it is lost. */
+static void announce_close(struct flow *flow)
+{
+    char *line_end = memchr(flow->data, '\n', flow->end);
+    if (!line_end)
+        return;
+    char *rest = line_end + 1;
+    const size_t len = sizeof CLOSE_HEADER - 1;
+    memmove(rest + len, rest, flow->end - (size_t)(rest - flow->data));
+    memcpy(rest, CLOSE_HEADER, len);
+    flow->end += len;
+    flow->in_status_line = false;
+}
 
 /* Returns false when the connection is broken. */
 static bool advance(struct flow *flow)
 {
     if (flow->start == flow->end && !flow->ended) {
-        ssize_t got = recv(flow->from, flow->data, sizeof flow->data, MSG_DONTWAIT);
+        ssize_t got = recv(flow->from, flow->data, FLOW_BYTES, MSG_DONTWAIT);
         if (got < 0)
             return errno == EAGAIN;
         flow->start = 0;
         flow->end = (size_t)MIN(got, flow->left);
         flow->left -= (int64_t)flow->end;
+        if (flow->in_status_line)
+            announce_close(flow);
         if ((flow->ended = !got))
             shutdown(flow->to, SHUT_WR);
     }
@@ -152,9 +169,10 @@ static bool advance(struct flow *flow)
 }
 
 /* Reads only when the last read has been sent, so a slow side holds back the other and nothing piles up. */
-static void join(int client, int server, int64_t client_may_send)
+static void join(int client, int server, int64_t client_may_send, bool tunnel)
 {
-    struct flow flows[2] = {{client, server, .left = client_may_send}, {server, client, .left = INT64_MAX}};
+    struct flow flows[2] = {{client, server, .left = client_may_send},
+                            {server, client, .left = INT64_MAX, .in_status_line = !tunnel}};
     for (size_t i = 0; i < COUNT(flows); i++)
         setsockopt(flows[i].to, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     while (!flows[0].ended || !flows[1].ended) {
@@ -208,7 +226,7 @@ int proxy_serve(const struct proxy *proxy, int client)
     const struct upstream *via = &proxy->upstream[request.tunnel];
     if (!via->at.port || upstream_bypassed(proxy->no_proxy, &request.to))
         via = NULL;
-    scoped_fd server = open_route(proxy, &request.to, &via);
+    scoped_fd server = open_route(proxy, &request.to, via);
     if (server == NOT_PUBLIC)
         return deny(client, &request.to,
                     "resolves to a loopback, private or link-local address; --egress-allow must list that "
@@ -229,6 +247,6 @@ int proxy_serve(const struct proxy *proxy, int client)
     if (write_all(request.tunnel ? client : server, head.data, head.len) == 0 &&
         write_all(client, early.data, early.len) == 0 &&
         write_all(server, input.data + len, (size_t)body) == 0)
-        join(client, server, request.body_len - body);
+        join(client, server, request.body_len - body, request.tunnel);
     return 0;
 }

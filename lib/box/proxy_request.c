@@ -39,9 +39,13 @@ static int note_body_length(const char *line, struct proxy_request *request, boo
     if (request->tunnel || (!chunked && !is_header(line, "content-length")))
         return 0;
     const char *value = strchr(line, ':') + 1;
+    value += strspn(value, " \t");
+    size_t len = strlen(value);
+    while (len && strchr(" \t", value[len - 1]))
+        len--;
+    scoped_str number = xstrndup(value, len);
     request->body_len = INT64_MAX;
-    if (*framed ||
-        (!chunked && parse_count(value + strspn(value, " \t"), INT64_MAX - 1, &request->body_len) < 0))
+    if (*framed || (!chunked && parse_count(number, INT64_MAX - 1, &request->body_len) < 0))
         return fail("the body's length is malformed, or given twice");
     *framed = true;
     return 0;
@@ -69,7 +73,7 @@ int proxy_request_parse(const char *head, size_t len, struct proxy_request *requ
     request->body_len = request->tunnel ? INT64_MAX : 0;
     bool framed = false;
     while ((line = next_line(&rest)) && *line) {
-        if (strchr(line, '\r') || line[strcspn(line, ": \t")] != ':')
+        if (strchr(line, '\r') || *line == ':' || line[strcspn(line, ": \t")] != ':')
             return fail("a header is malformed");
         if (note_body_length(line, request, &framed) < 0)
             return -1;

@@ -49,6 +49,9 @@ int upstream_from_env(bool tunnel, struct upstream *upstream)
 
 bool upstream_bypassed(const char *no_proxy, const struct endpoint *to)
 {
+    /* The proxy would take it for its own. */
+    if (host_is_loopback(to->host))
+        return true;
     scoped_str list = xstrdup(no_proxy ? no_proxy : "");
     for (char *rest = list, *word; (word = strsep(&rest, ", "));) {
         struct endpoint entry;
