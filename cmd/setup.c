@@ -6,6 +6,11 @@
 
 struct setup setup_settings;
 
+static int opt_setup(const char *text, void *dest)
+{
+    return *(const char **)dest ? fail("it is given twice; join the commands with &&") : opt_text(text, dest);
+}
+
 static int opt_setup_egress(const char *text, void *dest)
 {
     struct allowlist checked = {0};
@@ -23,7 +28,7 @@ static int opt_setup_timeout(const char *text, void *dest)
 }
 
 const struct opt setup_options[] = {
-    {"setup", 0, "COMMAND", opt_text, &setup_settings.command,
+    {"setup", 0, "COMMAND", opt_setup, &setup_settings.command,
      "run this shell command once, with network; keep the result"},
     {"setup-file", 0, "PATH", opt_list, &setup_settings.files, "a file or directory that it may read"},
     {"setup-egress", 0, "HOST[:PORT]", opt_setup_egress, &setup_settings.egress,

@@ -1,6 +1,5 @@
 #include "image/bytecode.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -71,10 +70,16 @@ static int store_file(int root, int draft, const char *name, const char *code, s
                : 1;
 }
 
-/* Returns how many files it stored. */
-static int receive(FILE *from, int root, int draft)
+enum received {
+    NOTHING,
+    SOME,
+    NONSENSE,
+    NO_ROOM
+};
+
+static enum received receive(FILE *from, int root, int draft)
 {
-    int stored = 0;
+    enum received so_far = NOTHING;
     char head[4200];
     for (int64_t total = 0;;) {
         size_t used = 0;
@@ -82,61 +87,48 @@ static int receive(FILE *from, int root, int draft)
             head[used++] = (char)byte;
         head[used] = '\0';
         if (!used)
-            return stored;
+            return so_far;
         char *name;
         int64_t len = strtoll(head, &name, 10);
         if (len <= 0 || len > FILE_MAX || (total += len + 4 * KIB) > TOTAL_MAX || *name++ != ' ')
-            return 0;
+            return NONSENSE;
         scoped_str code = xcalloc((size_t)len, 1);
         int result =
             fread(code, (size_t)len, 1, from) == 1 ? store_file(root, draft, name, code, (size_t)len) : 0;
-        if (result < 0)
-            return -1;
-        stored += result;
+        /* These two come of the name. Any other error is the store's, and may pass. */
+        if (result < 0 && errno != EEXIST && errno != ENAMETOOLONG)
+            return NO_ROOM;
+        if (result > 0)
+            so_far = SOME;
     }
+}
+
+/* Whether the image is the cause, so that another try would end the same way. */
+static bool is_final(const struct json *verdict)
+{
+    const char *fault = json_get_text(json_get(verdict, "fault"), "type");
+    return verdict && !str_is(fault, "startup_failed") && !str_is(fault, "killed");
 }
 
 static void compile(int dir, int root, char *location, char *python)
 {
-    int ends[2];
-    scoped_fd draft = remove_tree(dir, DRAFT) < 0 ? -1 : make_dirs(dir, DRAFT, 0755);
-    if (draft < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return;
+    struct helper_run box;
     scoped_strv chain = {0};
-    strv_extend(&chain, (char *[]){"kern-verdict",
-                                   "--timeout",
-                                   "30m",
-                                   "kern-cgroup",
-                                   "--memory",
-                                   "1G",
-                                   "--pids-limit",
-                                   "16",
-                                   "kern-ns",
-                                   "--image",
-                                   location,
-                                   "kern-seccomp",
-                                   "kern-exec",
-                                   "--",
-                                   python,
-                                   "-I",
-                                   "-W",
-                                   "ignore",
-                                   "-c",
-                                   (char *)compile_script,
-                                   NULL});
-    pid_t box = helper_box_start(&chain, ends[1], -1, -1);
-    close(ends[1]);
-    FILE *from = box < 0 ? NULL : fdopen(ends[0], "r");
+    strv_extend(&chain, (char *[]){"--timeout=30m", "kern-cgroup", "--memory=1G", "--pids-limit=16", NULL});
+    strv_extend(&chain, (char *[]){"kern-ns", "--image", location, "kern-seccomp", "kern-exec", "--", NULL});
+    strv_extend(&chain, (char *[]){python, "-I", "-Wignore", "-c", (char *)compile_script, NULL});
+    scoped_fd draft = remove_tree(dir, DRAFT) < 0 ? -1 : make_dirs(dir, DRAFT, 0755);
+    FILE *from = draft < 0 || helper_run_start(&box, chain.items, false) < 0 ? NULL : fdopen(box.output, "r");
     if (!from)
         return;
-    int stored = receive(from, root, draft);
+    enum received received = receive(from, root, draft);
     fclose(from);
-    int code = helper_box_wait(box);
-    if (stored > 0 && !code && renameat(dir, DRAFT, dir, RESULT) == 0)
+    scoped_json verdict = helper_run_finish(&box);
+    bool whole = received == SOME && json_get_count(verdict, "exit_code") == 0;
+    if (whole && renameat(dir, DRAFT, dir, RESULT) == 0)
         return;
     remove_tree(dir, DRAFT);
-    /* After a full disk or a signal, a later run tries again. */
-    if (stored >= 0 && code != 128 + SIGTERM && code != 128 + SIGHUP)
+    if (received == NONSENSE || (!whole && received != NO_ROOM && is_final(verdict)))
         create_file(dir, NOTHING_TO_DO, 0644, "", 0);
 }
 
@@ -156,7 +148,7 @@ void bytecode_start(const char *location, const struct image_dir *image)
     }
     /* Twice forked, and in its own session, so that it is no part of the run and holds nothing of the
      * caller's. */
-    pid_t middle = fork();
+    pid_t middle = helper_fork();
     if (middle) {
         if (middle > 0)
             helper_box_wait(middle);
@@ -168,7 +160,6 @@ void bytecode_start(const char *location, const struct image_dir *image)
         setsid() < 0 || chdir("/") < 0 || fork() != 0)
         _exit(0);
     chain_retitle("kern-bytecode");
-    signal(SIGCHLD, SIG_DFL);
     umask(0);
     setpriority(PRIO_PROCESS, 0, 19);
     compile(dir, root, xstrdup(location), python);

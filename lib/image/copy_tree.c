@@ -75,9 +75,14 @@ static int copy_entry(struct copy *copy, int from_dir, const char *name, const c
 int copy_tree(const char *from, int dir, const char *to)
 {
     unsigned uid = geteuid(), gid = getegid();
-    pid_t pid = fork();
-    if (pid)
-        return pid < 0 || (errno = helper_box_wait(pid)) ? -1 : 0;
+    pid_t pid = helper_fork();
+    if (pid < 0)
+        return -1;
+    if (pid) {
+        int code = helper_box_wait(pid);
+        errno = code > 128 ? EINTR : code;
+        return code ? -1 : 0;
+    }
     /* In a user namespace the owner can read a file of mode 000, with no change to the image. Where none can
      * be made, the box that comes next says why. */
     if (uid && unshare(CLONE_NEWUSER) == 0) {

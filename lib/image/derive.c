@@ -1,7 +1,5 @@
 #include "image/derive.h"
 
-#include <sys/mman.h>
-
 #include "base/fd.h"
 #include "base/image_dir.h"
 #include "base/path.h"
@@ -65,11 +63,10 @@ static int describe(int dir, struct job *job)
     struct image_config config = job->base.config;
     scoped_strv env = {0};
     strv_extend(&env, config.env.items);
-    if (!job->base.rootfs)
+    if (!job->base.rootfs && !job->base.prefix)
         strv_extend(&env, host_prefix);
-    else if (!strv_after(&env, "NODE_PATH="))
-        strv_add(&env, "NODE_PATH=/usr/local/lib/node_modules:/usr/lib/node_modules"); /* so that require
-                                                                                          finds -g packages */
+    else if (!strv_after(&env, "NODE_PATH=")) /* so that require finds what npm -g installs */
+        strv_add(&env, "NODE_PATH=/usr/local/lib/node_modules:/usr/lib/node_modules");
     config.env = env;
     config.base = (char *)(job->base.rootfs ? job->base_id : HOST_IMAGE);
     config.setup = (char *)job->setup->command;
@@ -77,49 +74,44 @@ static int describe(int dir, struct job *job)
     return image_config_write(dir, &config) < 0 ? store_write_failed(job->store, "image.json") : 0;
 }
 
-static struct strv build_chain(const struct job *job, const char *path, int verdict)
+static void add_option(struct strv *chain, const char *name, const char *value)
+{
+    strv_add(chain, name);
+    strv_add(chain, value);
+}
+
+static void add_variables(struct strv *chain, const struct setup *setup)
+{
+    /* The image is the command's to change, whatever Debian has marked its Python as. */
+    add_option(chain, "--env", "PIP_BREAK_SYSTEM_PACKAGES=1");
+    add_option(chain, "--env", "PIP_ROOT_USER_ACTION=ignore");
+    add_option(chain, "--env", "DEBIAN_FRONTEND=noninteractive");
+    /* The host's network may need the host's proxy. kern-egress finds that by itself. */
+    static const char *const proxies[] = {"http_proxy", "https_proxy", "no_proxy",
+                                          "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
+    for (size_t i = 0; !setup->egress.count && i < COUNT(proxies); i++)
+        add_option(chain, "--env", proxies[i]);
+}
+
+/* What follows kern-verdict. */
+static struct strv build_chain(const struct job *job, const char *path)
 {
     const struct setup *setup = job->setup;
-    bool on_host = !job->base.rootfs;
     struct strv chain = {0};
-    strv_extend(&chain, (char *[]){"kern-verdict", "--timeout",
-                                   (char *)(setup->timeout ? setup->timeout : "30m"), "--verdict-fd", NULL});
-    strv_add_owned(&chain, xasprintf("%d", verdict));
+    add_option(&chain, "--timeout", setup->timeout ? setup->timeout : "30m");
+    if (setup->egress.count)
+        strv_add(&chain, "kern-egress");
     for (size_t i = 0; i < setup->egress.count; i++)
-        strv_extend(&chain,
-                    &(char *[]){"kern-egress", "--egress-allow", setup->egress.items[i], NULL}[i > 0]);
-    strv_extend(&chain, (char *[]){"kern-cgroup",
-                                   "--memory",
-                                   "8G",
-                                   "--pids-limit",
-                                   "2048",
-                                   "kern-ns",
-                                   "--image",
-                                   (char *)path,
-                                   "--write-through",
-                                   "--user",
-                                   "0",
-                                   "--network",
-                                   setup->egress.count ? "none" : "host",
-                                   "--workdir",
-                                   on_host ? HOST_PREFIX "/" FILES_DIR : "/" FILES_DIR,
-                                   "--env",
-                                   on_host ? "PIP_USER=1" : "PIP_USER=0",
-                                   "--env",
-                                   "PIP_BREAK_SYSTEM_PACKAGES=1",
-                                   "--env",
-                                   "PIP_ROOT_USER_ACTION=ignore",
-                                   "--env",
-                                   "DEBIAN_FRONTEND=noninteractive",
-                                   NULL});
-    /* The host's network may need the host's proxy. kern-egress finds that by itself. */
-    static char *const proxies[] = {"http_proxy", "https_proxy", "no_proxy",
-                                    "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
-    for (size_t i = 0; !setup->egress.count && i < COUNT(proxies); i++)
-        strv_extend(&chain, (char *[]){"--env", proxies[i], NULL});
+        add_option(&chain, "--egress-allow", setup->egress.items[i]);
+    strv_extend(&chain, (char *[]){"kern-cgroup", "--memory=8G", "--pids-limit=2048", NULL});
+    strv_extend(&chain, (char *[]){"kern-ns", "--write-through", "--user=0", NULL});
+    add_option(&chain, "--image", path);
+    add_option(&chain, "--network", setup->egress.count ? "none" : "host");
+    add_option(&chain, "--workdir", job->base.rootfs ? "/" FILES_DIR : HOST_PREFIX "/" FILES_DIR);
+    add_variables(&chain, setup);
     /* Packages bring setuid files. The store is closed to others, and a box mounts it nosuid. */
-    strv_extend(&chain, (char *[]){"kern-seccomp", "--allow-setid", "kern-exec", "--", "/bin/sh", "-c",
-                                   (char *)setup->command, NULL});
+    strv_extend(&chain, (char *[]){"kern-seccomp", "--allow-setid", "kern-exec", "--", "/bin/sh", NULL});
+    add_option(&chain, "-c", setup->command);
     return chain;
 }
 
@@ -128,7 +120,7 @@ static void collect_output(int from, struct buf *tail)
 {
     char chunk[4096];
     bool live = isatty(2);
-    for (ssize_t got; (got = read(from, chunk, sizeof chunk)) > 0;) {
+    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk))) > 0;) {
         if (live)
             write_all(2, chunk, (size_t)got);
         else
@@ -140,41 +132,41 @@ static void collect_output(int from, struct buf *tail)
     }
 }
 
-static int explain_failure(int verdict_fd, int code)
+static int explain_failure(const struct json *verdict)
 {
-    scoped_json verdict = json_parse_file(AT_FDCWD, fd_link(verdict_fd).path, MIB);
-    const char *type = json_get_text(json_get(verdict, "fault"), "type"),
-               *message = json_get_text(json_get(verdict, "fault"), "message");
+    const struct json *fault = json_get(verdict, "fault");
+    const char *type = json_get_text(fault, "type");
     scoped_buf refused = {0};
     json_each (host, json_get(verdict, "egress_denied"))
         buf_printf(&refused, "%s%s", refused.len ? ", " : "; --setup-egress refused ", host->text);
+    if (!verdict)
+        return fail("--setup was killed, and nothing was stored");
+    /* The verdict's own remedies name the options of the run, which do not apply here. */
     if (str_is(type, "timeout"))
         return fail("--setup ran past its deadline, and nothing was stored; raise --setup-timeout");
+    if (str_is(type, "oom"))
+        return fail("--setup used more than 8 GiB of memory, and nothing was stored; run fewer jobs at once");
     if (type)
-        return fail("--setup ended in %s, and nothing was stored: %s", type, message);
-    return fail("--setup exited with %d, and nothing was stored%s", code, refused.len ? refused.data : "");
+        return fail("--setup ended in %s, and nothing was stored: %s", type, json_get_text(fault, "message"));
+    return fail("--setup exited with %d, and nothing was stored%s", (int)json_get_count(verdict, "exit_code"),
+                refused.len ? refused.data : "");
 }
 
 static int run_command(const struct job *job, const char *path)
 {
-    int ends[2];
-    scoped_fd verdict = memfd_create("verdict", MFD_CLOEXEC);
-    if (verdict < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return fail("prepare the set-up: %m");
-    scoped_fd output = ends[0];
-    scoped_strv chain = build_chain(job, path, verdict);
+    struct helper_run box;
+    scoped_strv chain = build_chain(job, path);
     scoped_buf tail = {0};
-    pid_t box = helper_box_start(&chain, ends[1], ends[1], verdict);
-    close(ends[1]);
-    if (box < 0)
+    if (helper_run_start(&box, chain.items, true) < 0)
         return -1;
-    collect_output(output, &tail);
-    int code = helper_box_wait(box);
-    if (!code)
+    collect_output(box.output, &tail);
+    close(box.output);
+    scoped_json verdict = helper_run_finish(&box);
+    if (json_get_count(verdict, "exit_code") == 0)
         return 0;
     buf_add(&tail, "\n", tail.len && tail.data[tail.len - 1] != '\n');
     write_all(2, tail.data, tail.len);
-    return explain_failure(verdict, code);
+    return explain_failure(verdict);
 }
 
 static int fill_derived(int dir, const char *path, void *context)
@@ -199,9 +191,11 @@ char *derive_image(struct store *store, const char *base, const struct setup *se
                          base);
     key = recipe_digest(base, setup);
     struct job job = {store, setup, path_base(base), {.lock = -1}};
+    helper_defer_signals();
     int result = image_dir_open(base, &job.base) < 0 || store_prepare(store) < 0
                      ? -1
                      : store_build(store, image_place(&key), fill_derived, &job);
+    helper_resume_signals();
     image_dir_close(&job.base);
     return result < 0 ? NULL : store_absolute(store, image_place(&key));
 }

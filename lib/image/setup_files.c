@@ -27,9 +27,6 @@ static int add_children(struct setup *setup, const char *path, const char *name,
         const char *child = entries[i]->d_name;
         scoped_str child_path = xasprintf("%s/%s", path, child);
         scoped_str child_name = xasprintf("%s%s%s", name, *name ? "/" : "", child);
-        if (result == 0 && entries[i]->d_type == DT_LNK)
-            result = fail("--setup-file %s is a symlink, which could lead anywhere; name its target instead",
-                          child_path);
         if (result == 0 && !str_in(child, (const char *[]){".", "..", ".git", NULL}))
             result = add(setup, child_path, child_name, room, depth + 1);
         free(entries[i]);
@@ -41,8 +38,10 @@ static int add_children(struct setup *setup, const char *path, const char *name,
 static int add(struct setup *setup, const char *path, const char *name, int64_t *room, int depth)
 {
     struct stat info;
-    if (stat(path, &info) < 0)
+    if (fstatat(AT_FDCWD, path, &info, depth ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return fail("--setup-file %s: %m", path);
+    if (S_ISLNK(info.st_mode))
+        return fail("--setup-file %s is a symlink, which could lead anywhere; name its target instead", path);
     if ((!S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)) || depth > DEPTH_MAX)
         return fail("--setup-file %s: expected a file, or a directory at most %d deep", path, DEPTH_MAX);
     struct setup_file *file = array_push(setup->contents, setup->count);
