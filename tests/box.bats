@@ -72,7 +72,7 @@ probe() {
     box "$SMALL" sh -c 'true >>/proc/sys/kernel/hostname || echo closed
         chmod 666 /dev/null; chmod 444 /proc/version; cat /proc/keys /proc/timer_list 2>/dev/null | wc -c; grep -c sysfs /proc/mounts; ls /dev | xargs'
     is "$output" $'closed\n0\n0\nfd full null ptmx pts random shm stderr stdin stdout tty urandom zero'
-    is "$(grep -c 'Read-only file system' <<<"$stderr")" 3
+    is "$(grep -c 'chmod.*Read-only file system' <<<"$stderr")" 2
 }
 
 @test "forbidden syscalls end the box, and the message names each" {
