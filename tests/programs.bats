@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Everyday programs work in a default box. "make test-programs" is the long comparison with a host.
+# shellcheck disable=SC2154 # set by "box"
 load support/helpers
 
 # Prints the threads that BLAS has started, and those that OpenMP would.
@@ -88,4 +89,13 @@ pyplot.savefig(\"chart.png\")"
     is "$output" 755
     box -w /tmp --allow-setid host sh -ec 'tar -x; stat -c %a dir' <files.tar
     is "$output" 2775
+}
+
+@test "only root is told that a change to another user has worked" {
+    box host /usr/bin/python3 -c 'import os; os.setuid(123456); print(os.getuid())'
+    is "$output" 0
+    box --user nobody host /usr/bin/python3 -c 'import os; os.setuid(65534); print("same"); os.setuid(0)'
+    ended null 1
+    is "$output" same
+    has "$stderr" "Invalid argument"
 }
