@@ -35,13 +35,29 @@ static int open_cgroup(const char *path)
     return faccessat(fd, "cgroup.procs", W_OK, 0) < 0 ? fail("%m") : fd_take(&fd);
 }
 
+/* The kernel would refuse only the fork, and not say why. */
+static int open_named(const char *named, const char *membership)
+{
+    scoped_fd dir = open_cgroup(named);
+    scoped_str target = dir < 0 ? NULL : fd_path(dir);
+    scoped_str common = target ? cgroup_own_path(membership, NULL) : NULL;
+    if (!common)
+        return fd_take(&dir);
+    for (char *slash; !path_within(target, common) && (slash = strrchr(common, '/')) != common;)
+        *slash = '\0';
+    scoped_str procs = xasprintf("%s/cgroup.procs", common);
+    if (access(procs, W_OK) < 0 && errno == EACCES)
+        return fail("kern runs outside the delegated tree, and may not move a process into it");
+    return fd_take(&dir);
+}
+
 /* The caller's own cgroup holds processes, and so cannot give its children a controller. The nearest one
  * above that does, and is the caller's to write, can. */
 static int open_parent(const char *membership, enum cap cap)
 {
     (void)cap;
     if (env_value("KERN_CGROUP"))
-        return open_cgroup(env_value("KERN_CGROUP"));
+        return open_named(env_value("KERN_CGROUP"), membership);
     scoped_str path = cgroup_own_path(membership, NULL);
     if (!path)
         return -1;
@@ -75,12 +91,26 @@ static int set_limit(int dir, enum cap cap, int64_t limit)
                : write_small(dir, "memory.max", "%lld", (long long)limit);
 }
 
+/* Under kern-cgroup, a cgroup beside that one or a scope would be a way out of its caps. */
+static bool is_nested(const char *membership)
+{
+    const char *line = str_after(membership, "0::") ? membership : strstr(membership, "\n0::");
+    scoped_str path = line ? xstrndup(line, 1 + strcspn(line + 1, "\n")) : NULL;
+    const char *rest = path ? str_after(path_base(path), "kern-") : NULL;
+    return rest && strchr(rest, '-') && !rest[strspn(rest, "0123456789abcdef-")];
+}
+
 static int create(struct cgroup *cgroup, const char *membership, struct caps *caps, int own_tasks)
 {
     bool named = env_value("KERN_CGROUP"), ours = named;
+    if (!named && is_nested(membership))
+        return fail("this run is inside the cgroup of another");
     int parent = open_parent(membership, CAP_MEMORY);
-    if (parent < 0 && !named) {
-        parent = cgroup_scope_open();
+    bool lacking = parent < 0 || (caps->limit[CAP_CPU] && !hands_down(parent, CAP_CPU));
+    int scope = lacking && !named ? cgroup_scope_open() : -1;
+    if (scope >= 0) {
+        fd_drop(&parent);
+        parent = scope;
         ours = true;
     }
     int dir = cgroup_add_dir(cgroup, parent);

@@ -1,6 +1,7 @@
 /* An ssh login's cgroup belongs to root, but the user's systemd can move a process into a scope that it
  * delegates. This makes the request that "systemd-run --user --scope" makes, through busctl and on this
- * process's behalf: after an exec of systemd-run, a refusal could no longer fall back to the watchdog. */
+ * process's behalf: after an exec of systemd-run, a refusal could no longer fall back to the watchdog.
+ * A scope is also the way to the cpu controller, which systemd turns on only for units that ask for it. */
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -60,11 +61,11 @@ char *cgroup_scope_bus(void)
 {
     if (access("/run/systemd/system", F_OK) < 0)
         return NULL;
-    if (geteuid() == 0)
-        return own_socket("/run/dbus", "system_bus_socket");
+    char *bus = geteuid() == 0 ? own_socket("/run/dbus", "system_bus_socket") : NULL;
+    if (!bus)
+        bus = own_socket(env_value("XDG_RUNTIME_DIR"), "bus");
     /* After su, the variable is unset or still names the first user's directory. */
     scoped_str usual = xasprintf("/run/user/%u", geteuid());
-    char *bus = own_socket(env_value("XDG_RUNTIME_DIR"), "bus");
     return bus ? bus : own_socket(usual, "bus");
 }
 
@@ -72,11 +73,11 @@ int cgroup_scope_open(void)
 {
     scoped_str bus = cgroup_scope_bus();
     if (!bus)
-        return fail("%s, and no systemd user manager runs", last_error());
+        return fail("no cgroup is delegated to this user, and no systemd user manager runs");
     scoped_str unit = xasprintf("kern-%d-%llx.scope", getpid(), (long long)now());
     scoped_str path = request_scope(bus, unit) == 0 ? await_move(unit) : NULL;
     if (!path)
-        return fail("%s, and the systemd user manager gave no scope", last_error());
+        return fail("no cgroup is delegated to this user, and systemd gave no scope");
     /* Only a cgroup with no process of its own can hand controllers down. */
     scoped_fd scope = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (scope < 0 || mkdirat(scope, "keeper", 0755) < 0 || write_small(scope, "keeper/cgroup.procs", "0") < 0)
