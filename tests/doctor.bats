@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # kern doctor, and the errors of a host on which no box can start. What needs a sysctl or systemd is in guest/.
-# shellcheck disable=SC2016 # for another shell
+# shellcheck disable=SC2016,SC2154 # for another shell; "run" sets stderr
 load support/helpers
 
 # doctor [WRAPPER...]: sets $status, and leaves the report where "field" reads it.
@@ -44,7 +44,7 @@ stops_at() {
 @test "doctor leaves no file, and does not make the store" {
     mkdir -p place/tmp
     HOME=$PWD/place TMPDIR=$PWD/place/tmp KERN_HOME=$PWD/place/store doctor
-    is "$(field .checks.store.status) $(find place | xargs)" "ok place place/tmp"
+    is "$(field .checks.store.status) $(find place -mindepth 1)" "ok place/tmp"
 }
 
 @test "doctor needs no program of the host's" {
