@@ -2,13 +2,16 @@
  * on from. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "image/store.h"
 
 struct blob_writer {
     const struct store *store;
     const struct blob *blob;
     int fd;
-    _Atomic int64_t done; /* bytes so far; another thread may read it */
+    _Atomic int64_t done;  /* bytes so far; another thread may read it */
+    atomic_bool cancelled; /* another thread sets it, to make the source give up */
     bool resumed;
     struct hasher hasher;
 };

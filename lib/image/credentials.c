@@ -30,6 +30,16 @@ static char *basic_of(const char *user, const char *password)
     return xasprintf("Basic %s", encoded);
 }
 
+/* base64(1) wraps its output, and Docker takes that. */
+static char *basic_of_encoded(const char *encoded)
+{
+    struct buf header = {0};
+    buf_printf(&header, "Basic ");
+    for (; *encoded; encoded++)
+        buf_add(&header, encoded, (unsigned char)*encoded > ' ');
+    return header.data;
+}
+
 /* The server goes to the helper's stdin, and the secret comes from its stdout. */
 static struct json *run_helper(char *program, const char *server)
 {
@@ -89,6 +99,8 @@ static const struct json *entry_for(const struct json *entries, const char *imag
     json_each (entry, entries) {
         const char *key = entry->key ? entry->key : "", *host = strstr(key, "://");
         scoped_str scope = host ? xstrndup(host + 3, strcspn(host + 3, "/")) : xstrdup(key);
+        if (*scope && scope[strlen(scope) - 1] == '/')
+            scope[strlen(scope) - 1] = '\0';
         const char *prefix =
             str_is(scope, "index.docker.io") || str_is(scope, "registry-1.docker.io") ? "docker.io" : scope;
         if (strlen(prefix) > longest && path_within(image, prefix)) {
@@ -105,8 +117,8 @@ static bool from_entry(const struct json *entry, struct credentials *found)
     const char *user = json_get_text(entry, "username"), *password = json_get_text(entry, "password");
     if (token && *token)
         found->refresh_token = xstrdup(token);
-    else if (encoded && *encoded && !strpbrk(encoded, "\r\n"))
-        found->basic = xasprintf("Basic %s", encoded);
+    else if (encoded && *encoded)
+        found->basic = basic_of_encoded(encoded);
     else if (user && password)
         found->basic = basic_of(user, password);
     return found->basic || found->refresh_token;
@@ -114,7 +126,7 @@ static bool from_entry(const struct json *entry, struct credentials *found)
 
 static bool from_file(const char *path, const char *registry, const char *image, struct credentials *found)
 {
-    if (access(path, F_OK) < 0)
+    if (access(path, F_OK) < 0 && !str_is(path, env_value("REGISTRY_AUTH_FILE")))
         return false;
     scoped_json file = json_parse_file(AT_FDCWD, path, 4 * MIB);
     if (!file)

@@ -22,6 +22,7 @@ struct transfer {
     const struct http_request *request;
     struct http_answer *answer;
     int64_t offset;
+    int64_t patience, last_heard; /* libcurl's own limit is on an average, which notices a stall late */
     bool sink_failed;
 };
 
@@ -107,10 +108,13 @@ static size_t on_header(char *data, size_t size, size_t count, void *argument)
     struct transfer *transfer = argument;
     scoped_str line = xstrndup(data, size * count);
     line[strcspn(line, "\r\n")] = '\0';
+    transfer->last_heard = now();
     char *value = line;
     const char *name = strsep(&value, ":");
     if (value && strcasecmp(name, "www-authenticate") == 0)
         buf_printf(&transfer->answer->challenges, "%s,", value);
+    if (value && strcasecmp(name, "docker-content-digest") == 0)
+        digest_parse(value + strspn(value, " \t"), &transfer->answer->digest);
     if (value && strcasecmp(name, "content-range") == 0)
         transfer->offset = strtoll(value + strcspn(value, "0123456789"), NULL, 10);
     return size * count;
@@ -129,7 +133,30 @@ static size_t on_body(char *data, size_t size, size_t count, void *argument)
     transfer->sink_failed =
         transfer->request->sink(transfer->request->context, data, len, transfer->offset) < 0;
     transfer->offset += (int64_t)len;
+    transfer->last_heard = now();
     return transfer->sink_failed ? 0 : len;
+}
+
+static bool is_cancelled(const struct http_request *request)
+{
+    return request->cancelled && *request->cancelled;
+}
+
+static bool has_connected(const struct transfer *transfer)
+{
+    curl_off_t ready_after = 0;
+    curl.easy_getinfo(transfer->handle, CURLINFO_PRETRANSFER_TIME_T, &ready_after);
+    return ready_after > 0;
+}
+
+/* Runs at least once a second. Anything but 0 ends the transfer. */
+static int on_tick(void *argument, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent)
+{
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    struct transfer *transfer = argument;
+    if (!has_connected(transfer)) /* that has a limit of its own */
+        transfer->last_heard = now();
+    return is_cancelled(transfer->request) || now() - transfer->last_heard > transfer->patience;
 }
 
 /* The name was checked before; this also holds for a proxy, and for a "localhost" that resolves elsewhere. */
@@ -164,7 +191,7 @@ static char *origin_of(const char *url)
     return origin ? origin : fail_null("the registry named a malformed URL");
 }
 
-static int check_origin(const char *origin, bool allow_plain)
+int http_check_origin(const char *origin, bool allow_plain)
 {
     const char *host = strstr(origin, "://") + 3;
     if (offline() && !http_is_loopback(host))
@@ -183,17 +210,42 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *nam
     return line ? curl.slist_append(headers, line) : headers;
 }
 
-static long stall_seconds(void)
+static int64_t stall_timeout(void)
 {
     int64_t span;
     const char *text = env_value("KERN_STALL_TIMEOUT");
-    return text && parse_duration(text, &span) == 0 && span >= SECOND ? (long)(span / SECOND) : STALL_SECONDS;
+    return text && parse_duration(text, &span) == 0 && span >= SECOND ? span : STALL_SECONDS * SECOND;
+}
+
+/* libcurl reads the variables itself, and NO_PROXY too. */
+static bool may_use_proxy(const char *origin)
+{
+    static const char *const variables[] = {"https_proxy", "HTTPS_PROXY", "http_proxy", "all_proxy",
+                                            "ALL_PROXY"};
+    const char *host = strstr(origin, "://") + 3;
+    /* To a proxy, these names would mean the proxy's own machine. */
+    if (str_after(host, "localhost:") || str_after(host, "127.0.0.1:") || str_after(host, "[::1]:"))
+        return false;
+    for (size_t i = 0; i < COUNT(variables); i++)
+        if (env_value(variables[i]))
+            return true;
+    return false;
+}
+
+static void set_trust(CURL *handle, const struct buf *authorities)
+{
+    struct curl_blob bundle = {authorities->data, authorities->len, CURL_BLOB_COPY};
+    if (authorities->len) {
+        curl.easy_setopt(handle, CURLOPT_CAINFO_BLOB, &bundle);
+        curl.easy_setopt(handle, CURLOPT_PROXY_CAINFO_BLOB, &bundle);
+    }
+    if (env_value("SSL_CERT_DIR"))
+        curl.easy_setopt(handle, CURLOPT_CAPATH, env_value("SSL_CERT_DIR"));
 }
 
 static CURLcode send_once(struct transfer *transfer, const char *url, const char *origin, char *detail)
 {
     const struct http_request *request = transfer->request;
-    const char *host = strstr(origin, "://") + 3;
     bool own = !transfer->answer->redirected;
     CURL *handle = transfer->handle;
     scoped_str range = request->from ? xasprintf("bytes=%lld-", (long long)request->from) : NULL;
@@ -206,8 +258,9 @@ static CURLcode send_once(struct transfer *transfer, const char *url, const char
     curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl.easy_setopt(handle, CURLOPT_BUFFERSIZE, 512L << 10);
     curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, stall_seconds());
+    curl.easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+    curl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_tick);
+    curl.easy_setopt(handle, CURLOPT_XFERINFODATA, transfer);
     curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, detail);
     curl.easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl.easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -217,12 +270,8 @@ static CURLcode send_once(struct transfer *transfer, const char *url, const char
     curl.easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
     if (request->form && own)
         curl.easy_setopt(handle, CURLOPT_POSTFIELDS, request->form);
-    if (request->authorities->len)
-        curl.easy_setopt(
-            handle, CURLOPT_CAINFO_BLOB,
-            &(struct curl_blob){request->authorities->data, request->authorities->len, CURL_BLOB_COPY});
-    /* To a proxy, these names would mean the proxy's own machine. */
-    if (str_after(host, "localhost:") || str_after(host, "127.0.0.1:") || str_after(host, "[::1]:"))
+    set_trust(handle, request->authorities);
+    if (!may_use_proxy(origin))
         curl.easy_setopt(handle, CURLOPT_NOPROXY, "*");
     CURLcode code = curl.easy_perform(handle);
     curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, NULL);
@@ -233,27 +282,38 @@ static CURLcode send_once(struct transfer *transfer, const char *url, const char
 static int classify(const struct transfer *transfer, CURLcode code, const char *origin, const char *detail)
 {
     struct http_answer *answer = transfer->answer;
-    curl_off_t connected = 0;
     long proxy_status = 0;
-    curl.easy_getinfo(transfer->handle, CURLINFO_PRETRANSFER_TIME_T, &connected);
     curl.easy_getinfo(transfer->handle, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
     if (transfer->sink_failed)
         return -1;
+    if (is_cancelled(transfer->request))
+        return fail("cancelled");
+    /* libcurl quotes a proxy's URL that it cannot use, password and all. */
+    if (strchr(detail, '@'))
+        return fail("the proxy's URL is not usable; check HTTPS_PROXY and ALL_PROXY");
+    if (code == CURLE_ABORTED_BY_CALLBACK) {
+        code = CURLE_OPERATION_TIMEDOUT;
+        detail = "it stalled";
+    }
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         return fail("bad certificate at %s: %s; if a private authority signed it, name that in "
                     "SSL_CERT_FILE, or put it in ~/.config/containers/certs.d/HOST:PORT/ca.crt",
                     origin, detail);
-    if (proxy_status >= 400)
+    if (proxy_status >= 400) {
+        answer->failure = proxy_status >= 500 ? HTTP_UNREACHABLE : HTTP_FATAL;
         return fail("the proxy refused to connect to %s (HTTP %ld); check HTTPS_PROXY and NO_PROXY", origin,
                     proxy_status);
-    if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_RESOLVE_PROXY ||
-        code == CURLE_COULDNT_CONNECT || (code == CURLE_OPERATION_TIMEDOUT && !connected)) {
-        answer->failure = HTTP_UNREACHABLE;
-        return fail("offline: cannot reach %s: %s; check the network, or use the built-in image 'host'",
-                    origin, detail);
     }
-    answer->failure = HTTP_INTERRUPTED;
-    return fail("the connection to %s broke: %s", origin, detail);
+    if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_RESOLVE_PROXY ||
+        code == CURLE_COULDNT_CONNECT || (code == CURLE_OPERATION_TIMEDOUT && !has_connected(transfer))) {
+        answer->failure = HTTP_UNREACHABLE;
+        return fail("offline: cannot reach %s: %s; check the network%s, or use the built-in image 'host'",
+                    origin, detail, may_use_proxy(origin) ? " and the proxy" : "");
+    }
+    answer->failure = code == CURLE_OPERATION_TIMEDOUT ? HTTP_STALLED : HTTP_INTERRUPTED;
+    if (code == CURLE_SSL_CONNECT_ERROR)
+        return fail("no TLS with %s: %s; only a registry on loopback may go without", origin, detail);
+    return fail("the connection to %s broke: %s; try again", origin, detail);
 }
 
 int http_perform(const struct http_request *request, struct http_answer *answer)
@@ -264,8 +324,9 @@ int http_perform(const struct http_request *request, struct http_answer *answer)
         scoped_str origin = origin_of(url);
         http_answer_free(answer);
         *answer = (struct http_answer){.failure = HTTP_FATAL, .redirected = !str_is(origin, home)};
-        struct transfer transfer = {thread_handle(), request, answer, 0, false};
-        if (!origin || check_origin(origin, request->allow_plain) < 0)
+        struct transfer transfer = {thread_handle(), request, answer, .patience = stall_timeout(),
+                                    .last_heard = now()};
+        if (!origin || http_check_origin(origin, request->allow_plain) < 0)
             return -1;
         if (!transfer.handle)
             return fail("start libcurl");

@@ -6,11 +6,12 @@
 #include "base/units.h"
 #include "image/archive_index.h"
 #include "image/libs.h"
-#include "image/source.h"
+#include "image/manifest.h"
 
 struct local {
     struct source source;
     const struct reference *reference;
+    struct platform platform;
     int dir; /* of a layout; otherwise `archive` is in use */
     struct archive_index archive;
 };
@@ -65,39 +66,82 @@ static struct json *read_json(const struct local *local, const char *name)
     return root ? root : fail_null("%s is %s", name, last_error());
 }
 
-/* Whether a name in the source is the tag that was asked for, as written or in full. */
-static bool names_match(const char *own, const char *wanted)
+/* 2 if a name in the source is the one that was asked for, as written or in full; 1 if only its tag is. */
+static int name_fit(const char *own, const char *wanted)
 {
     scoped_reference a = {0};
     scoped_reference b = {0};
-    return str_is(own, wanted) ||
-           (reference_parse(own, &a) == 0 && a.kind == SOURCE_REGISTRY &&
-            (str_is(a.version, wanted) || (reference_parse(wanted, &b) == 0 && str_is(a.name, b.name))));
+    if (str_is(own, wanted))
+        return 2;
+    /* A bare word is a tag already, not a name with ":latest" left out. */
+    if (!strpbrk(own, ":/") || reference_parse(own, &a) < 0 || a.kind != SOURCE_REGISTRY)
+        return 0;
+    return reference_parse(wanted, &b) == 0 && str_is(a.name, b.name) ? 2 : str_is(a.version, wanted);
+}
+
+static void add_names(const struct json *entry, struct strv *names)
+{
+    json_get_texts(entry, "RepoTags", names);
+    json_each (note, json_get(entry, "annotations"))
+        if (json_text(note) && (str_is(note->key, "org.opencontainers.image.ref.name") ||
+                                str_is(note->key, "io.containerd.image.name")))
+            strv_add(names, note->text);
+}
+
+/* By its name first, and among the entries of one name by its platform. 0 if it has no such name. */
+static int entry_fit(const struct local *local, const struct json *entry)
+{
+    const char *wanted = local->reference->version ? local->reference->version : "latest";
+    scoped_strv names = {0};
+    add_names(entry, &names);
+    int fit = 0;
+    for (size_t i = 0; i < names.count; i++)
+        fit = MAX(fit, name_fit(names.items[i], wanted));
+    return fit ? 10 * fit + manifest_fit(entry, &local->platform) : 0;
+}
+
+static void *no_choice(const struct json *entries, const char *why)
+{
+    scoped_strv names = {0};
+    scoped_buf known = {0};
+    json_each (entry, entries)
+        add_names(entry, &names);
+    for (size_t i = 0; i < names.count; i++)
+        buf_printf(&known, "%s%s", i ? ", " : "", names.items[i]);
+    return fail_null("%s; its tags are: %s", why, known.len ? known.data : "none");
 }
 
 /* Picks from an index's "manifests" or from docker save's manifest.json. */
-static const struct json *pick(const struct json *entries, const char *wanted)
+static const struct json *pick(const struct local *local, const struct json *entries)
 {
-    const struct json *first = json_first(entries);
-    if (!wanted && first && !first->next)
-        return first;
-    scoped_buf known = {0};
+    const struct json *best = json_first(entries);
+    if (!best)
+        return fail_null("it holds no image");
+    if (!local->reference->version && !best->next)
+        return best;
+    int best_fit = 0;
+    bool tied = false;
     json_each (entry, entries) {
-        scoped_strv names = {0};
-        json_get_texts(entry, "RepoTags", &names);
-        json_each (note, json_get(entry, "annotations"))
-            if (json_text(note) && (str_is(note->key, "org.opencontainers.image.ref.name") ||
-                                    str_is(note->key, "io.containerd.image.name")))
-                strv_add(&names, note->text);
-        for (size_t i = 0; i < names.count; i++) {
-            if (names_match(names.items[i], wanted ? wanted : "latest"))
-                return entry;
-            buf_printf(&known, "%s%s", known.len ? ", " : "", names.items[i]);
-        }
+        int fit = entry_fit(local, entry);
+        /* Where only other platforms tie, the check of the configuration says so. */
+        tied = fit > best_fit ? false : tied || (fit == best_fit && !json_get(entry, "platform"));
+        best = fit > best_fit ? entry : best;
+        best_fit = MAX(fit, best_fit);
     }
-    return fail_null("%s; its tags are: %s",
-                     wanted ? "not found: it has no such tag" : "it holds several images, so add :TAG",
-                     known.len ? known.data : "none");
+    if (best_fit && !tied)
+        return best;
+    return no_choice(entries, !local->reference->version ? "it holds several images, so add :TAG"
+                              : best_fit                 ? "several images have that tag, so add :NAME:TAG"
+                                                         : "not found: it has no such tag");
+}
+
+/* A layout's own index may be the list of one image's platforms. */
+static bool lists_platforms(const struct json *entries)
+{
+    scoped_strv names = {0};
+    json_each (entry, entries)
+        add_names(entry, &names);
+    return !names.count && json_get(json_first(entries), "platform");
 }
 
 static int put_member(const struct local *local, struct json_out *out, const char *key, const char *name)
@@ -122,7 +166,7 @@ static int put_member(const struct local *local, struct json_out *out, const cha
 static int docker_manifest(const struct local *local, struct buf *into)
 {
     scoped_json images = read_json(local, "manifest.json");
-    const struct json *image = images ? pick(images, local->reference->version) : NULL;
+    const struct json *image = images ? pick(local, images) : NULL;
     if (!image)
         return -1;
     struct json_out *out = json_begin();
@@ -138,30 +182,27 @@ static int docker_manifest(const struct local *local, struct buf *into)
     return result;
 }
 
-static int get_manifest(struct source *source, const struct digest *digest, struct buf *into)
+static int get_manifest(struct source *source, struct digest *digest, struct buf *into)
 {
     const struct local *local = (struct local *)source;
-    if (digest)
+    if (*digest->text)
         return read_document(local, digest->text, into);
     if (local->dir < 0 && archive_index_find(&local->archive, "manifest.json"))
         return docker_manifest(local, into);
+    if (local->dir < 0 && !archive_index_find(&local->archive, "index.json"))
+        return fail(
+            "it is no image archive: it has neither manifest.json nor index.json; extract a plain root, "
+            "such as docker export writes, and use rootfs:DIR");
     scoped_json index = read_json(local, "index.json");
     if (!index)
         return -1;
-    const struct json *entries = json_get(index, "manifests"),
-                      *entry = pick(entries, local->reference->version);
-    /* The layout's own index may be the list of one image's platforms. */
-    const struct json *first = json_first(entries);
-    if (!entry && !local->reference->version && json_get(first, "platform") &&
-        !json_get(first, "annotations"))
+    const struct json *entries = json_get(index, "manifests");
+    if (!local->reference->version && lists_platforms(entries))
         return read_document(local, "index.json", into);
-    struct blob blob;
-    if (!entry || blob_from_json(entry, &blob) < 0 || read_document(local, blob.digest.text, into) < 0)
-        return -1;
-    struct digest actual = digest_of(into->data, into->len);
-    return digest_equal(&actual, &blob.digest)
-               ? 0
-               : fail("manifest %s is corrupt: it does not match its digest", blob.digest.text);
+    const struct json *entry = pick(local, entries);
+    return !entry || digest_parse(json_get_text(entry, "digest"), digest) < 0
+               ? -1
+               : read_document(local, digest->text, into);
 }
 
 static int get_blob(struct source *source, struct blob_writer *writer)
@@ -171,6 +212,8 @@ static int get_blob(struct source *source, struct blob_writer *writer)
     char chunk[64 << 10];
     while (fd >= 0 && writer->done < extent.size) {
         int64_t left = extent.size - writer->done;
+        if (writer->cancelled)
+            return fail("cancelled");
         ssize_t got = pread(fd, chunk, MIN(sizeof chunk, (size_t)left), extent.offset + writer->done);
         if (got <= 0)
             return got < 0 ? fail("read %s: %m", writer->blob->digest.text) : 0;
@@ -191,8 +234,11 @@ static void close_local(struct source *source)
 static int open_files(struct local *local, struct store *store)
 {
     const char *path = local->reference->path;
-    if (access(path, R_OK) < 0)
+    struct stat info;
+    if (access(path, R_OK) < 0 || stat(path, &info) < 0)
         return fail("%s%s: %m", errno == ENOENT ? "not found: " : "", path);
+    if (local->reference->kind == SOURCE_ARCHIVE && S_ISDIR(info.st_mode))
+        return fail("%s is a directory; for a layout, write oci:DIR", path);
     if (local->reference->kind == SOURCE_ARCHIVE)
         return load_archive() < 0 || store_prepare(store) < 0
                    ? -1
@@ -201,10 +247,12 @@ static int open_files(struct local *local, struct store *store)
     return local->dir < 0 ? fail("%s: %m; for a file, write oci-archive:FILE", path) : 0;
 }
 
-struct source *local_open(const struct reference *reference, struct store *store)
+struct source *local_open(const struct reference *reference, const struct platform *platform,
+                          struct store *store)
 {
     struct local *local = xcalloc(1, sizeof *local);
-    *local = (struct local){{get_manifest, get_blob, close_local}, reference, .dir = -1, .archive.spool = -1};
+    *local = (struct local){
+        {get_manifest, get_blob, close_local}, reference, *platform, .dir = -1, .archive.spool = -1};
     if (open_files(local, store) == 0)
         return &local->source;
     close_local(&local->source);

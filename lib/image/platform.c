@@ -5,16 +5,21 @@
 
 static struct platform make(const char *system, const char *machine, const char *variant)
 {
-    if (str_is(machine, "x86_64"))
-        machine = "amd64";
-    if (str_is(machine, "aarch64"))
-        machine = "arm64";
+    /* The kernel's name, then the architecture and variant that images give. */
+    static const char *const aliases[][3] = {
+        {"x86_64", "amd64"},     {"aarch64", "arm64"},    {"i386", "386"},           {"i686", "386"},
+        {"armv6l", "arm", "v6"}, {"armv7l", "arm", "v7"}, {"loongarch64", "loong64"}};
+    for (size_t i = 0; i < COUNT(aliases); i++)
+        if (str_is(machine, aliases[i][0])) {
+            machine = aliases[i][1];
+            variant = variant ? variant : aliases[i][2];
+        }
     /* These are the baseline, which goes without saying. */
     if (!variant || (str_is(machine, "arm64") && str_is(variant, "v8")) ||
         (str_is(machine, "amd64") && str_is(variant, "v1")))
         variant = "";
     struct platform platform;
-    snprintf(platform.text, sizeof platform.text, "%.16s/%.16s%s%.16s", system ? system : "unknown",
+    snprintf(platform.text, sizeof platform.text, "%.16s/%.16s%s%.16s", system && *system ? system : "linux",
              machine ? machine : "unknown", *variant ? "/" : "", variant);
     return platform;
 }
@@ -32,7 +37,8 @@ int opt_platform(const char *text, void *dest)
     char *rest = copy;
     const char *system = strchr(text, '/') ? strsep(&rest, "/") : "linux", *machine = strsep(&rest, "/");
     if (!str_is(system, "linux") || !*machine ||
-        text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_./")] || (rest && strchr(rest, '/')))
+        text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_./")] || (rest && strchr(rest, '/')) ||
+        str_is(machine, "linux"))
         return fail("expected linux/ARCH or linux/ARCH/VARIANT, such as linux/arm64");
     *(struct platform *)dest = make(system, machine, rest);
     return 0;

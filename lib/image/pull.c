@@ -102,6 +102,8 @@ static void *work(void *argument)
         char *error = xstrdup(last_error()), *none = NULL;
         if (!atomic_compare_exchange_strong(&download->error, &none, error))
             free(error);
+        for (size_t other = 0; other < download->record->layer_count; other++)
+            download->writers[other].cancelled = true;
     }
     eventfd_write(download->finished, 1);
     return NULL;
@@ -147,6 +149,8 @@ static int check_config(const struct store *store, const struct platform *asked,
     if (!json_get_text(config, "architecture") || platform_match(asked, &record->platform) ||
         platform_match(&record->platform, asked))
         return 0;
+    if (!str_after(record->platform.text, "linux/"))
+        return fail("it is built for %s; kern runs only Linux images", record->platform.text);
     return fail("it is built for %s, not %s; --platform %s takes it all the same", record->platform.text,
                 asked->text, record->platform.text);
 }
@@ -161,7 +165,7 @@ static int fetch_image(struct source *source, struct store *store, const struct 
         return -1;
     int64_t total = 0;
     for (size_t i = 0; i < record->layer_count; i++)
-        if ((total += record->layers[i].size) > UNPACK_SIZE_CEILING)
+        if (__builtin_add_overflow(total, record->layers[i].size, &total) || total > UNPACK_SIZE_CEILING)
             return fail("its layers are larger than the limit of %s", size_label(UNPACK_SIZE_CEILING).text);
     if (store_prepare(store) < 0 || fetch(source, store, &record->config, &(struct blob_writer){0}) < 0 ||
         check_config(store, &platform, record) < 0)
@@ -178,19 +182,28 @@ static int fetch_image(struct source *source, struct store *store, const struct 
     return 0;
 }
 
+static int check_root(const struct reference *reference)
+{
+    scoped_fd root = open(reference->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return root < 0 ? fail("pull %s: %s%m; rootfs: takes a directory", reference->name,
+                           errno == ENOENT ? "not found: " : "")
+                    : 0;
+}
+
 int pull_image(struct store *store, const struct reference *reference, const struct pull_options *options,
                struct record *record)
 {
     if (pull_find(store, reference, options, record))
-        return 0;
+        return record->ready && reference->path ? check_root(reference) : 0;
     if (options->policy == PULL_NEVER)
         return fail("image %s is not in the store, and --pull is never; pull it first", reference->name);
+    struct platform platform = asked_platform(options);
     bool remote = reference->kind == SOURCE_REGISTRY;
     *record =
         (struct record){.name = xstrdup(reference->name), .stamp = remote ? NULL : local_stamp(reference)};
     struct source *source = load_crypto() < 0 ? NULL
                             : remote          ? registry_open(reference)
-                                              : local_open(reference, store);
+                                              : local_open(reference, &platform, store);
     int result = source ? fetch_image(source, store, reference, options, record) : -1;
     if (source)
         source->close(source);

@@ -48,6 +48,10 @@ static int parse_registry_name(const char *text, struct reference *reference)
 {
     if (strstr(text, "://"))
         return fail("leave out the scheme, as in HOST/NAME:TAG");
+    if (str_after(text, "docker-daemon:") || str_after(text, "containers-storage:"))
+        return fail("kern has its own store; use docker save or podman save, then docker-archive:FILE");
+    if (*text && strchr("/.~", *text))
+        return fail("for a path, write oci:DIR, rootfs:DIR, oci-archive:FILE or docker-archive:FILE");
     scoped_str copy = xstrdup(text);
     char *pinned = copy, *name = strsep(&pinned, "@"), *tag = strchr(path_base(name), ':');
     struct digest digest;
@@ -66,7 +70,7 @@ static int parse_registry_name(const char *text, struct reference *reference)
     if (name[first] && (strcspn(name, ".:") < first || str_after(name, "localhost/")))
         registry = strsep(&name, "/");
     if (!is_registry(registry))
-        return fail("'%s' is no HOST[:PORT]; for a directory, write oci:DIR or rootfs:DIR", registry);
+        return fail("'%s' is no HOST[:PORT]", registry);
     if (!is_repository(name))
         return fail("a name is lower-case letters and digits, joined by '/', '.', '_' or '-'");
     bool hub =
@@ -90,7 +94,8 @@ static int parse_local(const char *scheme, const char *text, bool tagged, struct
     const char *tag = text + strlen(path);
     reference->version = *tag && tag[1] ? xstrdup(tag + 1) : NULL;
     /* /dev/stdin and <(…) lead to a pipe, which has no path of its own. */
-    reference->path = str_after(path, "/dev/") ? xstrdup(path) : path_absolute(path);
+    reference->path =
+        str_after(path, "/dev/") || str_after(path, "/proc/self/fd/") ? xstrdup(path) : path_absolute(path);
     if (!reference->path)
         return fail("%m");
     reference->name = xasprintf("%s%s%s", scheme, reference->path, reference->version ? tag : "");
@@ -124,7 +129,16 @@ static int parse(const char *text, struct reference *reference)
 int reference_parse(const char *text, struct reference *reference)
 {
     *reference = (struct reference){0};
-    return parse(text, reference) < 0 ? fail("malformed image reference '%s': %s", text, last_error()) : 0;
+    if (parse(text, reference) == 0)
+        return 0;
+    /* What stands before an "@" that a host and a name follow is USER:PASSWORD. */
+    const char *at = strrchr(text, '@');
+    if (at && str_after(at, "@" DIGEST_PREFIX))
+        at = memrchr(text, '@', (size_t)(at - text));
+    if (at && strchr(at, '/'))
+        return fail("malformed image reference '...%s': credentials come from docker login or podman login",
+                    at);
+    return fail("malformed image reference '%s': %s", text, last_error());
 }
 
 void reference_free(struct reference *reference)

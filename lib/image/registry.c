@@ -70,15 +70,31 @@ static int denied(const struct registry *registry, long status)
 static int refusal(const struct registry *registry, const struct http_answer *answer)
 {
     const char *host = registry->reference->registry;
-    if (answer->status == 401 || answer->status == 403)
-        return denied(registry, answer->status);
-    if (answer->status == 404)
-        return fail("not found: %s does not have it; check the name and the tag", host);
+    if (answer->status == 407)
+        return fail("the proxy wants credentials (HTTP 407); check http_proxy and NO_PROXY");
     if (answer->status == 429)
         return fail(
             "rate-limited: %s allows no more pulls for now; try again %s, or log in for a higher limit", host,
             answer->retry_after > RETRY_AFTER_MAX ? "much later" : "later");
-    return fail("%s answered HTTP %ld; try again later", host, answer->status);
+    if (answer->redirected)
+        return fail("%s redirected to a host that answered HTTP %ld; a firewall may have to allow that host",
+                    host, answer->status);
+    if (answer->status == 401 || answer->status == 403)
+        return denied(registry, answer->status);
+    if (answer->status == 404)
+        return fail("not found: %s does not have it; check the name and the tag", host);
+    return fail("%s answered HTTP %ld; %s", host, answer->status,
+                answer->status >= 500 ? "try again later" : "check that it is a registry");
+}
+
+static int token_refusal(const struct registry *registry, const struct http_answer *answer)
+{
+    /* OAuth answers 400 to a refresh token that is no longer good. */
+    if (answer->status == 400 || answer->status == 401 || answer->status == 403)
+        return denied(registry, answer->status);
+    return answer->status == 429 ? refusal(registry, answer)
+                                 : fail("the token service of %s answered HTTP %ld; try again later",
+                                        registry->reference->registry, answer->status);
 }
 
 /* On failure, `answer` is the token service's, so that the caller can tell whether to try again. */
@@ -110,7 +126,7 @@ static char *fetch_token(const struct registry *registry, const struct challenge
     if (http_perform(&request, answer) < 0)
         return NULL;
     if (answer->status != 200) {
-        refusal(registry, answer);
+        token_refusal(registry, answer);
         return NULL;
     }
     scoped_json root = json_parse(body.data, body.len);
@@ -143,26 +159,45 @@ static int authenticate(struct registry *registry, const char *used, struct http
     return 0;
 }
 
-static int send_request(struct registry *registry, const char *path, struct http_request request,
-                        struct http_answer *answer)
+static int send_as(const struct registry *registry, bool plain, const char *path, struct http_request request,
+                   struct http_answer *answer)
 {
     const char *host = registry->reference->registry;
-    scoped_str url = xasprintf("%s://%s/v2/%s/%s", registry->plain ? "http" : "https",
+    scoped_str url = xasprintf("%s://%s/v2/%s/%s", plain ? "http" : "https",
                                str_is(host, "docker.io") ? "registry-1.docker.io" : host,
                                registry->reference->repository, path);
     request.url = url;
     request.allow_plain = registry->on_loopback;
     request.authorities = &registry->authorities;
-    int result = http_perform(&request, answer);
+    return http_perform(&request, answer);
+}
+
+/* A TLS port takes plain HTTP with a 400 or by hanging up, and so may a plain one that has trouble. If TLS
+ * does no better, the first outcome stands. No credentials have been sent yet. */
+static int switch_to_tls(struct registry *registry, const char *path, struct http_request request,
+                         struct http_answer *answer, int plain_result)
+{
+    scoped_str plain_error = xstrdup(last_error());
+    scoped_answer secure = {0};
+    int result = send_as(registry, false, path, request, &secure);
+    if (result < 0 && secure.failure == HTTP_INTERRUPTED && !secure.status)
+        return plain_result < 0 ? fail("%s", plain_error) : 0;
+    registry->plain = false;
+    http_answer_free(answer);
+    *answer = secure;
+    secure = (struct http_answer){0};
+    return result;
+}
+
+static int send_request(struct registry *registry, const char *path, struct http_request request,
+                        struct http_answer *answer)
+{
+    int result = send_as(registry, registry->plain, path, request, answer);
     if (registry->answered)
         return result;
-    /* That is how a TLS port takes plain HTTP. No credentials have been sent yet. */
     if (registry->plain &&
-        (result < 0 ? answer->failure == HTTP_INTERRUPTED && !answer->status : answer->status == 400)) {
-        registry->plain = false;
-        result = send_request(registry, path, request, answer);
-        registry->plain = result < 0 && answer->failure == HTTP_INTERRUPTED;
-    }
+        (result < 0 ? answer->failure == HTTP_INTERRUPTED && !answer->status : answer->status == 400))
+        result = switch_to_tls(registry, path, request, answer, result);
     registry->answered = result == 0;
     return result;
 }
@@ -192,44 +227,64 @@ static int attempt(struct registry *registry, const char *path, struct http_requ
 static bool may_pass(const struct registry *registry, const struct http_answer *answer)
 {
     if (answer->failure != HTTP_ANSWERED)
-        return answer->failure == HTTP_INTERRUPTED ||
+        return answer->failure == HTTP_INTERRUPTED || answer->failure == HTTP_STALLED ||
                (answer->failure == HTTP_UNREACHABLE && registry->answered);
     return (answer->status == 408 || answer->status == 429 || answer->status >= 500) &&
            answer->retry_after <= RETRY_AFTER_MAX;
 }
 
-/* With a `writer`, each try goes on from where the last one broke off, and one that got further is not
- * counted. */
-static int get(struct registry *registry, const char *path, struct http_request request,
-               struct blob_writer *writer)
+/* Waits, and returns true, if another try is worth it. */
+static bool back_off(const struct registry *registry, const struct http_answer *answer, int failures,
+                     const atomic_bool *cancelled)
 {
-    for (int failures = 0, tries = 0;; tries++) {
-        scoped_answer answer = {0};
-        request.from = writer ? writer->done : 0;
-        if (attempt(registry, path, request, &answer) == 0 || (writer && writer->done == writer->blob->size))
-            return 0;
-        if (writer && answer.status == 416 && request.from && blob_writer_restart(writer) == 0)
-            continue;
-        failures = writer && writer->done > request.from ? 1 : failures + 1;
-        if (!may_pass(registry, &answer) || failures == TRIES || tries >= RESUMES_MAX)
-            return -1;
-        nap(MAX(answer.retry_after * SECOND, (100 * MS) << failures));
-    }
+    if (failures >= TRIES || !may_pass(registry, answer))
+        return false;
+    int64_t until = now() + MAX(answer->retry_after * SECOND, (100 * MS) << failures);
+    while (now() < until && !(cancelled && *cancelled))
+        nap(50 * MS);
+    return now() >= until;
 }
 
-static int get_manifest(struct source *source, const struct digest *digest, struct buf *into)
+static int get_manifest(struct source *source, struct digest *digest, struct buf *into)
 {
     struct registry *registry = (struct registry *)source;
-    scoped_str path = xasprintf("manifests/%s", digest ? digest->text : registry->reference->version);
-    return get(registry, path,
-               (struct http_request){.accept = MANIFEST_TYPES, .sink = into_buf, .context = into}, NULL);
+    scoped_str path = xasprintf("manifests/%s", *digest->text ? digest->text : registry->reference->version);
+    struct http_request request = {.accept = MANIFEST_TYPES, .sink = into_buf, .context = into};
+    scoped_answer answer = {0};
+    for (int failures = 1; attempt(registry, path, request, &answer) < 0; failures++)
+        if (!back_off(registry, &answer, failures, NULL))
+            return -1;
+    if (!*digest->text)
+        *digest = answer.digest;
+    return 0;
 }
 
+/* Each try goes on from where the last one broke off, and one that got further than any before is not
+ * counted. A blob that is short at its source is left for the caller to find. */
 static int get_blob(struct source *source, struct blob_writer *writer)
 {
+    struct registry *registry = (struct registry *)source;
     scoped_str path = xasprintf("blobs/%s", writer->blob->digest.text);
-    return get((struct registry *)source, path, (struct http_request){.sink = into_blob, .context = writer},
-               writer);
+    struct http_request request = {.cancelled = &writer->cancelled, .sink = into_blob, .context = writer};
+    int64_t furthest = writer->done;
+    for (int failures = 0, tries = 1;; tries++) {
+        scoped_answer answer = {0};
+        request.from = writer->done;
+        bool ended = attempt(registry, path, request, &answer) == 0, further = writer->done > furthest;
+        /* An answer with no length ends in the same way whether it is whole or was cut off. */
+        if (writer->done == writer->blob->size || (ended && !further) ||
+            (answer.status == 416 && request.from))
+            return 0;
+        if (answer.status == 404 && !answer.redirected)
+            return fail("not found: %s lacks blob %s, which its manifest names; push the image again",
+                        registry->reference->registry, writer->blob->digest.text);
+        furthest = MAX(furthest, writer->done);
+        failures = further ? 1 : failures + 1;
+        if (tries == RESUMES_MAX)
+            return fail("blob %s broke off %d times; try again", writer->blob->digest.text, RESUMES_MAX);
+        if (!ended && !back_off(registry, &answer, failures, &writer->cancelled))
+            return -1;
+    }
 }
 
 static void close_registry(struct source *source)

@@ -5,14 +5,16 @@
 #include "image/reference.h"
 
 struct source {
-    /* The manifest or index with this digest or, with NULL, the one that the reference names. */
-    int (*manifest)(struct source *source, const struct digest *digest, struct buf *into);
+    /* The manifest or index with this digest. If that is "", the one that the reference names, and then it
+     * sets the digest if the source states one. The caller verifies it. */
+    int (*manifest)(struct source *source, struct digest *digest, struct buf *into);
     /* Adds what the writer still lacks. Several threads call it at once. */
     int (*blob)(struct source *source, struct blob_writer *writer);
     void (*close)(struct source *source);
 };
 
 struct source *registry_open(const struct reference *reference);
-struct source *local_open(const struct reference *reference, struct store *store);
+struct source *local_open(const struct reference *reference, const struct platform *platform,
+                          struct store *store);
 /* Text that changes when a local source does. NULL if that cannot be told. */
 char *local_stamp(const struct reference *reference);
