@@ -1,0 +1,28 @@
+#include "image/credentials.h"
+
+#include <sys/mman.h>
+
+#include "base/fd.h"
+#include "check.h"
+
+/* Every file here has a match, so no other is read. */
+static void check_found(const char *key, const char *registry, const char *basic)
+{
+    scoped_fd file = memfd_create("auth", MFD_CLOEXEC);
+    scoped_str text =
+        xasprintf("{\"auths\":{\"%s\":{\"auth\":\"own\"},\"r.example\":{\"auth\":\"other\"}}}", key);
+    CHECK(write_all(file, text, strlen(text)) == 0);
+    setenv("REGISTRY_AUTH_FILE", fd_link(file).path, 1);
+    struct credentials found = credentials_find(registry, "library/python");
+    unsetenv("REGISTRY_AUTH_FILE");
+    CHECK_TEXT(found.basic, basic);
+    credentials_free(&found);
+}
+
+TEST(docker_hub_has_several_keys_in_an_auth_file)
+{
+    check_found("https://index.docker.io/v1/", "docker.io", "Basic own");
+    check_found("registry-1.docker.io", "docker.io", "Basic own");
+    check_found("docker.io/library", "docker.io", "Basic own");
+    check_found("https://index.docker.io/v1/", "r.example", "Basic other");
+}
