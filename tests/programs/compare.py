@@ -15,9 +15,22 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent
 # The longest come first.
-MODULES = """test_multiprocessing_spawn test_multiprocessing_forkserver test_multiprocessing_fork test_asyncio
-    test_subprocess test_signal test_socket test_threading test_os test_posix test_pty test_mmap test_tempfile
-    test_shutil""".split()
+MODULES = [
+    "test_asyncio",
+    "test_multiprocessing_spawn",
+    "test_multiprocessing_forkserver",
+    "test_multiprocessing_fork",
+    "test_subprocess",
+    "test_signal",
+    "test_socket",
+    "test_threading",
+    "test_os",
+    "test_posix",
+    "test_pty",
+    "test_mmap",
+    "test_tempfile",
+    "test_shutil",
+]
 WORKLOADS = sorted(path.stem for path in HERE.glob("workloads/*.sh"))
 BOXES = ["nobody", "root"]
 KNOWN = tomllib.loads((HERE / "known.toml").read_text())["difference"]
@@ -42,6 +55,7 @@ def execute(side, command):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
+            check=False,
         )
         fault = None if side == "control" else json.loads(verdict.read() or '{"fault":"no verdict"}')["fault"]
     return done.returncode, done.stdout, fault
