@@ -10,7 +10,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -ffunction-sect
 # Each shared library costs every run its loading time, so these go in statically where the host has them so.
 archive = $(firstword $(foreach name,$(1),$(filter /%,$(shell $(CC) -print-file-name=lib$(name).a))) -l$(lastword $(1)))
 LIBS := $(call archive,cap) $(call archive,yajl_s yajl) $(call archive,md) -pthread -ldl
-LINK = $(CC) $(CFLAGS) -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
+LINK = $(CC) $(CFLAGS) -Wl,--gc-sections,--as-needed,-z,relro,-z,now,-z,noseparate-code $(LDFLAGS)
 
 APPLETS := $(filter-out main docker_flags,$(basename $(notdir $(wildcard cmd/*.c))))
 LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %/seccomp_compile.c %/seccomp_compact.c,$(wildcard lib/*/*.c)))

@@ -91,9 +91,7 @@ static int ns_main(char **args)
         return -1;
     if (source.no_bytecode)
         free(str_take(&spec->image.bytecode));
-    if (box_launch(spec) < 0)
-        return -1;
-    hand_over(command);
+    return box_launch(spec, command);
 }
 
 const struct applet ns_applet = {

@@ -31,6 +31,7 @@ enum report_kind {
     REPORT_OOM,    /* the kernel found the cgroup out of memory */
     REPORT_USAGE,  /* a: peak bytes; b: CPU time; c: forks refused; each -1 if unknown */
     REPORT_BOX,    /* fd: a pidfd of PID 1; a: its pid; text: the image */
+    REPORT_MOUNTS, /* fd: the box's mount namespace */
     REPORT_TMPFS,  /* fd: a tmpfs of the box, or with a set, its list of System V segments */
     REPORT_VOLUME, /* fd: a writable volume; a: its free bytes; b: the time by which its files are stamped */
     REPORT_RELAY,  /* fds: from, to; a: enum relay_kind */

@@ -79,6 +79,8 @@ static void take_fds(struct supervisor *run, struct report *report)
         run->watchdog.top = run->box_pid = (pid_t)report->a;
         if (!run->verdict->image)
             run->verdict->image = xstrdup(report->text);
+    } else if (report->kind == REPORT_MOUNTS && run->mounts < 0) {
+        run->mounts = fd_take(fd);
     } else if (report->kind == REPORT_LISTENER && run->listener < 0) {
         run->listener = fd_take(fd);
     } else if (report->kind == REPORT_TMPFS && report->a) {

@@ -1,7 +1,9 @@
 #include "box/init.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -62,29 +64,55 @@ static _Noreturn void serve(pid_t program, int link, int signals)
     }
 }
 
-int init_start(int link, int signals, int has_terminal)
-{
+struct start {
+    char **command;
+    bool has_terminal;
     int gate[2];
-    pid_t program = pipe2(gate, O_CLOEXEC) < 0 ? -1 : fork();
-    if (program < 0)
-        return fail("start the program's process: %m");
-    if (program == 0) {
-        close(gate[1]);
-        if (setpgid(0, 0) < 0 || (has_terminal && tcsetpgrp(0, getpid()) < 0))
-            return fail("make the program's process group: %m");
-        chain_enter_box(gate[0]);
-        signals_release();
-        return 0;
+};
+
+static int become_program(void *argument)
+{
+    const struct start *start = argument;
+    close(start->gate[1]);
+    if (setpgid(0, 0) < 0 || (start->has_terminal && tcsetpgrp(0, getpid()) < 0)) {
+        error_set("make the program's process group: %m");
+        stage_fail();
     }
-    const int kept[] = {link, signals, gate[1], status_fd()};
-    if (close_others(kept, COUNT(kept)) < 0)
-        return fail("close the fds of PID 1: %m");
-    if (seccomp_confine_init() < 0)
+    chain_enter_box(start->gate[0]);
+    signals_release();
+    hand_over(start->command);
+}
+
+/* Copying this address space for a process that is about to exec costs a twentieth of a run, so the two share
+ * it until then. From here on PID 1 makes system calls and nothing else: the heap is the child's. */
+static pid_t start_program(struct start *start)
+{
+    enum {
+        STACK = 8 << 20
+    };
+    char *stack = mmap(NULL, STACK, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (stack == MAP_FAILED || pipe2(start->gate, O_CLOEXEC) < 0)
         return -1;
+    return clone(become_program, stack + STACK, CLONE_VM | SIGCHLD, start);
+}
+
+void init_start(char **command, int link, int signals, bool has_terminal)
+{
+    struct start start = {command, has_terminal, {-1, -1}};
+    int status = status_fd();
+    pid_t program = start_program(&start);
+    const int kept[] = {link, signals, start.gate[1], status};
+    if (program < 0 || close_others(kept, COUNT(kept)) < 0) {
+        error_set("start the program's process: %m");
+        stage_fail();
+    }
+    if (seccomp_confine_init() < 0)
+        stage_fail();
     for (int fd = 0; fd < 3; fd++)
         close(fd);
-    close(status_fd());
-    write_all(gate[1], "1", 1);
-    close(gate[1]);
+    close(status);
+    write_all(start.gate[1], "1", 1);
+    close(start.gate[1]);
     serve(program, link, signals);
 }

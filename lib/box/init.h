@@ -1,7 +1,7 @@
 /* PID 1 of a box. */
 #pragma once
 
-#include <sys/types.h>
+#include <stdbool.h>
 
 /* What PID 1 tells kern-ns when the program has ended. */
 struct ending {
@@ -9,6 +9,6 @@ struct ending {
     int others_left;
 };
 
-/* Forks. Returns 0 in the child, which can exec nothing until the parent has confined itself. The parent
- * stays to reap. `link` is its socket to kern-ns, and `signals` comes from signals_hold. */
-int init_start(int link, int signals, int has_terminal);
+/* Starts the rest of the chain, which can exec nothing until this process has confined itself, and stays to
+ * reap. `link` is its socket to kern-ns, and `signals` comes from signals_hold. */
+_Noreturn void init_start(char **command, int link, int signals, bool has_terminal);

@@ -2,9 +2,11 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/chain.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "box/cgroup.h"
 #include "box/waiter.h"
@@ -13,6 +15,19 @@
 enum {
     BOX_OWN_TASKS = 2
 };
+
+/* A box's PID 1 is still on its way out when kern-ns has gone. Hearing of its end is quicker than polling for
+ * it. */
+static void await_stragglers(int signals)
+{
+    struct signalfd_siginfo unused;
+    for (int64_t give_up = now() + 5 * MS; now() < give_up;) {
+        pid_t pid = waitpid(-1, NULL, WNOHANG);
+        if (pid < 0 || (pid == 0 && (wait_readable(signals, give_up - now()) <= 0 ||
+                                     read(signals, &unused, sizeof unused) < 0)))
+            return;
+    }
+}
 
 static _Noreturn void keep(struct cgroup *cgroup, pid_t child, int signals)
 {
@@ -26,6 +41,7 @@ static _Noreturn void keep(struct cgroup *cgroup, pid_t child, int signals)
             status_send((struct report){.kind = REPORT_OOM}); /* which has the supervisor end the whole box */
         }
     }
+    await_stragglers(signals);
     if (WIFSIGNALED(status))
         status_send((struct report){.kind = REPORT_EXIT, .a = status});
     struct cgroup_usage usage = cgroup_usage(cgroup);
@@ -66,12 +82,14 @@ int keeper_start(struct caps caps, bool require_kernel, bool boxed)
     if (signals < 0 || status_send((struct report){.kind = REPORT_KEEPER, .a = getpid()}) < 0 ||
         cgroup_create(&cgroup, &caps, boxed ? BOX_OWN_TASKS : 0) < 0)
         return -1;
-    pid_t child = 0;
+    pid_t child = -1;
+    if (cgroup.driver)
+        parent = getpid();
     if (settle(&caps, require_kernel, boxed) < 0)
         child = -1;
     else if (!cgroup.driver)
         child = status_send((struct report){.kind = REPORT_KEEPER, .a = 0});
-    else if (parent = getpid(), (child = cgroup_fork(&cgroup)) < 0)
+    else if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || (child = cgroup_fork(&cgroup)) < 0)
         error_set("start a process in the cgroup: %m");
     if (child < 0) {
         cgroup_remove(&cgroup);

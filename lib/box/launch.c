@@ -89,12 +89,22 @@ static int show_segments(const struct caps *caps)
                : status_send((struct report){.kind = REPORT_TMPFS, .a = 1, .fds = {list}, .fd_count = 1});
 }
 
+/* Whoever lets go of the mounts last takes them apart. If that is the supervisor, it happens while the keeper
+ * removes the cgroup, and not before. */
+static int share_mounts(const struct caps *caps)
+{
+    scoped_fd mounts =
+        caps->holder[CAP_MEMORY] >= HELD_BY_CGROUP1 ? open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC) : -1;
+    return mounts < 0 ? 0
+                      : status_send((struct report){.kind = REPORT_MOUNTS, .fds = {mounts}, .fd_count = 1});
+}
+
 /* The first steps that need capabilities are where a host's policy shows. */
 static int take_namespaces(const struct box_spec *spec, const struct identity *identity, struct caller caller)
 {
     if (identity_map(identity, caller.uid, caller.gid) < 0 || cut_ties(spec) < 0)
         return host_explain(errno);
-    return show_segments(&spec->caps);
+    return share_mounts(&spec->caps) < 0 ? -1 : show_segments(&spec->caps);
 }
 
 /* After this, nothing in the box can trace PID 1, read its memory or take its fds. */
@@ -136,8 +146,9 @@ static _Noreturn void await_ending(pid_t init, int link, int signals)
         report.b = procs_cpu(&left);
         report.c = procs_tasks(&left) + 1;
     }
-    /* PID 1 can be reaped only when every other process in the box is gone. */
-    if (wake != WAKE_EXITED) {
+    /* PID 1 can be reaped only when every other process in the box is gone. If it was the last, this process
+     * need not wait: the two leave side by side, and a subreaper above collects both. */
+    if (wake != WAKE_EXITED && (ending.wait_status < 0 || ending.others_left)) {
         if (wake == WAKE_ORPHANED || ending.others_left)
             kill(init, SIGKILL);
         waitpid(init, &status, 0);
@@ -157,7 +168,7 @@ static int give_up_on(pid_t init, int cause)
     return host_explain(cause);
 }
 
-int box_launch(struct box_spec *spec)
+int box_launch(struct box_spec *spec, char **command)
 {
     struct caller caller = {geteuid(), getegid()};
     int link[2], pidfd = -1;
@@ -174,8 +185,11 @@ int box_launch(struct box_spec *spec)
         return host_explain(errno);
     }
     close(link[init != 0]);
-    if (init == 0)
-        return build_box(spec, caller, link[1]) < 0 ? -1 : init_start(link[1], signals, spec->tty);
+    if (init == 0) {
+        if (build_box(spec, caller, link[1]) < 0)
+            return -1;
+        init_start(command, link[1], signals, spec->tty);
+    }
     if (status_send((struct report){
             .kind = REPORT_BOX, .a = init, .text = spec->image.config.name, .fds = {pidfd}, .fd_count = 1}) <
         0) {

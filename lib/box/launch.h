@@ -3,6 +3,6 @@
 
 #include "box/spec.h"
 
-/* Returns 0 in the box, in the process that becomes the program. The caller's own process stays outside, and
- * exits as the program does. */
-int box_launch(struct box_spec *spec);
+/* Runs the rest of the chain in it. This process stays outside, and exits as the program does.
+ * It returns only with an error. */
+int box_launch(struct box_spec *spec, char **command);

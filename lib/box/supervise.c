@@ -37,6 +37,7 @@ enum {
     AT_LISTENER,
     AT_SIGNALS,
     AT_CALLER,
+    AT_BOX,
     SOURCES
 };
 
@@ -145,7 +146,10 @@ static void watch(struct supervisor *run, struct pollfd sources[SOURCES])
     for (int64_t give_up = NEVER, wake = run->deadline;;) {
         struct timespec span = to_timespec(wake - now());
         sources[AT_LISTENER].fd = run->stopping ? -1 : run->listener;
+        sources[AT_BOX] = (struct pollfd){run->mounts < 0 ? -1 : run->box, POLLIN, 0};
         ppoll(sources, SOURCES, &span, NULL);
+        if (sources[AT_BOX].revents)
+            fd_drop(&run->mounts);
         /* Reap first: whatever a process reported before it ended is then in the queue. */
         bool any_left = reap(run);
         take_reports(run, sources[AT_STATUS].fd);
@@ -267,6 +271,7 @@ bool supervise(const struct supervision *how, struct verdict *verdict)
         .child_status = -1,
         .box = -1,
         .listener = -1,
+        .mounts = -1,
         .program_status = -1,
         .watchdog = {.caps = &verdict->caps, .top = getpid(), .stores.segments = -1, .due = NEVER},
         .disk.due = NEVER,
@@ -298,6 +303,7 @@ bool supervise(const struct supervision *how, struct verdict *verdict)
     prctl(PR_SET_CHILD_SUBREAPER, 0);
     close(ends[0]);
     close(ends[1]);
+    fd_drop(&run.mounts);
     fd_drop(&sources[AT_CALLER].fd);
     return true;
 }

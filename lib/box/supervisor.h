@@ -17,6 +17,7 @@ struct supervisor {
     pid_t box_pid;
     int box, listener; /* a pidfd of PID 1, and the seccomp listener; each -1 until reported */
 
+    int mounts;          /* the box's namespace, until PID 1 is gone */
     struct rusage usage; /* of all that has been reaped */
     int program_status;  /* -1 until reported */
     struct {

@@ -40,7 +40,11 @@ enum wake waiter_wait(pid_t child, int signals, int also, int *wait_status)
             continue;
         if (info.ssi_signo != SIGCHLD && info.ssi_code == SI_USER && (pid_t)info.ssi_pid == getppid())
             kill(child, (int)info.ssi_signo);
-        else if (info.ssi_signo == SIGCHLD && waitpid(child, wait_status, WNOHANG) == child)
-            return WAKE_EXITED;
+        int status;
+        for (pid_t pid; info.ssi_signo == SIGCHLD && (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (pid == child) {
+                *wait_status = status;
+                return WAKE_EXITED;
+            }
     }
 }

@@ -1,0 +1,33 @@
+#!/usr/bin/env bats
+# When a protection cannot be applied, the program does not start.
+load support/helpers
+
+setup_file() {
+    pull_images
+}
+
+# failing CALL[:when=N] OPTIONS...: a run in which that syscall fails.
+failing() {
+    rm -f "$VERDICT"
+    run --separate-stderr strace -f -qq -o trace -e "trace=${1%%:*}" -e "inject=$1:error=EIO" \
+        kern run --verdict "$VERDICT" -v .:/w:ro "${@:2}" "$SMALL" echo started
+    grep -q INJECTED trace
+}
+
+@test "each set-up call that fails is startup_failed, with a cause" {
+    for call in socketpair signalfd4 unshare setns setsid sethostname mount fsopen fsmount open_tree mount_setattr \
+        move_mount pivot_root umount2 fchdir close_range capset seccomp setpgid; do
+        failing $call
+        is "$call: $(field .fault.type) $status [$output]" "$call: startup_failed 1 []"
+        has "$stderr" "Input/output error"
+    done
+}
+
+@test "so is any one of the mounts" {
+    strace -f -qq -o trace -e trace=move_mount kern run -v .:/w:ro "$SMALL" true
+    for nth in $(seq "$(grep -c 'move_mount(' trace)"); do
+        failing "move_mount:when=$nth"
+        is "$nth: $(field .fault.type) [$output]" "$nth: startup_failed []"
+    done
+    [ "$nth" -ge 12 ]
+}
