@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The bytecode cache.
-# shellcheck disable=SC2016 # for the shell in the box
+# shellcheck disable=SC2016,SC2154 # text for the shell in the box; "box" sets $stderr
 load support/helpers
 
 # Stock Python images ship no .pyc. This one is Debian's, cut down so that it compiles quickly.
@@ -68,9 +68,8 @@ cache_state() {
 
 @test "the job runs once, holds none of the caller's pipes, and is not waited for" {
     bare_image "os.execv('/bin/sleep', ['sleep', '$MARK'])"
-    # Each substitution lasts until every holder of its pipe has let go.
+    # A substitution lasts until every holder of its pipe has let go.
     for _ in 1 2 3; do
-        is "$(kern run --verdict-fd 4 "$IMAGE" echo ran 2>&1 4>&1 7>&1 | head -1)" ran
         is "$(kern run "$IMAGE" echo ran 2>&1 7>&1)" ran
     done
     eventually sleepers

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # --egress-allow. Every server is on the loopback, and every name comes from a hosts file.
-# shellcheck disable=SC2016 # for the shell in the box
+# shellcheck disable=SC2016,SC2154 # text for the shell in the box; "box" sets $stderr
 load support/helpers
 load support/origin
 
@@ -27,7 +27,7 @@ teardown_file() {
 # local_box [OPTIONS] IMAGE COMMAND...: it may reach $PLAIN and $SECURE, and trusts the second.
 local_box() {
     box --timeout 4m --egress-allow "127.0.0.1:$PLAIN" --egress-allow "127.0.0.1:$SECURE" -v "$TRUST:/trust:ro" \
-        -e SSL_CERT_FILE=/trust/ca.crt -e CURL_CA_BUNDLE=/trust/ca.crt -e NODE_EXTRA_CA_CERTS=/trust/ca.crt "$@"
+        -e SSL_CERT_FILE=/trust/ca.crt -e CURL_CA_BUNDLE=/trust/ca.crt "$@"
 }
 
 denied() {
@@ -71,7 +71,7 @@ start_upstream() {
     return 1
 }
 
-# proxy_of PID: the proxy of the run that this process supervises, which alone among its processes accepts.
+# proxy_of PID: below that supervisor, the one process with several threads and no capabilities.
 proxy_of() {
     for child in $(pgrep -P "$1"); do
         grep -qs '^CapEff:.0*$' "/proc/$child/status" && [ "$(ps -o nlwp= -p "$child")" -gt 1 ] &&
@@ -79,6 +79,10 @@ proxy_of() {
         proxy_of "$child" && return
     done
     return 1
+}
+
+has_ended() {
+    [[ $(ps -o stat= -p "$1") != [^Z]* ]]
 }
 
 @test "curl reaches a listed server, in plain and over TLS" {
@@ -170,12 +174,10 @@ no_proxy=localhost,127.0.0.1,::1"
 }
 
 @test "a server in the box is reached directly, by each loopback name that is not listed" {
-    local script='echo own >/tmp/page; httpd -p 8000 -h /tmp; exec curl -fsS "$@"'
-    box --egress-allow site.test host sh -ec "httpd() { busybox httpd \"\$@\"; }; $script" sh \
-        http://{localhost,127.0.0.1}:8000/page
+    local script='echo own >/tmp/page; busybox httpd -p 8000 -h /tmp; exec curl -fsS "$@"'
+    box --egress-allow site.test host sh -ec "$script" sh http://{localhost,127.0.0.1}:8000/page
     is "$output [$(denied)]" $'own\nown []'
-    local_box host sh -ec "httpd() { busybox httpd \"\$@\"; }; $script" sh \
-        http://localhost:8000/page "http://127.0.0.1:$PLAIN/greeting"
+    local_box host sh -ec "$script" sh http://localhost:8000/page "http://127.0.0.1:$PLAIN/greeting"
     is "$output [$(denied)]" $'own\nhello []'
 }
 
@@ -268,7 +270,7 @@ kern: the request's head is incomplete or too long []"
         eventually sleepers
         proxy=$(proxy_of "$run")
         kill -"$signal" "$run"
-        eventually test ! -e "/proc/$proxy/fd/0" -a ! -e "/proc/$proxy/task/$proxy/ns/mnt"
+        eventually has_ended "$proxy"
         eventually all_gone
     done
     local_box host sh -c 'curl -s "$1" & exit 3' "$MARK" "http://127.0.0.1:$PLAIN/together/99"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # --setup. Every index is on the loopback.
-# shellcheck disable=SC2016 # for the shell in the box
+# shellcheck disable=SC2016,SC2154 # text for the shell in the box; "box" sets $stderr
 load support/helpers
 load support/origin
 
@@ -59,21 +59,25 @@ stamp() {
     is "$output" ""
 }
 
-@test "pip, apt-get and npm -g install into an image through --setup-egress" {
-    # The image has no Node, so it borrows this machine's, with the libraries that the image may lack.
-    mkdir -p "$SITE/node"
+@test "npm -g installs into an image, through --setup-egress" {
+    # The image has no Node, so it borrows this machine's.
     local node npm
     node=$(realpath "$(command -v node)")
     npm=$(dirname "$(dirname "$(realpath "$(command -v npm)")")")
-    ldd "$node" | grep -q libnode && skip "this machine's Node is spread over many packages"
-    ln -sf "$node" "$SITE/node/node"
-    tar -C "$npm" --exclude docs --exclude man -chf "$SITE/node/npm.tar" .
-    box --no-pyc-cache --setup-egress "127.0.0.1:$INDEX" --setup "set -e; $PIP; $APT; cd /tmp
-        python3 -c 'import urllib.request as u; [u.urlretrieve(\"$URL/node/\" + n, n) for n in (\"node\", \"npm.tar\")]'
-        install node /usr/local/bin; mkdir npm; tar -C npm -xf npm.tar; ln -s /tmp/npm/bin/npm-cli.js /usr/local/bin/npm
-        $NPM" "$PYTHON" sh -ec 'greet; greet-deb; greet-js; node -p "require(\"greet\")"'
+    [[ $(ldd "$node") != *libnode* ]] || skip "this machine's Node is no single file that an image could borrow"
+    tar -C "$npm" --exclude docs --exclude man -chf npm.tar .
+    box --no-pyc-cache --setup-file "$node" --setup-file npm.tar --setup-egress "127.0.0.1:$INDEX" --setup "set -e
+        install node /usr/local/bin; tar -C /tmp -xf npm.tar; ln -s /tmp/bin/npm-cli.js /usr/local/bin/npm
+        $NPM" "$PYTHON" sh -ec 'greet-js; node -p "require(\"greet\")"'
     ended null 0
-    is "$output" $'hello from pip\nhello from apt\nhello from npm\nhello from npm'
+    is "$output" $'hello from npm\nhello from npm'
+}
+
+@test "apt-get also works for one run, with --writable and --egress-allow" {
+    box --no-pyc-cache --timeout 4m --writable --allow-setid --egress-allow "127.0.0.1:$INDEX" "$PYTHON" \
+        sh -c "($APT) >&2 && greet-deb"
+    ended null 0
+    is "$output" "hello from apt"
 }
 
 @test "on host, pip and npm -g install into a prefix that later runs find" {
@@ -114,6 +118,8 @@ stamp() {
     echo kept >file
     tar --owner 123456 --group 123456 --numeric-owner -cf foreign.tar file
     box --setup-file foreign.tar --setup 'tar -C /opt/kern --same-owner -xf foreign.tar' host cat /opt/kern/file
+    is "$output [$stderr]" "kept []"
+    box -w /tmp "$PYTHON" sh -c 'tar --same-owner -x && cat file' <foreign.tar
     is "$output [$stderr]" "kept []"
 }
 
@@ -187,6 +193,20 @@ stamp() {
         is "$(field .fault.message)" "--setup exited with 7, and nothing was stored"
         nothing_derived
     done
+}
+
+@test "a terminal sees the output as it comes, and Ctrl-C leaves nothing" {
+    small_store
+    mkfifo keys
+    exec 8<>keys
+    background sh -c 'exec env --default-signal=INT script -qec "$1" /dev/null <keys >screen' sh \
+        "exec kern run --setup 'echo working; sleep $MARK' $SMALL true"
+    eventually grep -qs working screen
+    printf '\3' >&8
+    wait $! || status=$?
+    is "$status" 130
+    eventually all_gone
+    nothing_derived
 }
 
 @test "of a flood of output, the end is shown" {

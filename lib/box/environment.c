@@ -71,8 +71,7 @@ int env_apply(const struct env_options *options)
     return put_all(&options->from_files) < 0 ? -1 : put_all(&options->from_flags);
 }
 
-/* BLAS and OpenMP start a thread for every core of the host, which on a large one is more than the PID cap.
- */
+/* BLAS and OpenMP start a thread for every core, which on a large host is more than the PID cap. */
 static void size_thread_pools(struct strv *list, const struct caps *caps)
 {
     static const char *const names[] = {"OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
@@ -103,14 +102,17 @@ int env_enter_box(const struct box_spec *spec, const struct identity *identity, 
     scoped_strv defaults = {0};
     scoped_strv proxy = {0};
     strv_add(&defaults, "PATH=" DEFAULT_PATH);
-    /* What Python has buffered is lost when the box is killed, and with it the clue to where the code hung.
-     */
+    /* What Python has buffered is lost when the box is killed, and with it the clue to a hang. */
     strv_add(&defaults, "PYTHONUNBUFFERED=1");
     /* $HOME is read-only. */
     strv_extend(&defaults, (char *[]){"XDG_CACHE_HOME=/tmp/.cache", "MPLCONFIGDIR=/tmp/.cache/matplotlib",
                                       "npm_config_cache=/tmp/.cache/npm", NULL});
     strv_add_owned(&defaults, xasprintf("HOME=%s", identity->home));
     strv_add_owned(&defaults, xasprintf("HOSTNAME=%s", spec->hostname));
+    /* To sync a file, dpkg opens it for writing again, which with no capabilities fails on a read-only one.
+     * The other two are its defaults, which the variable replaces. */
+    if (spec->writable || spec->write_through)
+        strv_add(&defaults, "DPKG_FORCE=unsafe-io,security-mac,downgrade");
     if (spec->tty)
         strv_add(&defaults, "TERM=xterm");
     size_thread_pools(&defaults, &spec->caps);

@@ -52,8 +52,7 @@ static int mirror_dirs(int root, int draft, const char *dir)
     return 1;
 }
 
-/* The box chooses the names, so all that it can add is a .pyc in the __pycache__ of a directory of the image.
- */
+/* The box chooses the names, so it may add only a .pyc, in the __pycache__ of a directory of the image. */
 static int store_file(int root, int draft, const char *name, const char *code, size_t len)
 {
     scoped_str path = path_clean(name);

@@ -1,5 +1,4 @@
 #pragma once
 
-/* Copies the directory `from` to the new name `to` in `dir`, with modes, mtimes and hard links. Sets errno.
- */
+/* Copies the directory `from` to a new `to` in `dir`, with modes, mtimes and hard links. Sets errno. */
 int copy_tree(const char *from, int dir, const char *to);

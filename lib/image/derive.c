@@ -54,8 +54,7 @@ static int write_files(int dir, const struct setup *setup)
 
 static int describe(int dir, struct job *job)
 {
-    /* The host's /usr stays read-only, so pip and npm are pointed at a prefix, then and in every later run.
-     */
+    /* The host's /usr stays read-only, so pip and npm are pointed at a prefix, in later runs too. */
     static char *const host_prefix[] = {"PATH=" HOST_PREFIX
                                         "/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
                                         "PYTHONUSERBASE=" HOST_PREFIX, "npm_config_prefix=" HOST_PREFIX,

@@ -41,7 +41,7 @@ publish_npm() (
 )
 
 # publish_deb: a flat repository under $SITE/apt. The package does what real ones do and one id makes hard: it
-# adds a user, gives files away, and brings a setuid program.
+# adds a user, gives files away, and brings a setuid program and a read-only file.
 publish_deb() (
     mkdir -p "$SITE/apt" "$SITE.deb"/{DEBIAN,usr/bin}
     cd "$SITE.deb" || exit
@@ -51,6 +51,7 @@ publish_deb() (
     printf '#!/bin/sh -e\nuseradd --system greeter\ninstall -d -o greeter -g adm -m 2750 /var/lib/greet\n' \
         >DEBIAN/postinst
     chmod 755 DEBIAN DEBIAN/postinst
+    install -m 440 /dev/null usr/bin/greet.conf
     chmod 4755 usr/bin/greet-deb
     dpkg-deb --root-owner-group --build . "$SITE/apt/greet.deb" >/dev/null
     cd "$SITE/apt" || exit

@@ -3,7 +3,7 @@
 #include "check.h"
 
 #define scoped_allowlist __attribute__((cleanup(allowlist_free))) struct allowlist
-#define each_of(item, ...) for (const char *const *item = (const char *[]){__VA_ARGS__, NULL}; *item; item++)
+#define LIST(...) ((const char *[]){__VA_ARGS__, NULL})
 /* Names the value, which the condition's text does not. */
 #define CHECK_FOR(value, condition) check_that(condition, value, __FILE__, __LINE__)
 
@@ -50,27 +50,35 @@ static bool allows_address(const char *entries, const char *text, int port)
 
 TEST(special_ranges_are_not_public_from_first_address_to_last)
 {
-    each_of(text, "0.0.0.0", "0.255.255.255", "10.0.0.0", "10.255.255.255", "100.64.0.0", "100.127.255.255",
-            "127.0.0.0", "127.255.255.255", "169.254.0.0", "169.254.255.255", "172.16.0.0", "172.31.255.255",
-            "192.0.0.0", "192.0.0.255", "192.168.0.0", "192.168.255.255", "198.18.0.0", "198.19.255.255",
-            "192.0.2.1", "198.51.100.1", "203.0.113.1", "224.0.0.0", "255.255.255.255", "168.63.129.16",
-            "::", "::1", "fe80::1", "febf::1", "fec0::1", "fc00::", "fdff::1", "ff02::1", "2001:db8::1",
-            "2001::1") CHECK_FOR(*text, !is_public(*text));
+    for (const char **text =
+             LIST("0.0.0.0", "0.255.255.255", "10.0.0.0", "10.255.255.255", "100.64.0.0", "100.127.255.255",
+                  "127.0.0.0", "127.255.255.255", "169.254.0.0", "169.254.255.255", "172.16.0.0",
+                  "172.31.255.255", "192.0.0.0", "192.0.0.255", "192.168.0.0", "192.168.255.255",
+                  "198.18.0.0", "198.19.255.255", "192.0.2.1", "198.51.100.1", "203.0.113.1", "224.0.0.0",
+                  "255.255.255.255", "168.63.129.16", "::", "::1", "fe80::1", "febf::1", "fec0::1",
+                  "fc00::", "fdff::1", "ff02::1", "2001:db8::1", "2001::1");
+         *text; text++)
+        CHECK_FOR(*text, !is_public(*text));
 }
 
 TEST(the_neighbours_of_special_ranges_are_public)
 {
-    each_of(text, "1.0.0.0", "9.255.255.255", "11.0.0.0", "100.63.255.255", "100.128.0.0", "126.255.255.255",
-            "128.0.0.0", "169.253.255.255", "169.255.0.0", "172.15.255.255", "172.32.0.0", "192.167.255.255",
-            "192.169.0.0", "198.17.255.255", "198.20.0.0", "223.255.255.255", "2001:200::1", "2a00::1")
+    for (const char **text = LIST(
+             "1.0.0.0", "9.255.255.255", "11.0.0.0", "100.63.255.255", "100.128.0.0", "126.255.255.255",
+             "128.0.0.0", "169.253.255.255", "169.255.0.0", "172.15.255.255", "172.32.0.0", "192.167.255.255",
+             "192.169.0.0", "198.17.255.255", "198.20.0.0", "223.255.255.255", "2001:200::1", "2a00::1");
+         *text; text++)
         CHECK_FOR(*text, is_public(*text));
 }
 
 TEST(an_ipv4_address_inside_an_ipv6_one_is_judged_as_itself)
 {
-    each_of(text, "::ffff:127.0.0.1", "::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1", "64:ff9b:1::1",
-            "2002:7f00:1::", "2002:a9fe:1::") CHECK_FOR(*text, !is_public(*text));
-    each_of(text, "::ffff:11.0.0.1", "64:ff9b::11.0.0.1", "2002:b00:1::") CHECK_FOR(*text, is_public(*text));
+    for (const char **text = LIST("::ffff:127.0.0.1", "::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1",
+                                  "64:ff9b:1::1", "2002:7f00:1::", "2002:a9fe:1::");
+         *text; text++)
+        CHECK_FOR(*text, !is_public(*text));
+    for (const char **text = LIST("::ffff:11.0.0.1", "64:ff9b::11.0.0.1", "2002:b00:1::"); *text; text++)
+        CHECK_FOR(*text, is_public(*text));
 }
 
 TEST(endpoints_are_brought_to_one_form)
@@ -96,18 +104,23 @@ TEST(what_is_no_plain_host_is_refused)
     char too_long[300] = "";
     memset(too_long, 'a', sizeof too_long - 1);
     struct endpoint endpoint;
-    each_of(text, "", ".", ".test", "a..test", "a.test..", "*", "*.test", "http://a.test", "a.test/",
-            "me@a.test", "a.test:", "a.test:0", "a.test:65536", "a.test:-1", "a.test:80x", "a.test:80:80",
-            ":80", "a b", "[a.test]", "[::1", "[]", "[fe80::1%eth0]", "2130706433", "0x7f.1", "127.1",
-            "0177.0.0.1", "10.0.0.0/8", "b\xc3\xbc.test", too_long)
+    for (const char **text =
+             LIST("", ".", ".test", "a..test", "a.test..", "*", "*.test", "http://a.test", "a.test/",
+                  "me@a.test", "a.test:", "a.test:0", "a.test:65536", "a.test:-1", "a.test:80x",
+                  "a.test:80:80", ":80", "a b", "[a.test]", "[::1", "[]", "[fe80::1%eth0]", "2130706433",
+                  "0x7f.1", "127.1", "0177.0.0.1", "10.0.0.0/8", "b\xc3\xbc.test", too_long);
+         *text; text++)
         CHECK_FOR(*text, endpoint_parse(*text, strlen(*text), &endpoint) < 0);
 }
 
 TEST(a_name_covers_itself_and_its_subdomains_only)
 {
-    each_of(wanted, "example.test:443", "EXAMPLE.test.:80", "a.b.example.test:443")
+    for (const char **wanted = LIST("example.test:443", "EXAMPLE.test.:80", "a.b.example.test:443"); *wanted;
+         wanted++)
         CHECK_FOR(*wanted, allows("other.test,example.test", *wanted));
-    each_of(wanted, "badexample.test:443", "example.test.bad:443", "test:443", "example.tes:443")
+    for (const char **wanted =
+             LIST("badexample.test:443", "example.test.bad:443", "test:443", "example.tes:443");
+         *wanted; wanted++)
         CHECK_FOR(*wanted, !allows("example.test", *wanted));
 }
 
@@ -155,12 +168,14 @@ TEST(no_proxy_holds_the_loopback_names_that_are_not_listed)
 TEST(the_hosts_no_proxy_and_the_loopback_bypass_its_proxy)
 {
     struct endpoint to = endpoint_of("a.example.test:8443");
-    each_of(list, "*", "example.test", ".example.test", "*.example.test", "x, 10.0.0.0/8,example.test:8443")
+    for (const char **list =
+             LIST("*", "example.test", ".example.test", "*.example.test", "x, 10.0.0.0/8,example.test:8443");
+         *list; list++)
         CHECK_FOR(*list, upstream_bypassed(*list, &to));
-    each_of(list, "", ",", "ample.test", "example.test:443", "b.example.test")
+    for (const char **list = LIST("", ",", "ample.test", "example.test:443", "b.example.test"); *list; list++)
         CHECK_FOR(*list, !upstream_bypassed(*list, &to));
-    each_of(text, "localhost:80", "app.localhost:80", "127.9.9.9:80", "[::1]:80")
-    {
+    for (const char **text = LIST("localhost:80", "app.localhost:80", "127.9.9.9:80", "[::1]:80"); *text;
+         text++) {
         to = endpoint_of(*text);
         CHECK_FOR(*text, upstream_bypassed(NULL, &to));
     }
