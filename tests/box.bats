@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What the code in a box can see and do.
-# shellcheck disable=SC2016 # for the box's shell
+# shellcheck disable=SC2016,SC2154 # for the box's shell; set by the helpers
 load support/helpers
 
 setup_file() {

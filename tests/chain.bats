@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The stages alone and chained, and what a run leaves behind.
-# shellcheck disable=SC2016 # for the box's shell
+# shellcheck disable=SC2016,SC2317 # for the box's shell; called by name
 load support/helpers
 
 setup_file() {

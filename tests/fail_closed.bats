@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # When a protection cannot be applied, the program does not start.
+# shellcheck disable=SC2154 # set by run
 load support/helpers
 
 setup_file() {

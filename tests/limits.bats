@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The caps, by whatever holds them for this user. Every test is bounded, in case its cap fails.
 # EXPECT_LIMITS names the mechanisms for memory, PIDs and CPU, where the machine is known.
-# shellcheck disable=SC2016 # for the box's shell
+# shellcheck disable=SC2016,SC2154 # for the box's shell; set by the helpers
 load support/helpers
 
 setup_file() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Who stopped the run. SLOW=1, for an emulated machine, repeats less.
-# shellcheck disable=SC2016 # for the box's shell
+# shellcheck disable=SC2016,SC2154 # for the box's shell; set by the helpers
 load support/helpers
 
 setup_file() {

@@ -2,7 +2,7 @@
  * A line reads "operation object: cause; remedy". "%m" stands for errno. */
 #pragma once
 
-#define printf_like(at) __attribute__((format(printf, at, at + 1)))
+#define printf_like(at) __attribute__((format(printf, at, (at) + 1)))
 
 enum {
     ERROR_MAX = 2048

@@ -27,8 +27,8 @@ int status_create(int ends[2])
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail("make the status socket: %m");
-    for (unsigned char ticket = 0; ticket < TICKET_COUNT; ticket++)
-        if (send(ends[0], &ticket, 1, 0) < 0)
+    for (enum ticket ticket = 0; ticket < TICKET_COUNT; ticket++)
+        if (send(ends[0], &(unsigned char){ticket}, 1, 0) < 0)
             return fail("prepare the status socket: %m");
     return 0;
 }

@@ -74,10 +74,10 @@ int parse_count(const char *text, int64_t max, int64_t *count)
 struct label size_label(int64_t bytes)
 {
     static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double value = (double)bytes;
     size_t unit = 0;
-    for (; value >= 1024; value /= 1024)
+    while (bytes >> (10 * unit) >= 1024)
         unit++;
+    double value = (double)bytes / (double)(INT64_C(1) << (10 * unit));
     struct label label;
     snprintf(label.text, sizeof label.text, "%.*f %s", value != (double)(int64_t)value, value, names[unit]);
     return label;

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -87,14 +86,12 @@ static int become_program(void *argument)
  * it until then. From here on PID 1 makes system calls and nothing else: the heap is the child's. */
 static pid_t start_program(struct start *start)
 {
+    /* The child takes the rest of this stack, which then grows as it would have. */
     enum {
-        STACK = 8 << 20
+        KEPT_FOR_INIT = 128 << 10
     };
-    char *stack = mmap(NULL, STACK, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-    if (stack == MAP_FAILED || pipe2(start->gate, O_CLOEXEC) < 0)
-        return -1;
-    return clone(become_program, stack + STACK, CLONE_VM | SIGCHLD, start);
+    char *stack = (char *)__builtin_frame_address(0) - KEPT_FOR_INIT;
+    return pipe2(start->gate, O_CLOEXEC) < 0 ? -1 : clone(become_program, stack, CLONE_VM | SIGCHLD, start);
 }
 
 void init_start(char **command, int link, int signals, bool has_terminal)

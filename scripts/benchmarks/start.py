@@ -62,8 +62,16 @@ def idle_boxes(count: int) -> tuple[float, float]:
 def bench() -> None:
     image = output(f"kern pull -q {PYTHON} | kern unpack")
     kern = ["kern", "run", PYTHON, "/bin/true"]
-    bwrap = "bwrap --unshare-all --die-with-parent --new-session --ro-bind".split()
-    bwrap += [f"{image}/rootfs", *"/ --proc /proc --dev /dev --tmpfs /tmp /bin/true".split()]
+    bwrap = [
+        "bwrap",
+        "--unshare-all",
+        "--die-with-parent",
+        "--new-session",
+        "--ro-bind",
+        f"{image}/rootfs",
+        "/",
+    ]
+    bwrap += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/bin/true"]
     run(kern)
     run(["flock", f"{image}/image.json", "true"])  # the bytecode job
 

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # for the scripts that load this
 
 # start_registry STORAGE WORK [YAML]
 # Starts docker-registry on a free loopback port, and sets REGISTRY (HOST:PORT) and REGISTRY_PID. WORK takes its

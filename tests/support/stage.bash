@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # for the scripts that load this
 # What the tests and the benchmarks both need: a scratch directory that another user can reach, the images, and a
 # registry that serves them.
 
