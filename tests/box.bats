@@ -199,7 +199,7 @@ print(pwd.getpwuid(os.getuid()).pw_uid, socket.gethostbyname(socket.gethostname(
 }
 
 @test "host has the programs, and no home, /var or local settings" {
-    box host sh -c 'ls -A /root /usr/local/etc /usr/src 2>/dev/null | grep -v : | xargs; ls -d /home /var /etc/shadow /etc/ssh /etc/ssl/private; cut -d: -f1 /etc/passwd | xargs; ls /etc/ssl/certs/ca-certificates.crt'
+    box host sh -c 'ls -A /root /usr/local/etc /usr/src 2>/dev/null | grep -v : | xargs; ls -d /home /var /etc/shadow /etc/ssh /etc/ssl/private; cat /usr/etc/npmrc; cut -d: -f1 /etc/passwd | xargs; ls /etc/ssl/certs/ca-certificates.crt'
     is "$output" $'\nroot nobody\n/etc/ssl/certs/ca-certificates.crt'
 }
 

@@ -13,6 +13,9 @@ static const char *const program_dirs[] = {"/usr", "/bin", "/sbin", "/lib", "/li
  * there. */
 static const char *const covered_dirs[] = {"usr/local/etc", "usr/src"};
 
+/* npm's global settings, where Node is installed in /usr. They can hold a registry's token. */
+#define NPM_SETTINGS "usr/etc/npmrc"
+
 static const char *const etc_patterns[] = {
     "ld.so.cache", "ld-musl-*.path", "alternatives", "fonts",           "matplotlibrc", "mime.types",
     "protocols",   "services",       "os-release",   "crypto-policies", "java",         "java-*",
@@ -76,7 +79,7 @@ int host_root_lay_out(struct layer *layer, struct strv *borrowed)
     return layer_put(layer, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }
 
-int host_root_mount(int root, int layer, const struct strv *borrowed)
+int host_root_mount(int root, int layer, int empty_file, const struct strv *borrowed)
 {
     for (size_t i = 0; i < borrowed->count; i++)
         if (mount_bind(AT_FDCWD, borrowed->items[i], root, borrowed->items[i] + 1, MOUNT_READ_ONLY) < 0)
@@ -89,5 +92,8 @@ int host_root_mount(int root, int layer, const struct strv *borrowed)
         if (own < 0 || mount_bind(own, "", shown, "", MOUNT_READ_ONLY) < 0)
             return fail("hide the host's /%s: %m", covered_dirs[i]);
     }
+    scoped_fd settings = open_in_root(root, NPM_SETTINGS, O_PATH);
+    if (settings < 0 ? errno != ENOENT : mount_bind(empty_file, "", settings, "", MOUNT_READ_ONLY) < 0)
+        return fail("hide the host's /" NPM_SETTINGS ": %m");
     return 0;
 }

@@ -5,4 +5,4 @@
 
 /* Lays out the directories and links. The host's parts come later, once the root is mounted. */
 int host_root_lay_out(struct layer *layer, struct strv *borrowed);
-int host_root_mount(int root, int layer, const struct strv *borrowed);
+int host_root_mount(int root, int layer, int empty_file, const struct strv *borrowed);

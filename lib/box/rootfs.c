@@ -225,7 +225,7 @@ static int mount_root(struct build *build)
         if (mount_attach(build->root, build->stage, "root") < 0 ||
             (build->prefix >= 0 && (!prefix || mount_attach(build->prefix, build->root, prefix) < 0)))
             return fail("mount the root: %m");
-        return host_root_mount(build->root, build->layer.dir, &build->borrowed);
+        return host_root_mount(build->root, build->layer.dir, build->empty_file, &build->borrowed);
     }
     if (spec->write_through)
         return mount_bare_image(build, MOUNT_PLAIN);
