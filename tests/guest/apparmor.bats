@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Ubuntu's restriction is a patch to its kernel: a process that makes a user namespace with no profile is put under one
-# that denies it every capability. Here that profile is real, and aa-exec and a file stand in for the patch and its sysctl.
+# that denies it every capability. Here that profile is real, and entered by hand; a file stands in for the sysctl.
 # shellcheck disable=SC2016,SC2154 # for another shell; "run" sets stderr
 load ../support/helpers
 load tester
@@ -15,23 +15,25 @@ setup_file() {
 }
 
 restricted() {
-    export -f as_tester
-    unshare -m bash -ec 'mount -t tmpfs none /tmp/settings; echo 1 >/tmp/settings/apparmor_restrict_unprivileged_userns
-        mount --bind /tmp/settings /proc/sys/kernel
-        as_tester aa-exec -p restricted -- env "$@"' bash "$@"
+    as_tester sh -c 'echo exec restricted >/proc/self/attr/apparmor/exec && exec env "$@"' sh "$@"
+}
+
+# A mount inside /proc would look like a container's, so the whole of it is replaced.
+with_sysctl() {
+    export -f as_tester restricted
+    unshare -m bash -ec 'mount --rbind /proc /mnt; mount -t tmpfs none /proc; ln -s /mnt/self /proc
+        mkdir -p /proc/sys/kernel; echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns; "$@"' bash "$@"
 }
 
 @test "the start-up error and doctor print one command, after which the installed kern starts boxes" {
-    mkdir -p /tmp/settings
-    refuses 1 "AppArmor" restricted kern run host true
+    refuses 1 "AppArmor" with_sysctl restricted kern run host true
     command="sudo ${stderr#*: sudo }"
-    run -1 restricted kern doctor
+    run -1 with_sysctl restricted kern doctor
     has "$output" "$command"
 
     as_tester sh -c "$command"
     is "$(stat -c '%U %a' /usr/local/bin/kern)" "root 755"
     run -0 restricted /usr/local/bin/kern run host cat /proc/self/attr/current
     is "$output" "kern (unconfined)"
-    refuses 1 "AppArmor" restricted kern run host true
-    as_tester sh -c "$command"
+    refuses 1 startup_failed restricted kern run host true
 }
