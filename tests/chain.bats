@@ -109,6 +109,16 @@ none_exist() {
     is "$(grep -v ^kern <<<"$output" | xargs)" "137 127"
 }
 
+@test "the deadline and signals still reach a command that goes on after its box" {
+    background kern-verdict --verdict "$VERDICT" sh -c 'kern-ns --image host true; trap "exit 9" USR1; sleep $0 & wait' "$MARK"
+    kern=$!
+    eventually sleepers
+    kill -USR1 "$kern"
+    wait "$kern" || status=$?
+    ended null 9
+    refuses 137 timeout kern-verdict --timeout 0.5 sh -c 'kern-ns --image host true; sleep 20'
+}
+
 @test "a stage's own error is startup_failed in the verdict" {
     run kern-verdict --verdict "$VERDICT" kern-ns --image absent true
     ended startup_failed 1

@@ -141,15 +141,24 @@ static void kill_all(struct supervisor *run, bool first)
             kill(all.items[i].pid, SIGKILL);
 }
 
+/* The command may go on after its box, and by then another process can have the pid. */
+static void forget_box(struct supervisor *run)
+{
+    run->box_pid = 0;
+    run->watchdog.top = getpid();
+    fd_drop(&run->box);
+    fd_drop(&run->mounts);
+}
+
 static void watch(struct supervisor *run, struct pollfd sources[SOURCES])
 {
     for (int64_t give_up = NEVER, wake = run->deadline;;) {
         struct timespec span = to_timespec(wake - now());
         sources[AT_LISTENER].fd = run->stopping ? -1 : run->listener;
-        sources[AT_BOX] = (struct pollfd){run->mounts < 0 ? -1 : run->box, POLLIN, 0};
+        sources[AT_BOX] = (struct pollfd){run->box, POLLIN, 0};
         ppoll(sources, SOURCES, &span, NULL);
         if (sources[AT_BOX].revents)
-            fd_drop(&run->mounts);
+            forget_box(run);
         /* Reap first: whatever a process reported before it ended is then in the queue. */
         bool any_left = reap(run);
         take_reports(run, sources[AT_STATUS].fd);
