@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The store, and kern image.
-# shellcheck disable=SC2154,SC2016 # "run" sets stderr; some scripts are for another shell
+# shellcheck disable=SC2154,SC2016,SC2030,SC2031 # "run" sets stderr; scripts for other shells; each test has its own KERN_HOME
 
 load support/helpers
 load support/layers

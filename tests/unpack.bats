@@ -164,7 +164,10 @@ refused() {
     tar -C source -cf layer .
     gzip -k layer
     zstd -q layer
-    for pair in layer:+gzip layer.gz: layer.gz:+zstd layer.zst:+gzip; do
+    python3 -c 'import bz2, lzma
+for name, codec in ("xz", lzma), ("bz2", bz2):
+    open("layer." + name, "wb").write(codec.compress(open("layer", "rb").read()))'
+    for pair in layer:+gzip layer.gz: layer.gz:+zstd layer.{zst,xz,bz2}:+gzip; do
         KERN_HOME=$(mktemp -dp .) SUFFIX=${pair#*:} from_files "${pair%:*}"
         diff -r source "$ROOT"
     done

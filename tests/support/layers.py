@@ -6,11 +6,13 @@ layers.py compare DIR:TAG      unpacks with both, in the current directory
 layers.py random FIRST COUNT   compares random stacks, one for each seed
 """
 
+import bz2
 import difflib
 import gzip
 import hashlib
 import io
 import json
+import lzma
 import os
 import random
 import shutil
@@ -73,8 +75,9 @@ def parse(text):
 
 
 def decompress(blob):
-    if blob.startswith(b"\x1f\x8b"):
-        return gzip.decompress(blob)
+    for magic, codec in (b"\x1f\x8b", gzip), (b"\xfd7zXZ", lzma), (b"BZh9", bz2):
+        if blob.startswith(magic):
+            return codec.decompress(blob)
     return zstd(blob, "-d") if blob.startswith(b"\x28\xb5\x2f\xfd") else blob
 
 
