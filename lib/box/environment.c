@@ -1,8 +1,5 @@
 #include "box/environment.h"
 
-#include <sched.h>
-#include <sys/param.h>
-
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/state.h"
@@ -71,22 +68,6 @@ int env_apply(const struct env_options *options)
     return put_all(&options->from_files) < 0 ? -1 : put_all(&options->from_flags);
 }
 
-/* BLAS and OpenMP start a thread for every core, which on a large host is more than the PID cap. */
-static void size_thread_pools(struct strv *list, const struct caps *caps)
-{
-    static const char *const names[] = {"OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
-                                        "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS",    "GOMAXPROCS"};
-    cpu_set_t allowed;
-    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE,
-            threads = cores;
-    if (caps->limit[CAP_PIDS])
-        threads = MIN(threads, MAX(1, caps->limit[CAP_PIDS] / 8));
-    if (caps->limit[CAP_CPU])
-        threads = MIN(threads, (caps->limit[CAP_CPU] + 999) / 1000);
-    for (size_t i = 0; threads < cores && i < COUNT(names); i++)
-        strv_add_owned(list, xasprintf("%s=%lld", names[i], (long long)threads));
-}
-
 static void point_at_proxy(struct strv *list, int port)
 {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
@@ -115,7 +96,6 @@ int env_enter_box(const struct box_spec *spec, const struct identity *identity, 
         strv_add(&defaults, "DPKG_FORCE=unsafe-io,security-mac,downgrade");
     if (spec->tty)
         strv_add(&defaults, "TERM=xterm");
-    size_thread_pools(&defaults, &spec->caps);
     if (proxy_port)
         point_at_proxy(&proxy, proxy_port);
     clearenv();
