@@ -80,7 +80,9 @@ stops_at() {
 }
 
 @test "a container that masks /proc is named" {
-    stops_at namespaces "inside an unprivileged container" after 'mount --bind /dev/null /proc/keys'
+    # Any unmasked one, such as a chroot's, would satisfy the kernel.
+    stops_at namespaces "inside an unprivileged container" \
+        after 'for proc in $(findmnt -rn -t proc -o TARGET); do mount --bind /dev/null "$proc/uptime" 2>/dev/null || true; done'
 }
 
 @test "a sandbox that filters syscalls is named" {
