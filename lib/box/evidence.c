@@ -26,6 +26,8 @@ static void add_once(struct strv *list, const char *text)
 
 static void blame_cap(struct supervisor *run, enum cap cap)
 {
+    if (cap == CAP_COUNT)
+        return;
     struct verdict *verdict = run->verdict;
     int64_t limit = verdict->caps.limit[cap];
     if (cap == CAP_MEMORY)
@@ -37,7 +39,7 @@ static void blame_cap(struct supervisor *run, enum cap cap)
     else if (cap == CAP_DISK)
         verdict_blame(verdict, FAULT_DISK_FULL, SIGKILL, "the volumes grew by more than %s; raise --disk",
                       size_label(limit).text);
-    run->stopping |= cap != CAP_COUNT;
+    run->stopping = true;
 }
 
 static void take_cap(struct supervisor *run, const struct report *report)
