@@ -1,5 +1,6 @@
 #include <limits.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 #include "applets.h"
 #include "base/chain.h"
@@ -59,14 +60,22 @@ static int enter_workdir(void)
     return 0;
 }
 
+/* An ignored one stays ignored across exec. The C library will not touch the two that it keeps for itself,
+ * though its posix_spawn leaves them ignored. */
+static void reset_signals(void)
+{
+    static const unsigned long default_action[4];
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
+    signals_release();
+}
+
 static int exec_main(char **args)
 {
     char **command = opt_parse_stage(&exec_applet, args);
     if (close_fds() < 0 || set_environment() < 0 || enter_workdir() < 0 || privileges_drop() < 0)
         return -1;
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL); /* an ignored one stays ignored across exec */
-    signals_release();
+    reset_signals();
     exec_program(command);
 }
 

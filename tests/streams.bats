@@ -98,7 +98,8 @@ os.execvp("kern", ["kern", "run", sys.argv[1], "grep", "-E", "^Sig(Blk|Ign)", "/
 }
 
 @test "Ctrl-C reaches the program, and kern dies of it as a shell expects" {
-    shown=$(at_terminal $'\x03' kern run --verdict "$VERDICT" "$PYTHON" python3 -c 'import time; print("ready"); time.sleep(20)')
+    # Python sits out a whole sleep if the signal comes just before it starts.
+    shown=$(at_terminal $'\x03' kern run --verdict "$VERDICT" "$PYTHON" python3 -c 'import time; print("ready"); [time.sleep(0.05) for _ in range(400)]')
     has "$shown" KeyboardInterrupt
     has "$shown" "[signal 2]"
     is "$(field '"\(.fault.type) \(.exit_code)"')" "killed 130"
