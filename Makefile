@@ -110,7 +110,7 @@ format:
 	clang-format -i $(C_FILES)
 
 tidy: $(BUILD)/seccomp_compact.h
-	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
 
 clean:
 	rm -rf $(BUILD)
