@@ -179,7 +179,7 @@ static int print(const struct strv *chain)
         buf_add(&text, " ", 1);
         shell_quote(&text, chain->items[i]);
     }
-    return puts(text.data) < 0 || fflush(stdout) != 0 ? fail("write to stdout: %m") : 0;
+    return print_result(text.data);
 }
 
 static void check_usage(char **operands, struct reference *reference)

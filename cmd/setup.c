@@ -48,7 +48,7 @@ static int setup_main(char **args)
                           : derive_image(&store, operands.items[0], &setup_settings);
     if (!path)
         return -1;
-    return puts(path) < 0 || fflush(stdout) != 0 ? fail("write to stdout: %m") : 0;
+    return print_result(path);
 }
 
 const struct applet setup_applet = {

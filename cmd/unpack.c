@@ -42,7 +42,7 @@ static int unpack_main(char **args)
     scoped_str path = !record.ready && store_open(&store) < 0 ? NULL : unpack_image(&store, &record, limits);
     if (!path)
         return -1;
-    return puts(path) < 0 || fflush(stdout) != 0 ? fail("write to stdout: %m") : 0;
+    return print_result(path);
 }
 
 const struct applet unpack_applet = {

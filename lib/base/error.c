@@ -52,3 +52,8 @@ void say(const char *format, ...)
     snprintf(whole, sizeof whole, "%s: %s\n", speaker, line);
     write_all(2, whole, strlen(whole));
 }
+
+int print_result(const char *text)
+{
+    return puts(text) < 0 || fflush(stdout) != 0 ? fail("write to stdout: %m") : 0;
+}

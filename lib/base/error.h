@@ -18,3 +18,5 @@ const char *last_error(void);
 /* Prints "PROGRAM: message" as one line on stderr. */
 printf_like(1) void say(const char *format, ...);
 void say_as(const char *program);
+/* Prints an applet's one line on stdout, and fails if it could not be written. */
+int print_result(const char *text);

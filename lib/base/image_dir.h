@@ -6,6 +6,8 @@
 #define HOST_IMAGE "host"
 #define HOST_PREFIX "/opt/kern"
 #define ROOTFS_PREFIX "rootfs:"
+/* For an image that sets none. */
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* What image.json says. */
 struct image_config {

@@ -1,9 +1,8 @@
 /* The program's environment. Nothing of the host's gets in unless an option names it. */
 #pragma once
 
+#include "base/image_dir.h"
 #include "base/opt.h"
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* NAME=VALUE words. As in Docker, --env wins over --env-file wherever it stands. */
 struct env_options {

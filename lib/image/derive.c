@@ -55,8 +55,7 @@ static int write_files(int dir, const struct setup *setup)
 static int describe(int dir, struct job *job)
 {
     /* The host's /usr stays read-only, so pip and npm are pointed at a prefix, in later runs too. */
-    static char *const host_prefix[] = {"PATH=" HOST_PREFIX
-                                        "/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    static char *const host_prefix[] = {"PATH=" HOST_PREFIX "/bin:" DEFAULT_PATH,
                                         "PYTHONUSERBASE=" HOST_PREFIX, "npm_config_prefix=" HOST_PREFIX,
                                         "NODE_PATH=" HOST_PREFIX "/lib/node_modules", NULL};
     struct image_config config = job->base.config;
