@@ -36,15 +36,15 @@ $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(BUILD)/lib/box/seccomp.o $(BUILD)/tests/unit/seccomp.o: $(BUILD)/seccomp_compact.h
+$(BUILD)/lib/seccomp/seccomp.o $(BUILD)/tests/unit/seccomp.o: $(BUILD)/seccomp_compact.h
 $(BUILD)/lib/image/bytecode.o: lib/image/compile_bytecode.py
 
-$(BUILD)/seccomp_filters.h: lib/box/seccomp_compile.c lib/box/seccomp_rules.h lib/box/seccomp_marks.h
+$(BUILD)/seccomp_filters.h: lib/seccomp/seccomp_compile.c lib/seccomp/seccomp_rules.h lib/seccomp/seccomp_marks.h
 	@mkdir -p $(@D)
 	$(HOST_CC) $(LANGUAGE) $(WARNINGS) -o $(BUILD)/seccomp_compile $< -lseccomp
 	$(BUILD)/seccomp_compile $(CC_ARCH) >$@
 
-$(BUILD)/seccomp_compact.h: lib/box/seccomp_compact.c $(BUILD)/seccomp_filters.h
+$(BUILD)/seccomp_compact.h: lib/seccomp/seccomp_compact.c $(BUILD)/seccomp_filters.h
 	$(HOST_CC) $(LANGUAGE) $(WARNINGS) -O1 -o $(BUILD)/seccomp_compact $<
 	$(BUILD)/seccomp_compact >$@
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/opt.h"
-#include "box/keeper.h"
-#include "box/spec.h"
+#include "cgroup/keeper.h"
 #include "image/derive.h"
 #include "image/pull.h"
+#include "spec/spec.h"
 
 extern const struct applet run_applet, pull_applet, unpack_applet, setup_applet, verdict_applet,
     egress_applet, cgroup_applet, ns_applet, seccomp_applet, exec_applet, image_applet, doctor_applet;

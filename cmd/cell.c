@@ -5,11 +5,11 @@
 #include "base/fd.h"
 #include "base/state.h"
 #include "base/units.h"
-#include "box/refuse.h"
 #include "cell/pool.h"
 #include "cell/serve.h"
 #include "cell/settings.h"
 #include "docker_flags.h"
+#include "spec/refuse.h"
 
 #define DEFAULT_IMAGE "python:3.12-slim"
 

@@ -1,7 +1,7 @@
 #include "applets.h"
 #include "base/chain.h"
 #include "base/units.h"
-#include "box/supervise.h"
+#include "supervisor/supervise.h"
 
 struct caps cgroup_settings;
 static bool require_limits;

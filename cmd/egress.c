@@ -1,7 +1,7 @@
-#include "box/egress.h"
+#include "net/egress.h"
 #include "applets.h"
 #include "base/chain.h"
-#include "box/supervise.h"
+#include "supervisor/supervise.h"
 
 static struct allowlist allowed;
 

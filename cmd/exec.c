@@ -5,8 +5,8 @@
 #include "applets.h"
 #include "base/chain.h"
 #include "base/fd.h"
-#include "box/privileges.h"
-#include "box/waiter.h"
+#include "base/privileges.h"
+#include "base/waiter.h"
 
 static struct env_options env;
 static const char *workdir;

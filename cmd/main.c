@@ -5,8 +5,8 @@
 #include "base/chain.h"
 #include "base/complete.h"
 #include "base/fd.h"
+#include "base/host_policy.h"
 #include "base/path.h"
-#include "box/host_policy.h"
 #include "image/catalog.h"
 
 const struct applet *const applets[] = {&run_applet,   &cell_applet,    &mcp_applet,    &doctor_applet,

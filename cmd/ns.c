@@ -3,9 +3,9 @@
 #include "applets.h"
 #include "base/chain.h"
 #include "base/session_root.h"
-#include "box/egress.h"
 #include "box/launch.h"
-#include "box/supervise.h"
+#include "net/egress.h"
+#include "supervisor/supervise.h"
 
 /* The kernel's limit. musl's HOST_NAME_MAX is larger. */
 enum {

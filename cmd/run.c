@@ -6,11 +6,11 @@
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/path.h"
-#include "box/plan.h"
-#include "box/supervise.h"
 #include "docker_flags.h"
 #include "image/bytecode.h"
 #include "image/obtain.h"
+#include "spec/plan.h"
+#include "supervisor/supervise.h"
 
 static const char *entrypoint;
 static bool print_chain, no_pyc_cache;

@@ -2,7 +2,7 @@
 
 #include "applets.h"
 #include "base/chain.h"
-#include "box/seccomp.h"
+#include "seccomp/seccomp.h"
 
 static bool allow_setid;
 

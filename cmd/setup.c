@@ -2,7 +2,7 @@
 
 #include "applets.h"
 #include "base/units.h"
-#include "box/allowlist.h"
+#include "net/allowlist.h"
 
 struct setup setup_settings;
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/units.h"
-#include "box/supervise.h"
+#include "supervisor/supervise.h"
 
 #define DEFAULTS                                                                                             \
     {                                                                                                        \

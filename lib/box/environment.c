@@ -4,9 +4,9 @@
 #include "base/fd.h"
 #include "base/state.h"
 #include "base/units.h"
-#include "box/egress.h"
-#include "box/identity.h"
-#include "box/spec.h"
+#include "net/egress.h"
+#include "rootfs/identity.h"
+#include "spec/spec.h"
 
 #define HOST_OUT_OF_REACH "the host is out of reach after kern-ns; give this option to kern-ns"
 

@@ -9,8 +9,8 @@
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/status.h"
-#include "box/seccomp.h"
-#include "box/waiter.h"
+#include "base/waiter.h"
+#include "seccomp/seccomp.h"
 
 /* Only what comes from outside the box, where the sender has no pid. */
 static void pass_on(pid_t program, const struct signalfd_siginfo *info)

@@ -13,15 +13,15 @@
 #include <sys/wait.h>
 
 #include "base/chain.h"
-#include "box/host_policy.h"
+#include "base/host_policy.h"
+#include "base/privileges.h"
+#include "base/procs.h"
+#include "base/waiter.h"
 #include "box/init.h"
-#include "box/network.h"
-#include "box/privileges.h"
-#include "box/procs.h"
-#include "box/rootfs.h"
 #include "box/runtime_hints.h"
 #include "box/streams.h"
-#include "box/waiter.h"
+#include "net/network.h"
+#include "rootfs/rootfs.h"
 
 struct caller {
     unsigned uid, gid;

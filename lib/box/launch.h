@@ -1,7 +1,7 @@
 /* Starts a box. */
 #pragma once
 
-#include "box/spec.h"
+#include "spec/spec.h"
 
 /* Runs the rest of the chain in it. This process stays outside, and exits as the program does.
  * It returns only with an error. */

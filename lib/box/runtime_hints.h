@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "box/caps.h"
+#include "spec/caps.h"
 
 /* Sets those that neither the image nor the caller has set. */
 int runtime_hints_apply(const struct caps *caps);

@@ -8,8 +8,8 @@
 
 #include "base/fd.h"
 #include "base/status.h"
-#include "box/mount.h"
-#include "box/relay.h"
+#include "rootfs/mount.h"
+#include "supervisor/relay.h"
 
 static int relay(enum relay_kind kind, int from, int to)
 {

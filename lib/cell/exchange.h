@@ -3,11 +3,11 @@
 
 #include <poll.h>
 
-#include "box/verdict.h"
 #include "cell/capture.h"
 #include "cell/changes.h"
 #include "cell/claims.h"
 #include "cell/pool.h"
+#include "spec/verdict.h"
 
 struct exchange {
     /* For all of them. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/mem.h"
-#include "box/caps.h"
-#include "box/volume.h"
+#include "spec/caps.h"
+#include "spec/volume.h"
 
 struct sandbox_facts {
     const char *image, *setup; /* `setup` may be NULL */

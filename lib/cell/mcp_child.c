@@ -5,7 +5,7 @@
 
 #include "base/chain.h"
 #include "base/fd.h"
-#include "box/procs.h"
+#include "base/procs.h"
 
 static _Noreturn void become(char **argv, int dir, const int streams[3])
 {

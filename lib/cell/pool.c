@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "box/volume_guard.h"
+#include "rootfs/volume_guard.h"
 
 /* Building a box takes every core of a small machine. The caller gets to read its answer first. */
 #define TEND_AFTER MS

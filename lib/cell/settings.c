@@ -1,9 +1,9 @@
 #include "cell/settings.h"
 
 #include "base/units.h"
-#include "box/volume.h"
 #include "cell/facts.h"
 #include "cell/request.h"
+#include "spec/volume.h"
 
 struct setting;
 typedef int translator(const struct setting *setting, const struct json *value, struct strv *words);

@@ -6,8 +6,8 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "box/refuse.h"
 #include "cell/session.h"
+#include "spec/refuse.h"
 
 static void protect(struct workspace *workspace, const char *const *names, enum protection protection)
 {

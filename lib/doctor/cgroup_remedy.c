@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "base/state.h"
-#include "box/cgroup.h"
+#include "cgroup/cgroup.h"
 
 #define TOP "/sys/fs/cgroup"
 

@@ -6,9 +6,9 @@
 #include <sys/utsname.h>
 
 #include "base/fd.h"
+#include "base/host_policy.h"
 #include "base/path.h"
 #include "base/state.h"
-#include "box/host_policy.h"
 #include "doctor/cgroup_remedy.h"
 #include "doctor/trial.h"
 

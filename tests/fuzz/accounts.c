@@ -3,8 +3,8 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "box/identity.h"
 #include "fuzz.h"
+#include "rootfs/identity.h"
 
 /* getpwuid in the box must find the one id that is mapped. */
 static void require_listed(const struct buf *generated, const char *own, int64_t id)

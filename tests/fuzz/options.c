@@ -2,10 +2,10 @@
 #include <setjmp.h>
 
 #include "base/path.h"
-#include "box/allowlist.h"
-#include "box/volume.h"
 #include "fuzz.h"
 #include "image/platform.h"
+#include "net/allowlist.h"
+#include "spec/volume.h"
 
 struct parsed {
     struct volumes volumes;

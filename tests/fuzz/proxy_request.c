@@ -1,4 +1,4 @@
-#include "box/proxy_request.h"
+#include "net/proxy_request.h"
 
 #include "fuzz.h"
 

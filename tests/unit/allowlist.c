@@ -1,6 +1,6 @@
-#include "box/allowlist.h"
-#include "box/upstream.h"
+#include "net/allowlist.h"
 #include "check.h"
+#include "net/upstream.h"
 
 #define scoped_allowlist __attribute__((cleanup(allowlist_free))) struct allowlist
 #define LIST(...) ((const char *[]){__VA_ARGS__, NULL})

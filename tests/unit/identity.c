@@ -1,4 +1,4 @@
-#include "box/identity.h"
+#include "rootfs/identity.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "box/proxy_request.h"
+#include "net/proxy_request.h"
 #include "check.h"
 
 static int parse(const char *head, struct proxy_request *request)

@@ -3,9 +3,9 @@
 #include <sys/wait.h>
 
 #include "base/session_root.h"
-#include "box/refuse.h"
 #include "cell/workspace.h"
 #include "scratch.h"
+#include "spec/refuse.h"
 
 struct own_tmpdir {
     struct scratch scratch;

@@ -2,8 +2,8 @@
 #include "base/accounts.h"
 #include "base/chain.h"
 #include "base/mountinfo.h"
-#include "box/volume.h"
 #include "check.h"
+#include "spec/volume.h"
 
 static void check_volume(opt_parser *parse, const char *text, const char *expected)
 {

@@ -7,7 +7,7 @@
 #include "base/id_map.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "box/mount.h"
+#include "rootfs/mount.h"
 
 #define ROOT "/out/root"
 

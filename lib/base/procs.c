@@ -1,0 +1,185 @@
+#include "base/procs.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+ssize_t proc_read(pid_t pid, const char *name, char *into, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return read_small(AT_FDCWD, path, into, size);
+}
+
+DIR *proc_list(pid_t pid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return dir_open(AT_FDCWD, path);
+}
+
+struct proc_stat {
+    char state; /* 0 if it is gone */
+    pid_t parent;
+    int64_t faults, child_faults;
+    int64_t own_ticks, child_ticks;
+};
+
+static struct proc_stat read_stat(pid_t pid)
+{
+    enum {
+        PARENT = 4,
+        FAULTS = 10,
+        CHILD_FAULTS = 11,
+        FIRST_TIME = 14,
+        FIRST_CHILD_TIME = 16,
+        LAST_TIME = 17
+    }; /* as numbered in proc(5) */
+    struct proc_stat stat = {0};
+    char text[512];
+    char *at = proc_read(pid, "stat", text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
+    if (!at || strlen(at) < 3)
+        return stat;
+    stat.state = at[2];
+    at += 3;
+    for (int field = PARENT; field <= LAST_TIME; field++) {
+        int64_t value = strtoll(at, &at, 10);
+        if (field == PARENT)
+            stat.parent = (pid_t)value;
+        if (field == FAULTS)
+            stat.faults = value;
+        if (field == CHILD_FAULTS)
+            stat.child_faults = value;
+        if (field >= FIRST_TIME)
+            *(field < FIRST_CHILD_TIME ? &stat.own_ticks : &stat.child_ticks) += value;
+    }
+    return stat;
+}
+
+static void add(struct procs *procs, pid_t pid)
+{
+    struct proc *proc = array_push(procs->items, procs->count);
+    *proc = (struct proc){pid, pid, 0};
+}
+
+static void add_listed_children(struct procs *procs, int tasks, const char *thread)
+{
+    scoped_str path = xasprintf("%s/children", thread);
+    scoped_buf list = {0};
+    if (read_file(tasks, path, &list, 64 * MIB) < 0)
+        return;
+    long pid;
+    for (char *at = list.data; (pid = strtol(at, &at, 10)) > 0;)
+        add(procs, (pid_t)pid);
+}
+
+/* For a kernel built without the "children" files: every process, with its parent in `thread`. */
+static struct procs census(void)
+{
+    struct procs all = {0};
+    scoped_dir listing = dir_open(AT_FDCWD, "/proc");
+    for (struct dirent *entry; (entry = dir_next(listing));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0) {
+            add(&all, pid);
+            all.items[all.count - 1].thread = read_stat(pid).parent;
+        }
+    }
+    return all;
+}
+
+struct procs procs_from(pid_t top)
+{
+    static int has_children_files = -1;
+    if (has_children_files < 0)
+        has_children_files = access("/proc/thread-self/children", R_OK) == 0;
+    scoped_procs all = has_children_files ? (struct procs){0} : census();
+    struct procs procs = {0};
+    add(&procs, top);
+    for (size_t i = 0; i < procs.count; i++) {
+        scoped_dir tasks = proc_list(procs.items[i].pid, "task");
+        for (struct dirent *entry; (entry = dir_next(tasks));) {
+            procs.items[i].threads++;
+            procs.items[i].thread = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (has_children_files)
+                add_listed_children(&procs, dirfd(tasks), entry->d_name);
+        }
+        for (size_t other = 0; other < all.count; other++)
+            if (all.items[other].thread == procs.items[i].pid)
+                add(&procs, all.items[other].pid);
+    }
+    return procs;
+}
+
+void procs_free(struct procs *procs)
+{
+    free(procs->items);
+    *procs = (struct procs){0};
+}
+
+int64_t proc_own_cpu(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    return clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time) < 0
+               ? 0
+               : time.tv_sec * SECOND + time.tv_nsec;
+}
+
+int64_t procs_cpu(const struct procs *procs)
+{
+    int64_t total = 0, tick = SECOND / sysconf(_SC_CLK_TCK);
+    for (size_t i = 0; i < procs->count; i++) {
+        struct proc_stat stat = read_stat(procs->items[i].pid);
+        int64_t exact = proc_own_cpu(procs->items[i].pid);
+        total += (exact ? exact : stat.own_ticks * tick) + stat.child_ticks * tick;
+    }
+    return total;
+}
+
+bool proc_usage(pid_t pid, struct rusage *usage)
+{
+    char text[8192];
+    struct proc_stat stat = read_stat(pid);
+    usage->ru_minflt = stat.faults;
+    proc_read(pid, "status", text, sizeof text);
+    usage->ru_maxrss = MAX(0, keyed_number(text, "VmHWM:"));
+    return stat.child_faults;
+}
+
+bool proc_is_only_child(pid_t parent, pid_t child)
+{
+    char name[48], list[32], *rest = list;
+    snprintf(name, sizeof name, "task/%d/children", parent);
+    return proc_read(parent, name, list, sizeof list) > 0 && strtol(list, &rest, 10) == child &&
+           !strtol(rest, NULL, 10);
+}
+
+int64_t procs_tasks(const struct procs *procs)
+{
+    int64_t tasks = 0;
+    for (size_t i = 1; i < procs->count; i++)
+        tasks += procs->items[i].threads;
+    return tasks;
+}
+
+/* Parents stop first and go on last, so that no shell in the box finds its job stopped. */
+struct procs procs_pause(pid_t top)
+{
+    scoped_procs procs = procs_from(top);
+    struct procs paused = {0};
+    for (size_t i = 1; i < procs.count; i++)
+        if (read_stat(procs.items[i].pid).state != 'T' && kill(procs.items[i].pid, SIGSTOP) == 0)
+            add(&paused, procs.items[i].pid);
+    return paused;
+}
+
+void procs_resume(struct procs *paused)
+{
+    for (size_t i = paused->count; i-- > 0;)
+        kill(paused->items[i].pid, SIGCONT);
+    procs_free(paused);
+}

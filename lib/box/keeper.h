@@ -1,9 +1,0 @@
-/* Puts the rest of a chain under caps, by the best means that this host has. */
-#pragma once
-
-#include "box/caps.h"
-
-/* Returns in the process that goes on with the chain. If a cgroup was made, that is a child, and this process
- * stays outside the cgroup as its keeper: it reports what the kernel counted, removes it, and exits as the
- * child did. `boxed` says that kern-ns follows. */
-int keeper_start(struct caps caps, bool require_kernel, bool boxed);

@@ -1,0 +1,178 @@
+#include "net/allowlist.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+
+#include "base/units.h"
+
+struct in6_addr address_from_v4(struct in_addr v4)
+{
+    struct in6_addr address = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
+    memcpy(address.s6_addr + 12, &v4, sizeof v4);
+    return address;
+}
+
+bool address_parse(const char *host, struct in6_addr *address)
+{
+    struct in_addr v4;
+    if (inet_pton(AF_INET, host, &v4) != 1)
+        return inet_pton(AF_INET6, host, address) == 1;
+    *address = address_from_v4(v4);
+    return true;
+}
+
+static bool in_range(const struct in6_addr *address, const char *start, int bits)
+{
+    struct in6_addr base;
+    address_parse(start, &base);
+    bits += strchr(start, ':') ? 0 : 96;
+    int whole = bits / 8, rest = bits % 8;
+    return memcmp(address, &base, (size_t)whole) == 0 &&
+           (!rest || !((address->s6_addr[whole] ^ base.s6_addr[whole]) >> (8 - rest)));
+}
+
+bool address_is_public(const struct in6_addr *address)
+{
+    static const struct {
+        const char *start;
+        int bits;
+    } special[] = {{"0.0.0.0", 8},       {"10.0.0.0", 8},
+                   {"100.64.0.0", 10},   {"127.0.0.0", 8},
+                   {"169.254.0.0", 16},  {"172.16.0.0", 12},
+                   {"192.0.0.0", 24},    {"192.0.2.0", 24},
+                   {"192.168.0.0", 16},  {"198.18.0.0", 15},
+                   {"198.51.100.0", 24}, {"203.0.113.0", 24},
+                   {"224.0.0.0", 3},     {"168.63.129.16", 32} /* Azure's host services */,
+                   {"2001::", 23},       {"2001:db8::", 32},
+                   {"3fff::", 20}};
+    /* NAT64 and 6to4 carry an IPv4 address, and lead to it. */
+    size_t inner = in_range(address, "64:ff9b::", 96) ? 12 : in_range(address, "2002::", 16) ? 2 : 0;
+    struct in_addr v4;
+    memcpy(&v4, address->s6_addr + inner, sizeof v4);
+    struct in6_addr real = inner ? address_from_v4(v4) : *address;
+    for (size_t i = 0; i < COUNT(special); i++)
+        if (in_range(&real, special[i].start, special[i].bits))
+            return false;
+    return IN6_IS_ADDR_V4MAPPED(&real) || in_range(&real, "2000::", 3);
+}
+
+bool host_is_loopback(const char *host)
+{
+    struct in6_addr address;
+    if (address_parse(host, &address))
+        return IN6_IS_ADDR_LOOPBACK(&address) || in_range(&address, "127.0.0.0", 8);
+    const char *dot = strrchr(host, '.');
+    return str_is(dot ? dot + 1 : host, "localhost");
+}
+
+static bool is_name(const char *host)
+{
+    const char *last = strrchr(host, '.');
+    /* A last label that starts with a digit would let "0x7f.1" and "2130706433" through to the resolver. */
+    return *host && *host != '.' && !strstr(host, "..") &&
+           !host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] &&
+           isalpha((unsigned char)(last ? last[1] : *host));
+}
+
+int endpoint_parse(const char *text, size_t len, struct endpoint *endpoint)
+{
+    *endpoint = (struct endpoint){0};
+    scoped_str copy = xstrndup(text, len);
+    struct in6_addr address;
+    char *host = copy, *port = address_parse(copy, &address) ? NULL : strrchr(copy, ':');
+    if (port && strchr(port, ']'))
+        port = NULL;
+    if (port)
+        *port++ = '\0';
+    size_t end = strlen(host);
+    bool bracketed = end > 2 && host[0] == '[' && host[end - 1] == ']';
+    if (bracketed || (end && host[end - 1] == '.'))
+        host[end - 1] = '\0';
+    host += bracketed;
+    for (size_t i = 0; host[i] && i < sizeof endpoint->host - 1; i++)
+        endpoint->host[i] = (char)tolower((unsigned char)host[i]);
+    int64_t number = 0;
+    if (strlen(host) >= sizeof endpoint->host ||
+        !(address_parse(host, &address) || (!bracketed && is_name(endpoint->host))) ||
+        (port && (parse_count(port, 65535, &number) < 0 || !number)))
+        return fail("expected HOST or HOST:PORT, with no scheme, path or *; a name covers its subdomains");
+    endpoint->port = (int)number;
+    return 0;
+}
+
+int opt_allow(const char *text, void *dest)
+{
+    struct allowlist *list = dest;
+    for (size_t len;; text += len + 1) {
+        len = strcspn(text, ",");
+        if (endpoint_parse(text, len, array_push(list->entries, list->count)) < 0)
+            return -1;
+        if (!text[len])
+            return 0;
+    }
+}
+
+void allowlist_free(struct allowlist *list)
+{
+    free(list->entries);
+    *list = (struct allowlist){0};
+}
+
+static bool port_fits(const struct endpoint *entry, int port)
+{
+    return entry->port ? entry->port == port : port == 80 || port == 443;
+}
+
+static bool lists_address(const struct allowlist *list, const struct in6_addr *address, int port)
+{
+    struct in6_addr listed;
+    for (size_t i = 0; i < list->count; i++)
+        if (port_fits(&list->entries[i], port) && address_parse(list->entries[i].host, &listed) &&
+            IN6_ARE_ADDR_EQUAL(&listed, address))
+            return true;
+    return false;
+}
+
+bool allowlist_has_host(const struct allowlist *list, const struct endpoint *wanted)
+{
+    struct in6_addr address;
+    if (address_parse(wanted->host, &address))
+        return lists_address(list, &address, wanted->port);
+    for (size_t i = 0; i < list->count; i++)
+        for (const char *suffix = wanted->host; suffix; suffix = strchr(suffix, '.')) {
+            suffix += *suffix == '.';
+            if (port_fits(&list->entries[i], wanted->port) && str_is(suffix, list->entries[i].host))
+                return true;
+        }
+    return false;
+}
+
+bool allowlist_has_address(const struct allowlist *list, const struct in6_addr *address, int port)
+{
+    return address_is_public(address) || lists_address(list, address, port);
+}
+
+/* Whether a client would take `name` in no_proxy to cover `host`. */
+static bool covers(const char *name, const char *host)
+{
+    struct in6_addr wanted, listed;
+    if (!address_parse(host, &listed))
+        return str_is(name, "localhost") && host_is_loopback(host);
+    return address_parse(name, &wanted) && IN6_ARE_ADDR_EQUAL(&wanted, &listed);
+}
+
+/* Most clients know no ports in no_proxy, so a name goes to the proxy with all of its ports or with none. */
+char *allowlist_no_proxy(const struct allowlist *list)
+{
+    static const char *const names[] = {"localhost", "127.0.0.1", "::1"};
+    struct buf direct = {0};
+    buf_add(&direct, "", 0);
+    for (size_t i = 0; i < COUNT(names); i++) {
+        bool listed = false;
+        for (size_t k = 0; k < list->count; k++)
+            listed |= covers(names[i], list->entries[k].host);
+        if (!listed)
+            buf_printf(&direct, "%s%s", direct.len ? "," : "", names[i]);
+    }
+    return direct.data;
+}

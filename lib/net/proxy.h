@@ -1,0 +1,13 @@
+/* One connection to the allow-list proxy, from its request to its end. */
+#pragma once
+
+#include "net/upstream.h"
+
+struct proxy {
+    const struct allowlist *allowed;
+    struct upstream upstream[2]; /* for plain HTTP, and for tunnels */
+    const char *no_proxy;
+};
+
+/* Returns -1 if it answered with a refusal. */
+int proxy_serve(const struct proxy *proxy, int client);

@@ -1,0 +1,84 @@
+#include "rootfs/mount.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "base/units.h"
+
+#define UMOUNT_DETACH 2 /* <sys/mount.h> has it, but clashes with <linux/mount.h> */
+
+int mount_new(const char *type, unsigned flags, const char *const *settings)
+{
+    scoped_fd context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
+    if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+        return -1;
+    for (; settings && *settings; settings++) {
+        scoped_str setting = xstrdup(*settings);
+        char *value = setting;
+        const char *key = strsep(&value, "=");
+        if (syscall(SYS_fsconfig, context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) <
+            0)
+            return -1;
+    }
+    if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, flags);
+}
+
+int mount_new_tmpfs(const char *mode, int64_t size)
+{
+    if (!size)
+        size = sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
+    /* Empty files take memory too, about 1 KiB each. */
+    scoped_str inodes = xasprintf("nr_inodes=%lld", (long long)MAX(size / KIB, 1024));
+    scoped_str bytes = xasprintf("size=%lld", (long long)size);
+    scoped_str permissions = xasprintf("mode=%s", mode);
+    return mount_new("tmpfs", MOUNT_PLAIN, (const char *[]){bytes, inodes, permissions, NULL});
+}
+
+static int add_flags(int mount, unsigned flags, unsigned reach)
+{
+    struct mount_attr change = {.attr_set = flags};
+    return (int)syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH | reach, &change, sizeof change);
+}
+
+int mount_clone(int dir, const char *path, unsigned flags)
+{
+    scoped_fd tree = (int)syscall(SYS_open_tree, dir, path,
+                                  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+    return tree < 0 || add_flags(tree, flags, AT_RECURSIVE) < 0 ? -1 : fd_take(&tree);
+}
+
+int mount_attach(int mount, int dir, const char *path)
+{
+    return mount < 0 ? -1
+                     : (int)syscall(SYS_move_mount, mount, "", dir, path,
+                                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+int mount_bind(int from_dir, const char *from, int to_dir, const char *to, unsigned flags)
+{
+    scoped_fd tree = mount_clone(from_dir, from, flags);
+    return mount_attach(tree, to_dir, to);
+}
+
+int mount_freeze(int mount)
+{
+    return add_flags(mount, MOUNT_ATTR_RDONLY, 0);
+}
+
+int mounts_make_private(void)
+{
+    return (int)syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
+}
+
+int mounts_pivot(int root)
+{
+    /* With "." for both, the old root lands on top of the new one, where it can be detached. */
+    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        syscall(SYS_umount2, ".", UMOUNT_DETACH) < 0)
+        return -1;
+    return chdir("/");
+}

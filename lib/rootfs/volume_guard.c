@@ -1,0 +1,155 @@
+#include "rootfs/volume_guard.h"
+
+#include <limits.h>
+#include <linux/openat2.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "rootfs/mount.h"
+#include "spec/refuse.h"
+
+#define CREDENTIALS_NOTE "appears empty, as it may hold credentials; mount a cleaned copy over it"
+#define SESSIONS_NOTE "appears empty, as it holds the private workspaces of sandboxes"
+#define GIT_NOTE "is read-only, as a hook there would run on the host; name it as a volume to write to it"
+
+enum {
+    SYMLINKS_MAX = 40
+};
+
+static const char *const *const hidden[] = {credential_names, engine_socket_names};
+
+struct guard {
+    int mount, empty_dir, empty_file;
+    const struct volume *volume;
+    const struct volumes *all;
+};
+
+static bool mounted_by_caller(const struct guard *guard, const char *path)
+{
+    for (size_t i = 0; i < guard->all->count; i++)
+        if (str_is(guard->all->items[i].target, path))
+            return true;
+    return false;
+}
+
+/* A mount on a name keeps the box from renaming or replacing it. */
+static int pin(int entry, const struct statx *info)
+{
+    return info->stx_attributes & STATX_ATTR_MOUNT_ROOT ? 0 : mount_bind(entry, "", entry, "", MOUNT_PLAIN);
+}
+
+static int examine(int entry, struct statx *info)
+{
+    return statx(entry, "", AT_EMPTY_PATH, STATX_TYPE | STATX_UID, info);
+}
+
+/* Opens what `name` leads to, and pins each directory and symlink on the way. Otherwise one box could move
+ * the file to where the next does not look. Fails with EXDEV if it leads out of the volume. */
+static int open_pinned(const struct guard *guard, const char *name)
+{
+    scoped_str reached = xstrdup("");
+    scoped_str pending = xstrdup(name);
+    int links = 0;
+    for (char *rest = pending, *step; (step = strsep(&rest, "/"));) {
+        struct statx info;
+        char target[PATH_MAX];
+        scoped_str path = xasprintf("%s%s%s", reached, *reached ? "/" : "", *step ? step : ".");
+        scoped_fd entry = open_resolved(guard->mount, path, O_PATH | O_NOFOLLOW);
+        if (entry < 0 && errno == EACCES) {
+            /* A directory's owner can open it again, so it must be covered in the file's place. */
+            entry = *reached ? open_resolved(guard->mount, reached, O_PATH) : dup(guard->mount);
+            bool own = entry >= 0 && examine(entry, &info) == 0 && info.stx_uid == geteuid();
+            errno = own ? EACCES : ENOENT;
+            return own && *reached ? fd_take(&entry) : -1;
+        }
+        if (entry < 0 || examine(entry, &info) < 0)
+            return -1;
+        if (!rest && !S_ISLNK(info.stx_mode))
+            return fd_take(&entry);
+        if (pin(entry, &info) < 0)
+            return -1;
+        if (!S_ISLNK(info.stx_mode)) {
+            free(reached);
+            reached = path_clean(path);
+            continue;
+        }
+        ssize_t len = readlinkat(entry, "", target, sizeof target);
+        if (len <= 0 || target[0] == '/' || ++links > SYMLINKS_MAX) {
+            errno = len <= 0 ? errno : EXDEV;
+            return -1;
+        }
+        rest = xasprintf("%.*s%s%s", (int)len, target, rest ? "/" : "", rest ? rest : "");
+        free(pending);
+        pending = rest;
+    }
+    return -1;
+}
+
+static bool is_absent(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == EXDEV || errno == ELOOP;
+}
+
+/* `note` follows the path in the verdict's notes. */
+static int protect(const struct guard *guard, const char *name, bool hide, const char *note)
+{
+    /* Most names are not there, and cost this one call. */
+    scoped_fd named = open_restricted(guard->mount, name, O_PATH | O_NOFOLLOW, RESOLVE_BENEATH);
+    if (named < 0 && errno != EACCES)
+        return is_absent() ? 0 : -1;
+    struct statx info;
+    scoped_fd entry = open_pinned(guard, name);
+    if (entry < 0 || examine(entry, &info) < 0)
+        return is_absent() ? 0 : -1;
+    scoped_str path = xasprintf("%s/%s", guard->volume->target, name);
+    if (mounted_by_caller(guard, path))
+        return 0;
+    int shown = !hide ? entry : S_ISDIR(info.stx_mode) ? guard->empty_dir : guard->empty_file;
+    if (mount_bind(shown, "", entry, "", MOUNT_READ_ONLY) < 0)
+        return -1;
+    status_note("%s %s", path, note);
+    return 0;
+}
+
+int volume_guard(int mount, const struct volume *volume, const struct volumes *all, int empty_dir,
+                 int empty_file)
+{
+    const struct guard guard = {mount, empty_dir, empty_file, volume, all};
+    for (size_t list = 0; list < COUNT(hidden); list++)
+        for (const char *const *name = hidden[list]; *name; name++)
+            if (protect(&guard, *name, true, CREDENTIALS_NOTE) < 0)
+                return fail("hide %s/%s: %m", volume->target, *name);
+    if (volume->sessions && protect(&guard, volume->sessions, true, SESSIONS_NOTE) < 0)
+        return fail("hide %s/%s: %m", volume->target, volume->sessions);
+    struct stat info;
+    if (!volume->read_only && fstat(mount, &info) == 0 && (info.st_mode & S_ISGID))
+        status_note("%s is a setgid directory, and copying that mode is refused; --allow-setid allows it",
+                    volume->target);
+    if (!volume->read_only && !volume->writable_git && protect(&guard, ".git", false, GIT_NOTE) < 0)
+        return fail("make %s/.git read-only: %m", volume->target);
+    return 0;
+}
+
+static uint64_t stir(uint64_t state, int dir, const char *name)
+{
+    struct statx file = {0};
+    statx(dir, name, *name ? 0 : AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &file);
+    /* A new file often gets the number of the one that it replaces. */
+    return (state ^ file.stx_ino ^ (uint64_t)file.stx_btime.tv_nsec << 32) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+}
+
+uint64_t volume_guard_state(const struct volumes *volumes)
+{
+    uint64_t state = 0;
+    for (size_t i = 0; i < volumes->count; i++) {
+        const struct volume *volume = &volumes->items[i];
+        scoped_fd dir = volume->source ? open(volume->source, O_PATH | O_CLOEXEC) : -1;
+        if (dir < 0)
+            continue;
+        state = stir(stir(state, dir, ""), dir, volume->writable_git ? "" : ".git");
+        for (size_t list = 0; list < COUNT(hidden); list++)
+            for (const char *const *name = hidden[list]; *name; name++)
+                state = stir(state, dir, *name);
+    }
+    return state;
+}

@@ -1,0 +1,47 @@
+#include "spec/caps.h"
+
+#include "base/mem.h"
+#include "base/status.h"
+
+#define CAPS_VARIABLE "KERN_CAPS"
+
+const char *cap_name(enum cap cap)
+{
+    static const char *const names[CAP_COUNT] = {"memory", "pids", "cpu", "disk"};
+    return names[cap];
+}
+
+const char *holder_name(enum holder holder)
+{
+    static const char *const names[HOLDER_COUNT] = {"none", "watchdog", "rlimit", "cgroup1", "cgroup2"};
+    return names[holder];
+}
+
+int caps_report(const struct caps *caps, enum cap cap, int cgroup)
+{
+    return status_send((struct report){.kind = REPORT_CAP,
+                                       .a = cap,
+                                       .b = caps->limit[cap],
+                                       .c = caps->holder[cap],
+                                       .fds = {cgroup},
+                                       .fd_count = cgroup >= 0});
+}
+
+int caps_export(const struct caps *caps)
+{
+    scoped_buf text = {0};
+    for (enum cap cap = 0; cap < CAP_COUNT; cap++)
+        buf_printf(&text, "%lld %d ", (long long)caps->limit[cap], (int)caps->holder[cap]);
+    return setenv(CAPS_VARIABLE, text.data, 1) < 0 ? fail("set %s: %m", CAPS_VARIABLE) : 0;
+}
+
+struct caps caps_import(void)
+{
+    struct caps caps = {0};
+    char *at = getenv(CAPS_VARIABLE);
+    for (enum cap cap = 0; at && cap < CAP_COUNT; cap++) {
+        caps.limit[cap] = strtoll(at, &at, 10);
+        caps.holder[cap] = strtoul(at, &at, 10) % HOLDER_COUNT;
+    }
+    return caps;
+}

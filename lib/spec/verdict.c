@@ -1,0 +1,68 @@
+#include "spec/verdict.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/json.h"
+
+const char *fault_name(enum fault fault)
+{
+    static const char *const names[] = {NULL,     "timeout",   "oom",         "escape_blocked",
+                                        "killed", "disk_full", "exec_failed", "startup_failed"};
+    return names[fault];
+}
+
+bool verdict_blame(struct verdict *verdict, enum fault fault, int signal, const char *format, ...)
+{
+    if (verdict->fault)
+        return false;
+    char message[ERROR_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    verdict->fault = fault;
+    verdict->signal = signal;
+    verdict->exit_code = signal ? 128 + signal : 1;
+    verdict->message = xstrdup(message);
+    return true;
+}
+
+void verdict_not_started(struct verdict *verdict)
+{
+    verdict_blame(verdict, FAULT_STARTUP_FAILED, 0, "%s", last_error());
+}
+
+char *verdict_json(const struct verdict *verdict)
+{
+    struct json_out *out = json_begin();
+    json_open_object(out, NULL);
+    json_put_int(out, "version", 1);
+    json_put_int(out, "exit_code", verdict->exit_code);
+    if (verdict->signal)
+        json_put_int(out, "signal", verdict->signal);
+    else
+        json_put_text(out, "signal", NULL);
+    if (verdict->fault) {
+        json_open_object(out, "fault");
+        json_put_text(out, "type", fault_name(verdict->fault));
+        json_put_text(out, "message", verdict->message);
+        json_close_object(out);
+    } else {
+        json_put_text(out, "fault", NULL);
+    }
+    json_put_text(out, "image", verdict->image);
+    json_put_ms(out, "duration_ms", verdict->duration);
+    json_put_ms(out, "cpu_ms", verdict->cpu);
+    json_put_int(out, "peak_memory_bytes", verdict->peak_memory);
+    json_open_object(out, "limits");
+    for (enum cap cap = 0; cap < CAP_COUNT; cap++)
+        json_put_text(out, cap_name(cap), holder_name(verdict->caps.holder[cap]));
+    json_close_object(out);
+    json_put_texts(out, "notes", &verdict->notes);
+    json_put_texts(out, "egress_denied", &verdict->egress_denied);
+    if (verdict->running)
+        json_put_bool(out, "running", true);
+    json_close_object(out);
+    return json_end(out);
+}

@@ -1,0 +1,224 @@
+#include "supervisor/control.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "supervisor/supervisor.h"
+
+/* How long an interrupted request has to stop. The interrupt is repeated halfway, as the first may have come
+ * before the program had taken up the request. */
+#define SOFT_GRACE SECOND
+#define INTERRUPTS 2
+/* In less, a request cannot move the figures that only a walk through /proc gives. */
+#define BRIEF (2 * MS)
+/* For the stages to report a program that was killed at its own wish. */
+#define WIND_DOWN (5 * SECOND)
+
+/* PID 1, the program, then the rest; or nothing while the box is being built. */
+static struct procs survey(struct supervisor *run)
+{
+    struct procs box = run->box_pid ? procs_from(run->box_pid) : (struct procs){0};
+    if (box.count > 1) {
+        run->control.program = box.items[1].pid;
+        run->control.cpu_of_others = MAX(0, procs_cpu(&box) - proc_own_cpu(box.items[1].pid));
+    }
+    return box;
+}
+
+static int64_t cpu_so_far(const struct control *control)
+{
+    return control->program ? proc_own_cpu(control->program) + control->cpu_of_others : 0;
+}
+
+void control_prepare(struct supervisor *run)
+{
+    struct procs box = survey(run);
+    procs_free(&box);
+    /* A first use of any code costs a forked process page faults, which an answer should not wait for. */
+    free(verdict_json(run->verdict));
+}
+
+static int start(struct supervisor *run, char *words)
+{
+    struct control *control = &run->control;
+    const char *span = strsep(&words, " "), *stamp = strsep(&words, " ");
+    int64_t wall = clock_read(CLOCK_REALTIME), since = wall;
+    if (parse_duration(span, &run->timeout) < 0 || (stamp && parse_count(stamp, INT64_MAX, &since) < 0))
+        return -1;
+    /* This process may have been slow to hear of it. The bound is for a clock that was set meanwhile. */
+    run->started = now() - MAX(0, MIN(wall - since, SECOND));
+    run->deadline = run->started + MIN(run->timeout, NEVER / 2);
+    diskwatch_restart(&run->disk, since);
+    /* What the box used while it waited is not this request's; what it may have used since is. */
+    control->cpu_before = MAX(control->cpu_before, cpu_so_far(control) - (now() - run->started));
+    control->waiting = false;
+    return 0;
+}
+
+bool control_interrupt(struct supervisor *run)
+{
+    struct control *control = &run->control;
+    if (!control->soft || control->interrupts++ == INTERRUPTS)
+        return false;
+    scoped_procs box = survey(run);
+    /* Not through PID 1: sent from here, it cannot still be on its way when the next request starts. */
+    if (box.count > 1)
+        kill(-control->program, SIGINT);
+    run->deadline = now() + SOFT_GRACE / INTERRUPTS;
+    return box.count > 1;
+}
+
+/* Looks for what the run's end would have shown. Returns whether the box can go on. */
+static bool take_stock(struct supervisor *run, bool *reaped_any)
+{
+    struct rusage usage = {0};
+    *reaped_any = false;
+    bool has_peak = run->cgroup.driver || run->watchdog.peak;
+    if (now() - run->started >= BRIEF || !run->control.program || !has_peak) {
+        scoped_procs box = survey(run);
+        run->watchdog.most_tasks = MAX(run->watchdog.most_tasks, procs_tasks(&box));
+        if (box.count > 1)
+            *reaped_any = proc_usage(run->control.program, &usage);
+    }
+    if (!run->control.program)
+        return false;
+    evidence_so_far(run, &usage);
+    return !run->stopping;
+}
+
+static void answer(struct supervisor *run, struct verdict verdict, int64_t cpu)
+{
+    scoped_strv notes = {0};
+    strv_extend(&notes, verdict.notes.items);
+    verdict.notes = notes;
+    verdict.duration = now() - run->started;
+    verdict.cpu = MAX(0, cpu - run->control.cpu_before);
+    evidence_add_figures(run, &verdict);
+    notes = verdict.notes;
+    scoped_str line = verdict_json(&verdict);
+    write_all(run->control.sink->fd, line, strlen(line));
+}
+
+static void stop(struct supervisor *run)
+{
+    struct verdict *verdict = run->verdict;
+    bool reaped_any, interrupted = run->control.interrupts;
+    /* Any other fault is the end of the box, and its last verdict is the answer. */
+    if ((verdict->fault && !interrupted) || !take_stock(run, &reaped_any)) {
+        run->stopping = true;
+        return;
+    }
+    struct verdict passing = *verdict;
+    passing.running = true;
+    if (interrupted) {
+        passing.signal = SIGINT;
+        passing.exit_code = verdict->fault == FAULT_KILLED ? 128 + SIGINT : verdict->exit_code;
+    }
+    int64_t cpu = cpu_so_far(&run->control);
+    answer(run, passing, cpu);
+    run->control.cpu_before = cpu;
+    free(str_take(&verdict->message));
+    strv_free(&verdict->egress_denied);
+    *verdict = (struct verdict){.image = verdict->image, .caps = verdict->caps, .notes = verdict->notes};
+    run->forks_refused_before = run->forks_refused;
+    run->watchdog.most_tasks = 0;
+    run->control.interrupts = 0;
+    run->deadline = NEVER;
+}
+
+/* Has a process wait for this one's core, which leaves the others free for those who await the answer. It is
+ * only for speed, so it may fail. */
+static void queue_behind_self(pid_t pid)
+{
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(MAX(0, sched_getcpu()), &here);
+    syscall(SYS_sched_setscheduler, pid, SCHED_BATCH, &(struct sched_param){0});
+    sched_setaffinity(pid, sizeof here, &here);
+}
+
+/* The kernel takes a millisecond and more to tear a process down. If the program is alone in the box and has
+ * been sent SIGKILL, nothing there can run again, and the verdict need not wait. */
+static void finish(struct supervisor *run, int code)
+{
+    struct control *control = &run->control;
+    bool reaped_any;
+    if (run->verdict->fault || !take_stock(run, &reaped_any)) {
+        run->stopping = true;
+        return;
+    }
+    int64_t cpu = cpu_so_far(control);
+    control->claimed_exit = code;
+    run->deadline = now() + WIND_DOWN;
+    queue_behind_self(control->program);
+    kill(control->program, SIGKILL);
+    /* The peak of a child that has ended is known only once the program itself is reaped. */
+    if (reaped_any && caps_watched(&run->verdict->caps, CAP_MEMORY))
+        return;
+    /* In this order, as a dying program hands its children to PID 1. Its threads hand them to each other,
+     * where the walk could miss one. */
+    scoped_procs family = procs_from(control->program);
+    if (family.count > 1 || !proc_is_only_child(run->box_pid, control->program))
+        return;
+    if (family.items[0].threads > 1)
+        pidfd_signal(run->box, SIGKILL);
+    run->verdict->exit_code = code;
+    answer(run, *run->verdict, cpu);
+    run->verdict->delivered = true;
+}
+
+static int obey(struct supervisor *run, char *line)
+{
+    struct control *control = &run->control;
+    const char *command = strsep(&line, " ");
+    int64_t code;
+    if (line && (str_is(command, "start") || str_is(command, "start-soft"))) {
+        control->soft = str_is(command, "start-soft");
+        return start(run, line);
+    }
+    if (!line && str_is(command, "stop")) {
+        stop(run);
+    } else if (line && str_is(command, "exit") && parse_count(line, 255, &code) == 0) {
+        finish(run, (int)code);
+    } else if (!line && str_is(command, "cancel")) {
+        if (verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, "the caller cancelled it"))
+            run->stopping = !control_interrupt(run);
+    } else {
+        return fail("expected start, start-soft, stop, exit or cancel");
+    }
+    return 0;
+}
+
+void control_read(struct supervisor *run)
+{
+    struct control *control = &run->control;
+    size_t room = sizeof control->input - control->input_len;
+    ssize_t len = read(control->fd, control->input + control->input_len, room);
+    if (len > 0) {
+        control->input_len += (size_t)len;
+    } else if (len == 0 || errno != EAGAIN) {
+        control->fd = -1;
+        verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, "its control fd was closed");
+        run->stopping = true;
+    }
+}
+
+void control_obey(struct supervisor *run)
+{
+    struct control *control = &run->control;
+    for (char *end; (end = memchr(control->input, '\n', control->input_len));) {
+        *end = '\0';
+        bool over =
+            run->stopping || run->program_status >= 0 || run->child_status >= 0 || control->claimed_exit >= 0;
+        if (!over && obey(run, control->input) < 0) {
+            verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, "a bad line on its control fd: %s",
+                          last_error());
+            run->stopping = true;
+        }
+        control->input_len -= (size_t)(end + 1 - control->input);
+        memmove(control->input, end + 1, control->input_len);
+    }
+}

@@ -1,0 +1,134 @@
+#include "supervisor/watchdog.h"
+
+#include <sys/param.h>
+#include <sys/sysinfo.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+/* About as fast as a process can touch new pages. */
+#define FILL_BYTES_PER_MS (4 * MIB)
+#define SHORTEST_INTERVAL (2 * MS)
+#define LONGEST_INTERVAL (100 * MS)
+#define THROTTLE_INTERVAL (50 * MS)
+
+/* A sample may take this fraction of the time: little while nothing grows. */
+enum {
+    IDLE_DUTY = 250,
+    BUSY_DUTY = 4
+};
+
+static int64_t time_to_fill(const struct watchdog *dog, int64_t used)
+{
+    if (!caps_watched(dog->caps, CAP_MEMORY))
+        return LONGEST_INTERVAL;
+    int64_t milliseconds = (dog->caps->limit[CAP_MEMORY] - used) / FILL_BYTES_PER_MS;
+    return MAX(SHORTEST_INTERVAL, MIN(milliseconds, LONGEST_INTERVAL / MS) * MS);
+}
+
+static int64_t host_shared(void)
+{
+    struct sysinfo info;
+    return sysinfo(&info) < 0 ? 0 : (int64_t)info.sharedram * info.mem_unit;
+}
+
+void watchdog_arm(struct watchdog *dog)
+{
+    bool needed = false;
+    for (enum cap cap = CAP_MEMORY; cap <= CAP_CPU; cap++)
+        needed |= caps_watched(dog->caps, cap);
+    dog->interval = MIN(time_to_fill(dog, 0), THROTTLE_INTERVAL);
+    dog->cpu_seen_at = now();
+    dog->due = needed ? now() + dog->interval : NEVER;
+    dog->least_host_shared = host_shared();
+}
+
+/* Returns whether it grew. */
+static bool sample_memory(struct watchdog *dog, const struct procs *procs)
+{
+    struct memory_use use = memory_estimate(procs, &dog->stores);
+    /* An unmapped memfd or segment shows in no process's figures, but the host's total rises with it. */
+    int64_t shared_now = host_shared();
+    dog->least_host_shared = MIN(dog->least_host_shared, shared_now);
+    int64_t estimate = use.private + MAX(use.shared, shared_now - dog->least_host_shared);
+    bool grew = estimate > dog->last_estimate;
+    dog->last_estimate = estimate;
+    dog->most_mapped = MAX(dog->most_mapped, use.mapped);
+
+    int64_t held = use.private + use.shared;
+    bool exact = procs->count <= 2 && held == estimate;
+    if (!exact) {
+        held = 0;
+        if (estimate > dog->caps->limit[CAP_MEMORY] || estimate > dog->measured_at_estimate / 4 * 5) {
+            held = memory_measure(procs, &dog->stores);
+            dog->measured_at_estimate = estimate;
+        }
+    }
+    dog->peak = MAX(dog->peak, held);
+    return grew;
+}
+
+/* Pauses the processes until the time that they took beyond their share is made up. Returns for how long. */
+static int64_t throttle(struct watchdog *dog, const struct procs *procs)
+{
+    int64_t share = dog->caps->limit[CAP_CPU], cpu = procs_cpu(procs), time = now();
+    dog->cpu_debt += MAX(0, cpu - dog->cpu_seen) - (time - dog->cpu_seen_at) / 1000 * share;
+    dog->cpu_debt = MAX(dog->cpu_debt, 0);
+    dog->cpu_seen = cpu;
+    dog->cpu_seen_at = time;
+    if (dog->cpu_debt)
+        dog->paused = procs_pause(dog->top);
+    return dog->cpu_debt / share * 1000;
+}
+
+enum cap watchdog_sample(struct watchdog *dog)
+{
+    const struct caps *caps = dog->caps;
+    if (dog->paused.count) {
+        procs_resume(&dog->paused);
+        dog->due = now() + MIN(dog->interval, THROTTLE_INTERVAL);
+        return CAP_COUNT;
+    }
+    int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    scoped_procs procs = procs_from(dog->top);
+    int64_t tasks = procs_tasks(&procs);
+    bool busy = tasks > dog->most_tasks;
+    dog->most_tasks = MAX(dog->most_tasks, tasks);
+    if (caps_watched(caps, CAP_PIDS) && tasks > caps->limit[CAP_PIDS])
+        return CAP_PIDS;
+    if (caps_watched(caps, CAP_MEMORY)) {
+        busy |= sample_memory(dog, &procs);
+        if (dog->peak > caps->limit[CAP_MEMORY])
+            return CAP_MEMORY;
+    }
+    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+    int64_t wanted = busy ? time_to_fill(dog, dog->last_estimate) : MIN(dog->interval * 2, LONGEST_INTERVAL);
+    int64_t affordable = MIN(cost * (busy ? BUSY_DUTY : IDLE_DUTY), dog->interval * 2);
+    dog->interval = MIN(MAX(wanted, affordable), SECOND / 2);
+
+    int64_t pause = caps_watched(caps, CAP_CPU) ? throttle(dog, &procs) : 0;
+    dog->due = now() + (dog->paused.count ? pause : dog->interval);
+    return CAP_COUNT;
+}
+
+static bool huge_pages_always(void)
+{
+    char setting[64];
+    read_small(AT_FDCWD, "/sys/kernel/mm/transparent_hugepage/enabled", setting, sizeof setting);
+    return strstr(setting, "[always]");
+}
+
+bool watchdog_overshot(struct watchdog *dog, const struct rusage *children)
+{
+    /* The kernel's high-water mark includes mapped files, which are not the box's memory. So take off those
+     * that were seen, and believe no more than the page faults can account for: one fault maps many pages of
+     * a file, but one anonymous page, unless those are huge. */
+    int64_t limit = dog->caps->limit[CAP_MEMORY], mark = children->ru_maxrss * KIB - dog->most_mapped;
+    int64_t faulted = children->ru_minflt * sysconf(_SC_PAGESIZE);
+    bool watched = caps_watched(dog->caps, CAP_MEMORY);
+    if (mark > faulted && !(watched && mark > limit && dog->most_mapped < limit / 2 && huge_pages_always()))
+        mark = faulted;
+    int64_t left = memory_measure(&(struct procs){0}, &dog->stores);
+    dog->peak = MAX(dog->peak, MAX(mark, left));
+    return watched && dog->peak > limit;
+}

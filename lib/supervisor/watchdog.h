@@ -1,0 +1,27 @@
+/* Holds by sampling the memory, PID and CPU caps that no cgroup holds. It runs in the supervisor. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "spec/caps.h"
+#include "supervisor/memory_use.h"
+
+struct watchdog {
+    const struct caps *caps;
+    pid_t top; /* it watches what is below this process */
+    struct memory_stores stores;
+    int64_t due, interval;
+
+    int64_t peak, most_tasks;
+    int64_t last_estimate, measured_at_estimate, most_mapped, least_host_shared;
+
+    struct procs paused;
+    int64_t cpu_seen, cpu_seen_at, cpu_debt;
+};
+
+/* Call again whenever the caps change. */
+void watchdog_arm(struct watchdog *dog);
+/* Call when `due` has come. Returns the cap that is exceeded, or CAP_COUNT. */
+enum cap watchdog_sample(struct watchdog *dog);
+/* After the run: whether memory went over the cap between two samples. */
+bool watchdog_overshot(struct watchdog *dog, const struct rusage *children);
