@@ -7,9 +7,9 @@
 #include "base/units.h"
 #include "cell/pool.h"
 #include "cell/serve.h"
-#include "cell/settings.h"
 #include "docker_flags.h"
 #include "spec/refuse.h"
+#include "spec/settings.h"
 
 #define DEFAULT_IMAGE "python:3.12-slim"
 

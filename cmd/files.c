@@ -6,8 +6,8 @@
 #include "applets.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "cell/file_access.h"
-#include "cell/snapshot.h"
+#include "workspace/file_access.h"
+#include "workspace/snapshot.h"
 
 #define DEFAULT_MAX_SIZE (16 * GIB)
 

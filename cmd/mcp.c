@@ -3,10 +3,10 @@
 #include "applets.h"
 #include "base/fd.h"
 #include "box/environment.h"
-#include "cell/mcp_cell.h"
-#include "cell/mcp_server.h"
 #include "cell/sandbox.h"
 #include "docker_flags.h"
+#include "mcp/cell_link.h"
+#include "mcp/server.h"
 
 static struct mcp_settings settings;
 static const char *workspace;

@@ -5,8 +5,8 @@
 
 #include "base/fd.h"
 #include "base/units.h"
-#include "cell/runners.h"
 #include "rootfs/volume_guard.h"
+#include "runner/runners.h"
 
 _Static_assert((int)SPAWN_CHANNEL == (int)RUNNER_FD, "a runner finds its channel where the spawner puts it");
 #define CHANNEL_WORD "3"

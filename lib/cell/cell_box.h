@@ -1,10 +1,10 @@
 /* One box, as kern-cell holds it: by the far ends of its fds. Closing them ends it. */
 #pragma once
 
-#include "cell/frames.h"
-#include "cell/lines.h"
+#include "base/lines.h"
 #include "cell/request.h"
 #include "cell/sandbox.h"
+#include "runner/frames.h"
 
 struct cell_box {
     int fds[SPAWN_FDS]; /* each -1 once it is closed, and the channel if there is no runner */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cell/events.h"
-#include "cell/frames.h"
-#include "cell/model_text.h"
+#include "runner/frames.h"
+#include "text/model_text.h"
 
 struct claims {
     struct frame_reader reader;

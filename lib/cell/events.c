@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "cell/facts.h"
+#include "text/facts.h"
 
 struct json_out *event_begin(const struct events *events, const char *name)
 {

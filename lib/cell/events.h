@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cell/lines.h"
+#include "base/lines.h"
 
 struct events {
     struct line_writer writer;

@@ -4,10 +4,10 @@
 #include <poll.h>
 
 #include "cell/capture.h"
-#include "cell/changes.h"
 #include "cell/claims.h"
 #include "cell/pool.h"
 #include "spec/verdict.h"
+#include "workspace/changes.h"
 
 struct exchange {
     /* For all of them. */

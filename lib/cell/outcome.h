@@ -1,8 +1,8 @@
 /* The verdict event: kern-verdict's word on the box, with what kern-cell knows of the request. */
 #pragma once
 
-#include "cell/changes.h"
 #include "cell/claims.h"
+#include "workspace/changes.h"
 
 struct outcome {
     const struct json *verdict;

@@ -2,9 +2,9 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "cell/workspace.h"
 #include "image/bytecode.h"
 #include "spec/refuse.h"
+#include "workspace/workspace.h"
 
 #define PACKAGES_TARGET "/opt/packages"
 

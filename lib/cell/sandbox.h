@@ -1,10 +1,10 @@
 /* What the boxes of one kern-cell have in common: the image, the workspace and the options. */
 #pragma once
 
-#include "cell/facts.h"
 #include "cell/spawner.h"
 #include "image/obtain.h"
 #include "spec/plan.h"
+#include "text/facts.h"
 
 struct sandbox {
     /* From the options. */

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 #include "base/mem.h"
-#include "cell/session.h"
+#include "workspace/session.h"
 
 /* What a chain is started with. */
 enum {

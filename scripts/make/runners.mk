@@ -1,1 +1,1 @@
-$(BUILD)/lib/cell/runners.o: $(wildcard lib/cell/runners/*.py lib/cell/runners/*.js)
+$(BUILD)/lib/runner/runners.o: $(wildcard lib/runner/in_box/*.py lib/runner/in_box/*.js)

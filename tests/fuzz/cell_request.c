@@ -1,8 +1,8 @@
 #include "base/clock.h"
 #include "cell/events.h"
 #include "cell/request.h"
-#include "cell/settings.h"
 #include "fuzz.h"
+#include "spec/settings.h"
 
 /* No value can pass for an option: every word is an option, or the one value of the word before. */
 static void require_translated(const struct json *settings)

@@ -1,5 +1,5 @@
 /* The first byte says how much each read gets. However the input is split, the lines are the same. */
-#include "cell/lines.h"
+#include "base/lines.h"
 
 #include "base/fd.h"
 #include "fuzz.h"

@@ -1,6 +1,6 @@
 /* The input is a client's lines. */
-#include "cell/mcp_calls.h"
 #include "fuzz.h"
+#include "mcp/calls.h"
 
 static void require_reply(const struct json *reply)
 {

@@ -1,9 +1,9 @@
 /* The input is a line each of JSON for the request's "text", the verdict and a result, and then the output.
  * There, "*" stands for fifty copies of what precedes it on its line, so that a short input can be cut. */
-#include "cell/model_text.h"
+#include "text/model_text.h"
 
-#include "cell/model_excerpt.h"
 #include "fuzz.h"
+#include "text/model_excerpt.h"
 
 struct input {
     struct json *options, *verdict, *result;

@@ -1,6 +1,6 @@
-#include "cell/model_image.h"
-#include "cell/model_text.h"
 #include "fuzz.h"
+#include "text/model_image.h"
+#include "text/model_text.h"
 
 void fuzz_one(const char *text, size_t len)
 {

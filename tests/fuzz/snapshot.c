@@ -1,6 +1,6 @@
 /* The input is what a workspace holds, "|", and an archive to restore into it, both as tar_from_lines takes.
  */
-#include "cell/snapshot.h"
+#include "workspace/snapshot.h"
 
 #include <linux/openat2.h>
 

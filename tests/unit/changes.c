@@ -1,12 +1,12 @@
-#include "cell/changes.h"
+#include "workspace/changes.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "cell/walk.h"
-#include "cell/workspace.h"
 #include "scratch.h"
+#include "workspace/walk.h"
+#include "workspace/workspace.h"
 
 static void put(int dir, const char *path, const char *text)
 {

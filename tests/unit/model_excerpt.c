@@ -1,4 +1,4 @@
-#include "cell/model_excerpt.h"
+#include "text/model_excerpt.h"
 
 #include <stdio.h>
 

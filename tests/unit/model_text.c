@@ -1,11 +1,11 @@
-#include "cell/model_text.h"
+#include "text/model_text.h"
 
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "cell/model_excerpt.h"
-#include "cell/model_image.h"
 #include "check.h"
+#include "text/model_excerpt.h"
+#include "text/model_image.h"
 
 /* JSON here is written with ` for ". */
 static struct json *parse(const char *text)

@@ -1,11 +1,11 @@
-#include "cell/session.h"
+#include "workspace/session.h"
 
 #include <sys/wait.h>
 
 #include "base/session_root.h"
-#include "cell/workspace.h"
 #include "scratch.h"
 #include "spec/refuse.h"
+#include "workspace/workspace.h"
 
 struct own_tmpdir {
     struct scratch scratch;

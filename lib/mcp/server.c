@@ -1,0 +1,282 @@
+/* One process polls the client, one kern-cell and at most one kern-files, and waits for none of them. So a
+ * ping or a cancel is seen at once, whatever runs. */
+#include "mcp/server.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/units.h"
+#include "mcp/calls.h"
+#include "mcp/cell_link.h"
+#include "mcp/files.h"
+#include "workspace/session.h"
+
+#define REQUEST_MAX (32 * MIB)
+#define UNREAD_MAX (32 * MIB) /* with so much unsent, nothing new is taken on */
+#define REPORT_EVERY (2 * SECOND)
+/* kern-cell starts once the client has the tools, or after this, so that it does not slow the handshake. */
+#define HANDSHAKE (100 * MS)
+/* A start that takes longer is a pull or a set-up, even if it says nothing. */
+#define USUAL_START (2 * SECOND)
+/* For each call that is open when the input ends. Clients send SIGTERM 2 s after they close it. */
+#define GRACE (1500 * MS)
+
+struct server {
+    struct calls calls; /* first, for on_cancel */
+    struct line_reader requests;
+    struct cell_link cell;
+    struct file_job files;
+    struct call *running, *filing; /* what those two are busy with, unless it was cancelled */
+    const char *workspace;
+    int signals, signal;
+    int64_t warm_at, leave_at;
+};
+
+static void finish(struct server *server, struct call *call, char *reply)
+{
+    calls_finish(&server->calls, call, reply);
+    if (server->leave_at != NEVER)
+        server->leave_at = now() + GRACE;
+}
+
+static void on_cancel(struct calls *calls, struct call *call)
+{
+    struct server *server = (struct server *)calls;
+    if (call == server->running) {
+        link_cancel(&server->cell);
+        server->running = NULL;
+    } else {
+        file_job_stop(&server->files);
+        server->filing = NULL;
+    }
+}
+
+/* From when the file tools need not wait for the run_code calls ahead of them. */
+static int64_t held_up_from(const struct cell_link *cell)
+{
+    return cell->progress ? 0 : cell->state == LINK_OPENING ? cell->since + USUAL_START : NEVER;
+}
+
+/* Calls take effect in the order in which they came, so a client may write, run and read without waiting.
+ * Returns whether one was answered, after which the next may start. */
+static bool start_next(struct server *server)
+{
+    struct cell_link *cell = &server->cell;
+    struct call *call = server->calls.first;
+    if (!call || server->filing)
+        return false;
+    if (call->request.tool == TOOL_RUN_CODE) {
+        if (cell->state == LINK_ABSENT && !cell->failure)
+            link_open(cell);
+        if (cell->failure) {
+            finish(server, call, link_refuse(cell, &call->request));
+            return true;
+        }
+        if (cell->state == LINK_IDLE) {
+            link_run(cell, &call->request);
+            call->started = true;
+            server->running = call;
+        }
+        if (now() < held_up_from(cell))
+            return false;
+    }
+    while (call && call->request.tool == TOOL_RUN_CODE)
+        call = call->next;
+    if (call && file_job_start(&server->files, &call->request, server->workspace) < 0) {
+        finish(server, call, mcp_content_end(mcp_content_begin(&call->request), last_error(), true));
+        return true;
+    }
+    if ((server->filing = call))
+        call->started = true;
+    return false;
+}
+
+static char *progress_message(const struct server *server, const struct call *call)
+{
+    const struct cell_link *cell = &server->cell;
+    long long seconds = (now() - cell->since) / SECOND;
+    if (call == server->filing)
+        return xstrdup("working on the file");
+    if (cell->progress || cell->state == LINK_OPENING)
+        return xasprintf("getting the image ready for %llds%s%s", seconds, cell->progress ? "; " : "",
+                         cell->progress ? cell->progress : "");
+    if (call == server->running)
+        return xasprintf("running for %llds", seconds);
+    return xstrdup("waiting for an earlier call");
+}
+
+/* Returns when the next report is due. */
+static int64_t report_progress(struct server *server, bool news)
+{
+    int64_t time = now(), next = NEVER;
+    for (struct call *call = server->calls.first; call; call = call->next) {
+        if (!call->request.progress_token)
+            continue;
+        bool first = !call->next_report, waits = call->request.tool == TOOL_RUN_CODE && server->cell.progress;
+        bool due = first ? waits : time >= call->next_report || (news && waits);
+        if (due) {
+            scoped_str message = progress_message(server, call);
+            line_queue(&server->calls.replies, mcp_progress(&call->request, ++call->reports, message));
+        }
+        if (due || first)
+            call->next_report = time + REPORT_EVERY;
+        next = call->next_report < next ? call->next_report : next;
+    }
+    return next;
+}
+
+static void read_requests(struct server *server)
+{
+    char *line;
+    size_t len;
+    line_fill(&server->requests);
+    for (enum line_status status; (status = line_next(&server->requests, &line, &len)) != LINE_NONE;) {
+        if (status == LINE_END) {
+            server->leave_at = now() + GRACE;
+            return;
+        }
+        if (status == LINE_READY)
+            calls_receive(&server->calls, line, len);
+        else
+            line_queue(&server->calls.replies,
+                       mcp_error_reply(NULL, MCP_INVALID_REQUEST,
+                                       "the line is longer than 32 MiB, and was skipped"));
+    }
+}
+
+enum {
+    AT_SIGNALS,
+    AT_CLIENT_IN,
+    AT_CLIENT_OUT,
+    AT_FILES,
+    AT_CELL,
+    WATCHED = AT_CELL + LINK_FDS
+};
+
+/* Returns false if the client is gone, or a signal says to stop. */
+static bool await(struct server *server, struct pollfd fds[WATCHED], int64_t until)
+{
+    struct line_writer *replies = &server->calls.replies;
+    size_t unsent = line_flush(replies);
+    bool listening = server->leave_at == NEVER && unsent < UNREAD_MAX;
+    fds[AT_SIGNALS] = (struct pollfd){.fd = server->signals, .events = POLLIN};
+    fds[AT_CLIENT_IN] = (struct pollfd){.fd = listening ? server->requests.fd : -1, .events = POLLIN};
+    fds[AT_CLIENT_OUT] = (struct pollfd){.fd = replies->fd, .events = unsent ? POLLOUT : 0};
+    fds[AT_FILES] = (struct pollfd){.fd = server->filing ? server->files.out : -1, .events = POLLIN};
+    link_watch(&server->cell, &fds[AT_CELL]);
+    struct timespec span = to_timespec(until - now());
+    if (replies->broken || (ppoll(fds, WATCHED, until == NEVER ? NULL : &span, NULL) < 0 && errno != EINTR))
+        return false;
+    struct signalfd_siginfo info;
+    if (fds[AT_SIGNALS].revents && read(server->signals, &info, sizeof info) > 0)
+        server->signal = (int)info.ssi_signo;
+    return !server->signal && !(fds[AT_CLIENT_OUT].revents & ~POLLOUT);
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Starts what can start. Returns when to look again, if nothing happens before. */
+static int64_t advance(struct server *server, bool news)
+{
+    struct calls *calls = &server->calls;
+    if (line_flush(&calls->replies) >= UNREAD_MAX)
+        return server->leave_at;
+    while (start_next(server))
+        ;
+    if (server->cell.since) /* after the first, one is started only for a call */
+        server->warm_at = NEVER;
+    if (server->warm_at != NEVER && server->leave_at == NEVER &&
+        (calls->listed || now() >= server->warm_at)) {
+        server->warm_at = NEVER;
+        link_open(&server->cell);
+    }
+    int64_t held_up = held_up_from(&server->cell);
+    int64_t until = server->leave_at == NEVER ? server->warm_at : server->leave_at;
+    return earlier(earlier(until, report_progress(server, news)), held_up > now() ? held_up : NEVER);
+}
+
+/* Returns whether the client still reads. */
+static bool serve(struct server *server)
+{
+    struct pollfd fds[WATCHED];
+    for (bool news = false;;) {
+        int64_t until = advance(server, news);
+        if (server->leave_at != NEVER && (!server->calls.first || now() >= server->leave_at))
+            return true;
+        if (!await(server, fds, until))
+            return false;
+        news = false;
+        char *reply = link_serve(&server->cell, &fds[AT_CELL],
+                                 server->running ? &server->running->request : NULL, &news);
+        if (reply) {
+            finish(server, server->running, reply);
+            server->running = NULL;
+        }
+        if (fds[AT_FILES].revents && file_job_read(&server->files)) {
+            finish(server, server->filing,
+                   file_job_reply(&server->files, &server->filing->request, server->workspace));
+            server->filing = NULL;
+        }
+        if (fds[AT_CLIENT_IN].revents)
+            read_requests(server);
+    }
+}
+
+static void say_goodbye(struct server *server)
+{
+    for (struct call *call; (call = server->calls.first);)
+        finish(server, call,
+               mcp_error_reply(call->request.id, MCP_INTERNAL_ERROR,
+                               "the input ended before this call did; keep it open until the reply comes"));
+    for (struct line_writer *replies = &server->calls.replies; line_flush(replies);) {
+        struct pollfd fds[] = {{.fd = server->signals, .events = POLLIN},
+                               {.fd = replies->fd, .events = POLLOUT}};
+        if (poll(fds, 2, -1) < 0 || fds[0].revents)
+            return;
+    }
+}
+
+static int catch_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    int fd = signalfd(-1, &set, SFD_CLOEXEC);
+    return fd < 0 ? fail("watch for signals: %m") : fd;
+}
+
+int mcp_serve(const struct mcp_settings *settings, const char *sandbox)
+{
+    scoped_fd signals = catch_signals();
+    __attribute__((cleanup(session_leave))) struct session session = {0};
+    if (signals < 0 || session_create(&session) < 0)
+        return -1;
+    scoped_str private = settings->workspace ? NULL : session_dir(&session, "workspace");
+    if (!settings->workspace && !private)
+        return -1;
+    struct server server = {
+        .calls = {.peer = {MCP_2025_11_25, sandbox},
+                  .replies = line_writer_open(STDOUT_FILENO),
+                  .on_cancel = on_cancel},
+        .requests = {.fd = STDIN_FILENO, .limit = REQUEST_MAX},
+        .cell = {.settings = settings, .session = session.path},
+        .workspace = private ? private : settings->workspace,
+        .signals = signals,
+        .warm_at = now() + HANDSHAKE,
+        .leave_at = NEVER,
+    };
+    bool heard = serve(&server);
+    link_close(&server.cell);
+    file_job_stop(&server.files);
+    if (heard)
+        say_goodbye(&server);
+    return server.signal ? 128 + server.signal : 0;
+}

@@ -1,0 +1,176 @@
+#include "mcp/tools.h"
+
+#include <limits.h>
+
+#include "text/model_excerpt.h"
+
+static const char *const languages[] = {"python", "bash", "sh", "node", NULL};
+
+struct argument {
+    const char *name;
+    enum {
+        ARGUMENT_TEXT,
+        ARGUMENT_PATH,
+        ARGUMENT_LANGUAGE,
+        ARGUMENT_SECONDS
+    } type;
+    bool required;
+    const char *description;
+};
+
+#define PATH_ROW                                                                                             \
+    {                                                                                                        \
+        "path", ARGUMENT_PATH, true, "The file's path, relative to /workspace."                              \
+    }
+
+static const struct tool {
+    const char *name, *title, *description;
+    bool read_only;
+    struct argument arguments[4];
+} tools[TOOL_COUNT] = {
+    [TOOL_RUN_CODE] = {"run_code",
+                       "Run code in a sandbox",
+                       "Run Python, shell or Node code in a sandbox, and get its output, the files that it "
+                       "changed and its exit "
+                       "code. In Python you also get the last expression's value and whatever is passed to "
+                       "display(); matplotlib "
+                       "figures come back as images, with no need to save them. Long output is cut in the "
+                       "middle. The last line is "
+                       "[exit N]. It names a sandbox fault only if the sandbox stopped the code; any other "
+                       "failure is the code's "
+                       "own.",
+                       false,
+                       {
+                           {"code", ARGUMENT_TEXT, true, "The source text, without a Markdown fence."},
+                           {"language", ARGUMENT_LANGUAGE, false,
+                            "The default is python. The image must have the language."},
+                           {"timeout_s", ARGUMENT_SECONDS, false,
+                            "The time limit of this call in seconds, in place of the usual one."},
+                       }},
+    [TOOL_WRITE_FILE] =
+        {"write_file",
+         "Write a workspace file",
+         "Write a text file in the sandbox's /workspace, where run_code finds it. Replaces the file if "
+         "it exists, and makes missing folders.",
+         false,
+         {PATH_ROW, {"content", ARGUMENT_TEXT, true, "The whole text of the file."}}},
+    [TOOL_READ_FILE] =
+        {"read_file",
+         "Read a workspace file",
+         "Read a file in the sandbox's /workspace. Long text is cut in the middle. An image comes back "
+         "as an image. For any other binary file you get its size, and where the user finds it.",
+         true,
+         {PATH_ROW}},
+    [TOOL_LIST_FILES] = {"list_files",
+                         "List the workspace's files",
+                         "List the files in the sandbox's /workspace and its folders, with their sizes.",
+                         true,
+                         {{"path", ARGUMENT_PATH, false, "List only this folder."}}},
+};
+
+int mcp_tool_find(const char *name, enum mcp_tool *tool)
+{
+    for (*tool = 0; *tool < TOOL_COUNT; ++*tool)
+        if (str_is(name, tools[*tool].name))
+            return 0;
+    scoped_str shown = model_phrase(name, 80);
+    return fail("unknown tool '%s'; there are run_code, write_file, read_file and list_files", shown);
+}
+
+/* NULL if the value will do. */
+static const char *expectation(const struct argument *argument, const struct json *value)
+{
+    const char *text = json_text(value);
+    switch (argument->type) {
+    case ARGUMENT_TEXT:
+        return value->type == JSON_STRING ? NULL : "a string";
+    case ARGUMENT_PATH:
+        return text && (*text || !argument->required) && value->len < PATH_MAX ? NULL
+                                                                               : "a path, such as data.csv";
+    case ARGUMENT_LANGUAGE:
+        return str_in(text, languages) ? NULL : "python, bash, sh or node";
+    default:
+        return value->type == JSON_NUMBER && strtod(value->text, NULL) > 0 ? NULL
+                                                                           : "a number of seconds above 0";
+    }
+}
+
+static int refuse_unknown(const struct tool *tool, const char *key)
+{
+    scoped_buf known = {0};
+    scoped_str shown = model_phrase(key, 80);
+    for (const struct argument *argument = tool->arguments; argument->name; argument++)
+        buf_printf(&known, "%s%s", known.len ? ", " : "", argument->name);
+    return fail("%s has no argument '%s'; it takes %s", tool->name, shown, known.data);
+}
+
+int mcp_tool_check(enum mcp_tool which, const struct json *arguments)
+{
+    const struct tool *tool = &tools[which];
+    json_each (value, arguments) {
+        const struct argument *argument = tool->arguments;
+        while (argument->name && !str_is(argument->name, value->key))
+            argument++;
+        if (!argument->name)
+            return refuse_unknown(tool, value->key);
+        const char *expected = value->type == JSON_NULL ? NULL : expectation(argument, value);
+        if (expected)
+            return fail("%s: %s must be %s", tool->name, argument->name, expected);
+    }
+    for (const struct argument *argument = tool->arguments; argument->name; argument++) {
+        const struct json *value = json_get(arguments, argument->name);
+        if (argument->required && (!value || value->type == JSON_NULL))
+            return fail("%s needs the argument '%s'", tool->name, argument->name);
+    }
+    return 0;
+}
+
+static void put_schema(struct json_out *out, const struct argument *arguments)
+{
+    scoped_strv required = {0};
+    json_open_object(out, "inputSchema");
+    json_put_text(out, "type", "object");
+    json_open_object(out, "properties");
+    for (const struct argument *argument = arguments; argument->name; argument++) {
+        json_open_object(out, argument->name);
+        json_put_text(out, "type", argument->type == ARGUMENT_SECONDS ? "number" : "string");
+        json_put_text(out, "description", argument->description);
+        if (argument->type == ARGUMENT_LANGUAGE) {
+            json_open_array(out, "enum");
+            for (const char *const *language = languages; *language; language++)
+                json_put_text(out, NULL, *language);
+            json_close_array(out);
+        }
+        json_close_object(out);
+        if (argument->required)
+            strv_add(&required, argument->name);
+    }
+    json_close_object(out);
+    if (required.count)
+        json_put_texts(out, "required", &required);
+    json_put_bool(out, "additionalProperties", false);
+    json_close_object(out);
+}
+
+void mcp_tools_put(struct json_out *out, enum mcp_revision revision, const char *sandbox)
+{
+    json_open_array(out, "tools");
+    for (const struct tool *tool = tools; tool < tools + TOOL_COUNT; tool++) {
+        bool runs_code = tool == &tools[TOOL_RUN_CODE];
+        scoped_str description = runs_code ? xasprintf("%s\n\n%s", tool->description, sandbox) : NULL;
+        json_open_object(out, NULL);
+        json_put_text(out, "name", tool->name);
+        json_put_text(out, "description", runs_code ? description : tool->description);
+        put_schema(out, tool->arguments);
+        if (revision >= MCP_2025_03_26) {
+            json_open_object(out, "annotations");
+            json_put_text(out, "title", tool->title);
+            json_put_bool(out, "readOnlyHint", tool->read_only);
+            if (!runs_code)
+                json_put_bool(out, "openWorldHint", false);
+            json_close_object(out);
+        }
+        json_close_object(out);
+    }
+    json_close_array(out);
+}

@@ -1,0 +1,10 @@
+/* The tools, each declared once: the schema and the check of a call both come from its rows. */
+#pragma once
+
+#include "mcp/message.h"
+
+int mcp_tool_find(const char *name, enum mcp_tool *tool);
+/* `arguments` may be NULL. The error is for the model to read. */
+int mcp_tool_check(enum mcp_tool tool, const struct json *arguments);
+/* Writes the key "tools". `sandbox` is kern-cell's description. */
+void mcp_tools_put(struct json_out *out, enum mcp_revision revision, const char *sandbox);

@@ -1,0 +1,72 @@
+/* A runner's command line is only a loader, as it shows in ps. The runner itself comes in the greeting, whose
+ * one field is a list with a NUL before each item:
+ *
+ *   python   the core; the names of the parts; each part; "kernel" or nothing; the modules to preload
+ *   node     the runner
+ *
+ * A loader reads one packet, so all but the preloads must fit into that. */
+#include "runner/runners.h"
+
+#include "runner/frames.h"
+
+#define EMBED(name, file)                                                                                    \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"lib/runner/in_box/" file                             \
+            "\"\n.byte 0\n.popsection");                                                                     \
+    extern const char(name)[] __attribute__((visibility("hidden")));
+
+#define PYTHON_PARTS(X)                                                                                      \
+    X(aside) X(ending) X(errors) X(figures) X(hooks) X(images) X(kernel) X(results) X(send) X(split) X(warm)
+#define EMBED_PART(name) EMBED(python_##name, #name ".py")
+#define PART_NAME(name) #name " "
+#define PART_TEXT(name) python_##name,
+
+EMBED(node_runner, "node.js")
+EMBED_PART(core)
+PYTHON_PARTS(EMBED_PART)
+
+static char python_loader[] = "import os;greeting=os.read(3,65000).split(b'\\0');exec(greeting[1])";
+static char node_loader[] =
+    "(b=>Function(b.toString('utf8',0,require('fs').readSync(3,b)).split('\\0')[1])())"
+    "(Buffer.alloc(65000))";
+
+/* -B: bytecode in the workspace would show among the changed files, and would hide an edit that keeps the
+ * size and comes within the same second. */
+void runner_program(const char *language, struct strv *argv)
+{
+    if (str_is(language, "node"))
+        strv_extend(argv, (char *[]){"node", "-e", node_loader, NULL});
+    else
+        strv_extend(argv, (char *[]){"python3", "-Bc", python_loader, NULL});
+}
+
+static void add_item(struct buf *list, const char *text)
+{
+    buf_add(list, "", 1);
+    buf_add(list, text, strlen(text));
+}
+
+/* What stands above the line of dashes is for the type checker. */
+static void add_python(struct buf *list, const char *file)
+{
+    const char *dashes = strstr(file, "\n# ----\n");
+    add_item(list, dashes ? dashes : file);
+}
+
+void runner_greeting(const char *language, bool kernel, const struct strv *preload, struct buf *fields)
+{
+    scoped_buf list = {0};
+    if (str_is(language, "node")) {
+        add_item(&list, node_runner);
+    } else {
+        static const char *const parts[] = {PYTHON_PARTS(PART_TEXT)};
+        add_python(&list, python_core);
+        add_item(&list, PYTHON_PARTS(PART_NAME));
+        for (size_t i = 0; i < COUNT(parts); i++)
+            add_python(&list, parts[i]);
+        add_item(&list, kernel ? "kernel" : "");
+        add_item(&list, "");
+        for (size_t i = 0; preload && i < preload->count; i++)
+            buf_printf(&list, "%s ", preload->items[i]);
+    }
+    field_add(fields, list.data, list.len);
+}

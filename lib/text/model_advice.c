@@ -1,0 +1,280 @@
+#include "text/model_advice.h"
+
+#include <signal.h>
+
+enum {
+    NOTES_SHOWN = 8,
+    HOSTS_SHOWN = 10
+};
+
+#define ONE_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* `wording` is kern's own. `word` stands for each "{}" in it, and is never taken for an option. */
+static void hint_about(struct excerpt *into, const char *wording, const char *word)
+{
+    scoped_str reworded = facts_reword(wording);
+    scoped_buf line = {0};
+    const char *rest = reworded;
+    for (const char *slot; word && (slot = strstr(rest, "{}")); rest = slot + 2)
+        buf_printf(&line, "%.*s%s", (int)(slot - rest), rest, word);
+    excerpt_mark(into, "[sandbox hint] %s%s", line.data ? line.data : "", rest);
+}
+
+static void hint(struct excerpt *into, const char *wording)
+{
+    hint_about(into, wording, NULL);
+}
+
+static const char *fault_type(const struct situation *situation)
+{
+    return json_get_text(json_get(situation->verdict, "fault"), "type");
+}
+
+static bool failed(const struct situation *situation)
+{
+    return fault_type(situation) || json_get_count(situation->verdict, "exit_code") != 0;
+}
+
+static bool in_kernel(const struct situation *situation)
+{
+    return situation->facts->kernel && str_is(situation->language, "python");
+}
+
+static const char *find_any(const char *text, const char *const *phrases)
+{
+    for (const char *found; *phrases; phrases++)
+        if ((found = strstr(text, *phrases)))
+            return found + strlen(*phrases);
+    return NULL;
+}
+
+/* What follows one of the phrases in the error output; or in stdout, where a failing script may have put it.
+ */
+static const char *complaint(const struct situation *situation, const char *const *phrases)
+{
+    const char *found = find_any(situation->err, phrases);
+    return found || !failed(situation) ? found : find_any(situation->out, phrases);
+}
+
+static void advise_on_fault(const struct situation *situation, struct excerpt *into)
+{
+    static const struct {
+        const char *type, *advice;
+    } faults[] = {
+        {"oom",
+         "The sandbox stopped the code at its memory limit. Hold less at once: work in chunks, use smaller "
+         "types, and keep large files out of /tmp, which counts as memory. Only the user can raise "
+         "--memory."},
+        {"disk_full",
+         "The sandbox stopped the code at its disk limit. Delete the files that you no longer need, and "
+         "write less. Only the user can raise --disk."},
+        {"escape_blocked",
+         "No setting allows that system call, so trying again will not help. Do the task without it."},
+        {"exec_failed",
+         "The program did not start, so none of the code ran. Use another program or language, or ask "
+         "the user for an image that has this one."},
+        {"startup_failed",
+         "The sandbox did not start, so none of the code ran, and changing the code will not help. "
+         "Show the user this message."},
+    };
+    const char *type = fault_type(situation);
+    for (size_t i = 0; i < COUNT(faults); i++)
+        if (str_is(type, faults[i].type))
+            hint(into, faults[i].advice);
+    if (str_is(type, "timeout") && situation->timeout_argument)
+        hint_about(
+            into,
+            "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
+            "just "
+            "takes longer, pass a larger {}, or split it into calls that save their progress in files.",
+            situation->timeout_argument);
+    else if (str_is(type, "timeout"))
+        hint(into,
+             "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
+             "just "
+             "takes longer, split it into calls that save their progress in files. Only the user can raise "
+             "--timeout.");
+    if (str_is(type, "killed"))
+        hint(into, "The code did not end by itself. Unless it killed its own process or started too many, "
+                   "run it again.");
+
+    int64_t signal = json_get_count(situation->verdict, "signal");
+    if (!type && signal > 0 && signal < NSIG)
+        hint_about(into, "The program died of a signal ({}). The sandbox did not stop it.",
+                   strsignal((int)signal));
+}
+
+static void advise_on_state(const struct situation *situation, struct excerpt *into)
+{
+    const struct json *lost = json_get(situation->verdict, "state_lost");
+    if (lost && lost->type == JSON_TRUE)
+        hint(into,
+             "Python was restarted: all variables and imports are gone, so define them again. The files in "
+             "/workspace are kept.");
+    else if (in_kernel(situation) && str_is(fault_type(situation), "timeout"))
+        hint(into, "The variables are kept, as they were when the code was interrupted.");
+    else if (!in_kernel(situation) && situation->language &&
+             str_is(json_get_text(json_get(situation->verdict, "error"), "name"),
+                    str_is(situation->language, "node") ? "ReferenceError" : "NameError"))
+        hint(into,
+             "Every call starts a new interpreter. If an earlier call defined or imported that name, do so "
+             "again; only files in /workspace carry over.");
+}
+
+/* Where the two differ, for the modules that models import most. */
+static const char *package_of(const char *module)
+{
+    static const char *const pairs[][2] = {
+        {"PIL", "pillow"},
+        {"bs4", "beautifulsoup4"},
+        {"cv2", "opencv-python-headless"},
+        {"dateutil", "python-dateutil"},
+        {"docx", "python-docx"},
+        {"dotenv", "python-dotenv"},
+        {"fitz", "pymupdf"},
+        {"pptx", "python-pptx"},
+        {"skimage", "scikit-image"},
+        {"sklearn", "scikit-learn"},
+        {"yaml", "pyyaml"},
+        {"Crypto", "pycryptodome"},
+        {"Bio", "biopython"},
+        {"jwt", "pyjwt"},
+        {"mpl_toolkits", "matplotlib"},
+    };
+    for (size_t i = 0; i < COUNT(pairs); i++)
+        if (str_is(module, pairs[i][0]))
+            return pairs[i][1];
+    return module;
+}
+
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+/* The command that installs what is missing, or NULL. Only a plain name gets into it. A dotted one is left
+ * alone, as its package is there already. */
+static char *install_command(const struct situation *situation, bool for_setup)
+{
+    const char *name = complaint(situation, ONE_OF("No module named '", "No module named "));
+    size_t len = name ? strspn(name, NAME_LETTERS) : 0;
+    if (len && len < 64 && strchr("'\n", name[len])) {
+        scoped_str module = xstrndup(name, len);
+        return xasprintf("pip install %s", package_of(module));
+    }
+    name = complaint(situation, ONE_OF("Cannot find module '", "Cannot find package '"));
+    len = name && !strchr("./-", *name) ? strspn(name, NAME_LETTERS "@/.-") : 0;
+    if (!len || len >= 64 || name[len] != '\'')
+        return NULL;
+    size_t scope = *name == '@' ? strcspn(name, "/'") : 0;
+    scope += name[scope] == '/';
+    return xasprintf("npm install %s%.*s", for_setup ? "-g " : "", (int)(scope + strcspn(name + scope, "/'")),
+                     name);
+}
+
+static void advise_on_missing(const struct situation *situation, struct excerpt *into)
+{
+    const struct sandbox_facts *facts = situation->facts;
+    scoped_str here = install_command(situation, false);
+    scoped_str once = install_command(situation, true);
+    if (here && facts->host_network)
+        hint_about(into,
+                   "That module is not installed. Run `{}` as a shell command; later calls will have it.",
+                   here);
+    else if (here && facts->egress.count)
+        hint_about(
+            into,
+            "That module is not installed. Try `{}` as a shell command; later calls will have it. It works "
+            "if the package index is among the allowed hosts, which the user sets with --egress-allow.",
+            here);
+    else if (here)
+        hint_about(into,
+                   facts->setup
+                       ? "That module is not installed, and with no network you cannot install it. Do "
+                         "without it, or ask the user to add `{}` to --setup."
+                       : "That module is not installed, and with no network you cannot install it. Do "
+                         "without it, or ask the user to set --setup to `{}`.",
+                   once);
+    else if (!facts->host_network && !facts->egress.count &&
+             complaint(situation, ONE_OF("externally-managed-environment", "No matching distribution found")))
+        hint(into, "With no network, pip cannot install anything, not even in a virtual environment. Do "
+                   "without the package, or ask the user to install it with --setup.");
+    else if (complaint(situation, ONE_OF(": command not found", ": not found\n")))
+        hint(into, "A command is missing from this image, where you cannot install system packages. Use "
+                   "another, or ask the user for an image or a --setup that has it.");
+}
+
+static void advise_on_network(const struct situation *situation, struct excerpt *into)
+{
+    const struct sandbox_facts *facts = situation->facts;
+    const char *const *signs =
+        ONE_OF("Temporary failure in name resolution", "Temporary failure resolving",
+               "Name or service not known", "Could not resolve host", "Network is unreachable",
+               "unable to resolve host", "EAI_AGAIN", "ENETUNREACH", "ENOTFOUND");
+    scoped_buf hosts = {0};
+    size_t count = 0;
+    json_each (host, json_get(situation->verdict, "egress_denied")) {
+        scoped_str name = model_phrase(json_text(host), 80);
+        if (count++ < HOSTS_SHOWN)
+            buf_printf(&hosts, "%s\"%s\"", hosts.len ? ", " : "", name);
+    }
+    if (count > HOSTS_SHOWN)
+        buf_printf(&hosts, " and %zu more", count - HOSTS_SHOWN);
+    if (count) {
+        excerpt_mark(into, "[sandbox note] The code was refused a connection to %s.", hosts.data);
+        hint(into, "Trying a refused host again will not help. Do without it, or ask the user to add it to "
+                   "--egress-allow.");
+    } else if (facts->host_network || !(find_any(situation->err, signs) || find_any(situation->out, signs))) {
+        return; /* stdout counts even after success: such errors are often caught and printed */
+    } else if (facts->egress.count) {
+        hint(into,
+             "There is no DNS and no direct connection. The allowed hosts are reached only through the HTTP "
+             "proxy in $HTTPS_PROXY.");
+    } else {
+        hint(into, "The sandbox has no network, so trying again will not help. Work with the files that you "
+                   "have, or "
+                   "ask the user to allow the host with --egress-allow.");
+    }
+}
+
+static void advise_on_files(const struct situation *situation, struct excerpt *into)
+{
+    const char *missing =
+        complaint(situation, ONE_OF("No such file or directory: '", "no such file or directory, open '"));
+    if (!situation->facts->writable &&
+        complaint(situation, ONE_OF("Read-only file system", "read-only file system")))
+        hint(into,
+             "That path is read-only in the sandbox. Write in /workspace, or in /tmp for this call alone.");
+    if (complaint(situation, ONE_OF("No space left on device", "no space left on device")))
+        hint(into, "/tmp and /dev/shm are small, as they are held in memory. Put large files in /workspace.");
+    if (missing && str_after(missing, "/tmp/") && !in_kernel(situation))
+        hint(into, "Every call starts with an empty /tmp. Keep files for later calls in /workspace.");
+    else if (missing &&
+             (str_after(missing, "/home/") || str_after(missing, "/Users/") || str_after(missing, "/mnt/")))
+        hint(
+            into,
+            "The sandbox does not see the user's own folders. Ask the user to put the file in the workspace, "
+            "which is /workspace here.");
+    if (complaint(situation, ONE_OF("EOF when reading a line")))
+        hint(into,
+             "Nobody can type an answer, as stdin is at its end. Put the input in the code or in a file.");
+}
+
+static void add_notes(const struct situation *situation, struct excerpt *into)
+{
+    size_t count = 0;
+    json_each (note, json_get(situation->verdict, "notes")) {
+        scoped_str text = model_phrase(json_text(note), 400);
+        if (count++ < NOTES_SHOWN)
+            excerpt_mark(into, "[sandbox note] %s", text);
+    }
+    if (count > NOTES_SHOWN)
+        excerpt_mark(into, "[sandbox note] %zu more notes are left out.", count - NOTES_SHOWN);
+}
+
+void model_advise(const struct situation *situation, struct excerpt *into)
+{
+    advise_on_fault(situation, into);
+    advise_on_state(situation, into);
+    advise_on_missing(situation, into);
+    advise_on_network(situation, into);
+    advise_on_files(situation, into);
+    add_notes(situation, into);
+}

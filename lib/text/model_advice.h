@@ -1,0 +1,18 @@
+/* What kern tells a model about a request, in its own words: what the sandbox did, and what to do next. */
+#pragma once
+
+#include "base/json.h"
+#include "text/facts.h"
+#include "text/model_excerpt.h"
+
+struct situation {
+    const struct json *verdict;
+    const struct sandbox_facts *facts;
+    const char *language;         /* NULL for argv */
+    const char *out, *err;        /* cleaned */
+    const char *timeout_argument; /* with which the model can ask for more time, or NULL */
+};
+
+/* Adds a line for each thing worth saying, the most useful first. The code's output can only choose among
+ * true statements about the sandbox. */
+void model_advise(const struct situation *situation, struct excerpt *into);

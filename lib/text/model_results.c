@@ -1,0 +1,104 @@
+#include "text/model_results.h"
+
+#include "base/base64.h"
+#include "text/model_image.h"
+
+enum {
+    IMAGES_MAX = 10,
+    /* In base64. With all the text, a reply stays under the 10 MiB that npm's MCP client buffers. */
+    IMAGES_BYTES = 8 << 20,
+    LONG_RUN = 200,
+};
+
+static const struct json *string_at(const struct json *data, const char *mime)
+{
+    const struct json *value = json_get(data, mime);
+    return value && value->type == JSON_STRING ? value : NULL;
+}
+
+static int add_image(struct shown_results *results, const struct json *encoded)
+{
+    scoped_buf bytes = {0};
+    struct picture picture;
+    if (results->without_images)
+        return fail("this tool gives only text; print the numbers, or save the image in a file for the user");
+    if (results->count == IMAGES_MAX)
+        return fail("a call shows at most %d; show the others in another call", IMAGES_MAX);
+    if (base64_decode(&bytes, encoded->text, encoded->len) < 0 ||
+        picture_check(bytes.data, bytes.len, &picture) < 0)
+        return -1;
+    if (results->bytes + bytes.len / 3 * 4 > IMAGES_BYTES)
+        return fail("the images of this call are too large together; show it in another call");
+    struct buf plain = {0};
+    base64_encode(&plain, bytes.data, bytes.len);
+    *array_push(results->images, results->count) = (struct shown_image){picture.mime, plain.data};
+    results->bytes += plain.len;
+    excerpt_mark(&results->text, "[result: image %zu, a %s of %ux%u pixels]", results->count, picture.format,
+                 picture.width, picture.height);
+    return 0;
+}
+
+/* Whether it is only what Python says of an object that has no repr of its own. */
+static bool says_nothing(const struct json *plain)
+{
+    return !plain || (plain->text[0] == '<' && !strchr(plain->text, '\n') &&
+                      (strstr(plain->text, " object at 0x") || strstr(plain->text, " object>")));
+}
+
+static const struct json *best_text(const struct json *data)
+{
+    const struct json *plain = string_at(data, "text/plain"), *other = NULL;
+    const char *const kinds[] = {"text/markdown", "application/json", "text/latex", "text/html"};
+    for (size_t i = 0; i < COUNT(kinds) && !other; i++)
+        other = string_at(data, kinds[i]);
+    return other && says_nothing(plain) ? other : plain;
+}
+
+/* HTML and Markdown carry their images as data: URLs, which would fill the text and say nothing. */
+static void add_without_data_urls(struct excerpt *into, const struct json *value)
+{
+    static const char start[] = ";base64,";
+    const char *at = value->text, *end = at + value->len;
+    for (const char *found; (found = memmem(at, (size_t)(end - at), start, strlen(start)));) {
+        found += strlen(start);
+        excerpt_add(into, at, (size_t)(found - at));
+        size_t run = strspn(found, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=\r\n");
+        at = found + (run >= LONG_RUN ? run : 0);
+        excerpt_add(into, "…", at > found ? strlen("…") : 0);
+    }
+    excerpt_add(into, at, (size_t)(end - at));
+}
+
+void results_add(struct shown_results *results, const struct json *data)
+{
+    const struct json *image = string_at(data, "image/png"), *text = best_text(data);
+    image = image ? image : string_at(data, "image/jpeg");
+    if (image && add_image(results, image) < 0)
+        excerpt_mark(&results->text, "[result: an image that is not shown: %s]", last_error());
+    else if (!image && string_at(data, "image/svg+xml") && says_nothing(text))
+        excerpt_mark(&results->text, "[result: an SVG image, which is not shown; draw it as a PNG]");
+    else if (!image)
+        excerpt_mark(&results->text, "[result%s]", text ? "" : " with no text");
+    if (text && !(image && says_nothing(text)))
+        add_without_data_urls(&results->text, text);
+}
+
+void results_put_images(const struct shown_results *results, struct json_out *out)
+{
+    json_open_array(out, "images");
+    for (size_t i = 0; i < results->count; i++) {
+        json_open_object(out, NULL);
+        json_put_text(out, "mime", results->images[i].mime);
+        json_put_text(out, "data", results->images[i].data);
+        json_close_object(out);
+    }
+    json_close_array(out);
+}
+
+void results_free(struct shown_results *results)
+{
+    for (size_t i = 0; i < results->count; i++)
+        free(results->images[i].data);
+    free(results->images);
+    excerpt_free(&results->text);
+}

@@ -1,0 +1,12 @@
+/* Single files of a workspace, and the list of them. Each path is as the caller typed it. A size of -1 is
+ * none. */
+#pragma once
+
+#include "workspace/changes.h"
+#include "workspace/workspace.h"
+
+/* Copies as much as the file held when it was opened. */
+int file_read(const struct workspace *workspace, const char *given, int64_t max_bytes, int to);
+int file_write(const struct workspace *workspace, const char *given, int64_t size, int from);
+/* Fills `files`, by path. If they are `incomplete`, the cause is recorded. */
+int file_list(const struct workspace *workspace, const char *given, struct changes *files);
