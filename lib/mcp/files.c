@@ -78,7 +78,7 @@ void file_job_stop(struct file_job *job)
     if (!job->output.data)
         return;
     fd_drop(&job->out);
-    /* A writer has all its input, and would leave its draft behind. */
+    /* A writer has all its input, and would leave its unfinished file behind. */
     child_finish(&job->child, job->writes ? 2 * SECOND : 0);
     fd_drop(&job->err);
     buf_free(&job->output);

@@ -75,7 +75,7 @@ static int examine_target(const struct workspace *workspace, const char *path, s
                : fail("it is %s", S_ISDIR(info->st_mode) ? "a directory" : "not a regular file");
 }
 
-/* The draft lies there, so that no directory is made until the data is whole. */
+/* The new file lies there, so that no directory is made until the data is whole. */
 static int open_nearest_dir(const struct workspace *workspace, const char *path)
 {
     scoped_str parent = path_parent(path);
@@ -95,10 +95,10 @@ static int write_path(const struct workspace *workspace, const char *path, int64
     if (replacing < 0)
         return -1;
     scoped_fd nearest = open_nearest_dir(workspace, path);
-    scoped_draft draft = NO_DRAFT;
-    if (nearest < 0 || draft_open(&draft, nearest, replacing ? &old : NULL) < 0)
+    scoped_whole_file whole = NO_WHOLE_FILE;
+    if (nearest < 0 || whole_file_open(&whole, nearest, replacing ? &old : NULL) < 0)
         return workspace_lookup_failed();
-    int64_t got = copy(from, draft.fd, size < 0 || size == INT64_MAX ? INT64_MAX : size + 1);
+    int64_t got = copy(from, whole.fd, size < 0 || size == INT64_MAX ? INT64_MAX : size + 1);
     if (got < 0)
         return -1;
     if (size >= 0 && got != size)
@@ -106,7 +106,7 @@ static int write_path(const struct workspace *workspace, const char *path, int64
                     got < size ? "shorter" : "longer", size);
     scoped_str parent = path_parent(path);
     scoped_fd dir = make_dirs(workspace->root, parent, 0777);
-    return dir < 0 || draft_publish(&draft, dir, path_base(path)) < 0 ? workspace_lookup_failed() : 0;
+    return dir < 0 || whole_file_publish(&whole, dir, path_base(path)) < 0 ? workspace_lookup_failed() : 0;
 }
 
 int file_write(const struct workspace *workspace, const char *given, int64_t size, int from)

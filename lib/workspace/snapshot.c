@@ -196,12 +196,12 @@ static int save(struct saver *saver, const char *dest, struct stat *old)
     struct walk walk = {saver->workspace->root, gather, saver, WALK_BUDGET, false};
     if (walk_tree(&walk, "") < 0 || walk.incomplete || load_archive() < 0 || load_archive_write() < 0)
         return -1;
-    scoped_draft draft = NO_DRAFT;
-    if (draft_open(&draft, dir, saver->old_dest) < 0)
+    scoped_whole_file whole = NO_WHOLE_FILE;
+    if (whole_file_open(&whole, dir, saver->old_dest) < 0)
         return fail("%m");
-    if (write_archive(saver, draft.fd) < 0)
+    if (write_archive(saver, whole.fd) < 0)
         return -1;
-    return fsync(draft.fd) < 0 || draft_publish(&draft, dir, name) < 0 ? fail("%m") : 0;
+    return fsync(whole.fd) < 0 || whole_file_publish(&whole, dir, name) < 0 ? fail("%m") : 0;
 }
 
 int snapshot_save(const struct workspace *workspace, const char *dest, int64_t max_size)

@@ -11,45 +11,45 @@ static char *temporary_name(void)
     return xasprintf(".kern-%016" PRIx64, random_number());
 }
 
-static int open_named(struct draft *draft, mode_t mode)
+static int open_named(struct whole_file *file, mode_t mode)
 {
     scoped_str name = temporary_name();
-    if ((draft->fd = openat(draft->dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) >= 0)
-        draft->name = str_take(&name);
-    return draft->fd;
+    if ((file->fd = openat(file->dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) >= 0)
+        file->name = str_take(&name);
+    return file->fd;
 }
 
-int draft_open(struct draft *draft, int dir, const struct stat *replaced)
+int whole_file_open(struct whole_file *file, int dir, const struct stat *replaced)
 {
     mode_t mode = replaced ? 0600 : 0666;
-    *draft = (struct draft){openat(dir, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode), dir, NULL};
-    if (draft->fd < 0 && (errno != EOPNOTSUPP || open_named(draft, mode) < 0))
+    *file = (struct whole_file){openat(dir, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode), dir, NULL};
+    if (file->fd < 0 && (errno != EOPNOTSUPP || open_named(file, mode) < 0))
         return -1;
     if (!replaced)
         return 0;
-    if (fchown(draft->fd, replaced->st_uid, replaced->st_gid) < 0 && errno != EPERM && errno != EINVAL)
+    if (fchown(file->fd, replaced->st_uid, replaced->st_gid) < 0 && errno != EPERM && errno != EINVAL)
         return -1;
-    return fchmod(draft->fd, replaced->st_mode & 0777);
+    return fchmod(file->fd, replaced->st_mode & 0777);
 }
 
-int draft_publish(struct draft *draft, int dir, const char *name)
+int whole_file_publish(struct whole_file *file, int dir, const char *name)
 {
-    if (!draft->name) { /* a link cannot replace a file */
+    if (!file->name) { /* a link cannot replace a file */
         scoped_str temporary = temporary_name();
-        if (linkat(AT_FDCWD, fd_link(draft->fd).path, draft->dir, temporary, AT_SYMLINK_FOLLOW) < 0)
+        if (linkat(AT_FDCWD, fd_link(file->fd).path, file->dir, temporary, AT_SYMLINK_FOLLOW) < 0)
             return -1;
-        draft->name = str_take(&temporary);
+        file->name = str_take(&temporary);
     }
-    if (close(fd_take(&draft->fd)) < 0 || renameat(draft->dir, draft->name, dir, name) < 0)
+    if (close(fd_take(&file->fd)) < 0 || renameat(file->dir, file->name, dir, name) < 0)
         return -1;
-    free(str_take(&draft->name));
+    free(str_take(&file->name));
     return 0;
 }
 
-void draft_drop(struct draft *draft)
+void whole_file_drop(struct whole_file *file)
 {
-    fd_drop(&draft->fd);
-    if (draft->name)
-        unlinkat(draft->dir, draft->name, 0);
-    free(str_take(&draft->name));
+    fd_drop(&file->fd);
+    if (file->name)
+        unlinkat(file->dir, file->name, 0);
+    free(str_take(&file->name));
 }

@@ -5,16 +5,16 @@
 
 #include "base/mem.h"
 
-struct draft {
+struct whole_file {
     int fd;
     int dir;    /* the caller's */
     char *name; /* NULL while it has none, and then even a killed writer leaves nothing */
 };
 
-/* `replaced` may be NULL. Otherwise the draft gets its permissions and, if that is allowed, its owner. */
-int draft_open(struct draft *draft, int dir, const struct stat *replaced);
+/* `replaced` may be NULL. Otherwise the new file gets its permissions and, if that is allowed, its owner. */
+int whole_file_open(struct whole_file *file, int dir, const struct stat *replaced);
 /* `dir` must be on the same filesystem. Follows no symlink at `name`. */
-int draft_publish(struct draft *draft, int dir, const char *name);
-void draft_drop(struct draft *draft);
-#define scoped_draft __attribute__((cleanup(draft_drop))) struct draft
-#define NO_DRAFT ((struct draft){.fd = -1})
+int whole_file_publish(struct whole_file *file, int dir, const char *name);
+void whole_file_drop(struct whole_file *file);
+#define scoped_whole_file __attribute__((cleanup(whole_file_drop))) struct whole_file
+#define NO_WHOLE_FILE ((struct whole_file){.fd = -1})
