@@ -1,7 +1,10 @@
 #include "mcp/calls.h"
 
+#include <errno.h>
+
 enum {
     CALLS_MAX = 1000,
+    VALUES_MAX = 100000, /* in a line; a tree takes many times the room of its text */
     BYTES_MAX = 256 << 20,
 };
 
@@ -99,13 +102,30 @@ static const char *batch_fault(const struct calls *calls, const struct json *bat
     return count && count <= CALLS_MAX ? NULL : "a batch holds from 1 to 1000 messages";
 }
 
+/* Answers a line that cannot be read, and returns NULL for it. */
+static struct json *parse_line(struct calls *calls, const char *line, size_t len)
+{
+    struct json_parser *parser = json_parser_new(VALUES_MAX);
+    if (json_parser_add(parser, line, len) == 0 && json_parser_finish(parser) == 0)
+        return json_parser_end(parser);
+    bool too_many = errno == E2BIG;
+    scoped_json start = json_parser_end(parser);
+    if (!too_many) {
+        line_queue(&calls->replies, mcp_error_reply(NULL, MCP_PARSE_ERROR, last_error()));
+        return NULL;
+    }
+    const struct json *id = json_get(start, "id");
+    scoped_str message = xasprintf(
+        "the line has more than %d JSON values, and was skipped; send bulk data as a string", VALUES_MAX);
+    line_queue(&calls->replies, mcp_error_reply(id && id->text ? id : NULL, MCP_INVALID_REQUEST, message));
+    return NULL;
+}
+
 void calls_receive(struct calls *calls, const char *line, size_t len)
 {
-    struct json *parsed = json_parse(line, len);
-    if (!parsed) {
-        line_queue(&calls->replies, mcp_error_reply(NULL, MCP_PARSE_ERROR, last_error()));
+    struct json *parsed = parse_line(calls, line, len);
+    if (!parsed)
         return;
-    }
     const char *fault = parsed->type == JSON_ARRAY ? batch_fault(calls, parsed) : NULL;
     if (fault) {
         line_queue(&calls->replies, mcp_error_reply(NULL, MCP_INVALID_REQUEST, fault));
@@ -113,8 +133,8 @@ void calls_receive(struct calls *calls, const char *line, size_t len)
         return;
     }
     struct envelope *envelope = xcalloc(1, sizeof *envelope);
-    *envelope = (struct envelope){.message = parsed, .bytes = len, .users = 1};
-    calls->bytes += len;
+    *envelope = (struct envelope){.message = parsed, .bytes = json_weight(parsed), .users = 1};
+    calls->bytes += envelope->bytes;
     if (parsed->type != JSON_ARRAY)
         take_message(calls, envelope, parsed);
     else
