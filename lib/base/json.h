@@ -39,13 +39,14 @@ size_t json_weight(const struct json *value);
  * a failure, errno is E2BIG for too many values and EINVAL for all else, and only json_parser_end is left. */
 struct json_parser;
 struct json_parser *json_parser_new(size_t values_max);
-/* yajl reads an unfinished token anew with each part, so a long one is best given whole. */
+/* yajl reads an unfinished token anew with each part, and keeps copies of it, so give a long string in
+ * pieces. */
 int json_parser_add(struct json_parser *parser, const char *text, size_t len);
 /* The key of the top-level object whose value comes next, or NULL. */
 const char *json_parser_top_key(const struct json_parser *parser);
-/* After a string's opening quote: appends what a piece of the string means to `into`, and leaves it out of
- * the tree. A piece must not end within a character, an escape or a surrogate pair. */
-int json_parser_divert(struct json_parser *parser, const char *piece, size_t len, struct buf *into);
+/* A piece of a string, after its opening quote. Unless `into` is NULL, what the piece means is appended there
+ * and left out of the tree. A piece must not end within a character, an escape or a surrogate pair. */
+int json_parser_add_piece(struct json_parser *parser, const char *piece, size_t len, struct buf *into);
 /* Fails unless the parts made one whole value. */
 int json_parser_finish(struct json_parser *parser);
 /* Frees the parser, which may be NULL, and returns as much of the tree as was read. */

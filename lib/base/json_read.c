@@ -17,9 +17,10 @@ struct json_parser {
     size_t depth, values, values_max;
     size_t offset; /* of the next part, in the document */
     char *key;
-    /* A diverted piece is put in quotes, and read by a second yajl as a document of its own. */
+    /* A piece of a string is put in quotes, and read by a second yajl as a document of its own. */
     yajl_handle piece_yajl;
     struct buf quoted_piece, *piece_target;
+    struct buf gathered; /* the pieces of a string that is to go into the tree */
 };
 
 /* Returns NULL for a value too many. */
@@ -35,12 +36,23 @@ static struct json *add(struct json_parser *parser, enum json_type type)
     return value;
 }
 
+/* Of a string that came in pieces, yajl has seen only the quotes. */
+static char *take_text(struct json_parser *parser, const void *text, size_t *len)
+{
+    struct buf gathered = parser->gathered;
+    if (!gathered.data)
+        return memcpy(xcalloc(*len + 1, 1), text, *len);
+    parser->gathered = (struct buf){0};
+    *len = gathered.len;
+    return xrealloc(gathered.data, gathered.len + 1);
+}
+
 static int add_text(struct json_parser *parser, enum json_type type, const void *text, size_t len)
 {
     struct json *value = add(parser, type);
     if (!value)
         return 0;
-    value->text = memcpy(xcalloc(len + 1, 1), text, len);
+    value->text = take_text(parser, text, &len);
     value->len = len;
     return 1;
 }
@@ -76,7 +88,10 @@ static int on_string(void *parser, const unsigned char *text, size_t len)
 
 static int on_key(void *parser, const unsigned char *text, size_t len)
 {
-    ((struct json_parser *)parser)->key = xstrndup((const char *)text, memchr(text, 0, len) ? 0 : len);
+    char *key = take_text(parser, text, &len);
+    if (memchr(key, 0, len))
+        *key = '\0';
+    ((struct json_parser *)parser)->key = key;
     return 1;
 }
 
@@ -143,7 +158,7 @@ const char *json_parser_top_key(const struct json_parser *parser)
     return parser->depth == 1 ? parser->key : NULL;
 }
 
-int json_parser_divert(struct json_parser *parser, const char *piece, size_t len, struct buf *into)
+int json_parser_add_piece(struct json_parser *parser, const char *piece, size_t len, struct buf *into)
 {
     static const yajl_callbacks callbacks = {.yajl_string = on_piece};
     if (!parser->piece_yajl) {
@@ -155,7 +170,7 @@ int json_parser_divert(struct json_parser *parser, const char *piece, size_t len
     buf_add(quoted, "\"", 1);
     buf_add(quoted, piece, len);
     buf_add(quoted, "\"", 1);
-    parser->piece_target = into;
+    parser->piece_target = into ? into : &parser->gathered;
     yajl_status status = yajl_parse(parser->piece_yajl, (const unsigned char *)quoted->data, quoted->len);
     int result = check_status(parser, status, yajl_get_bytes_consumed(parser->piece_yajl) - 1);
     parser->offset += len;
@@ -178,6 +193,7 @@ struct json *json_parser_end(struct json_parser *parser)
     if (parser->piece_yajl)
         yajl_free(parser->piece_yajl);
     buf_free(&parser->quoted_piece);
+    buf_free(&parser->gathered);
     free(parser->key);
     free(parser);
     return root;

@@ -13,6 +13,7 @@
 
 enum {
     CHUNK = 64 << 10,
+    HELD_BACK_MAX = 512 << 10,
     ESCAPE_LEN = 6, /* as in \u00e9 */
     CHARACTER_MAX = 4,
     /* With this much at hand from a backslash on, the cut at the end falls behind even a surrogate pair. */
@@ -22,7 +23,8 @@ enum {
 enum place {
     BEFORE_VALUE,
     BETWEEN_STRINGS,
-    IN_PLAIN_STRING, /* one that goes into the tree */
+    IN_SHORT_STRING, /* It goes to the parser whole. */
+    IN_LONG_STRING,  /* It goes to the parser in pieces, and also ends up in the tree. */
     IN_CODE,
     IN_STDIN,
     IN_STDIN_BASE64,
@@ -190,7 +192,7 @@ static enum place place_of_string(const char *key)
         return IN_CODE;
     if (str_is(key, "stdin"))
         return IN_STDIN;
-    return str_is(key, "stdin_base64") ? IN_STDIN_BASE64 : IN_PLAIN_STRING;
+    return str_is(key, "stdin_base64") ? IN_STDIN_BASE64 : IN_SHORT_STRING;
 }
 
 static enum step scan_between_strings(struct scanner *scanner)
@@ -200,9 +202,11 @@ static enum step scan_between_strings(struct scanner *scanner)
     size_t len = scanner->stop - scanner->scanned;
     const char *quote = memchr(at, '"', len);
     if (!quote) {
-        /* What follows the last comma may be the start of a long number, which the parser wants whole. */
+        /* What follows the last comma may be a long number, which the parser reads anew with each part. */
         const char *comma = memrchr(at, ',', len);
-        enum step step = comma ? parse_up_to(scanner, (size_t)(comma + 1 - text)) : STEP_AGAIN;
+        size_t end = comma ? (size_t)(comma + 1 - text) : scanner->stop;
+        enum step step =
+            comma || end - scanner->parsed > HELD_BACK_MAX ? parse_up_to(scanner, end) : STEP_AGAIN;
         scanner->scanned = scanner->stop;
         return step == STEP_AGAIN ? STEP_USED_UP : step;
     }
@@ -212,7 +216,7 @@ static enum step scan_between_strings(struct scanner *scanner)
     scanner->scanned = scanner->parsed + 1;
     progress->place = place_of_string(json_parser_top_key(progress->parser));
     progress->base64 = (struct base64_decoder){.many_pieces = true};
-    return progress->place == IN_PLAIN_STRING ? STEP_AGAIN : parse_up_to(scanner, scanner->scanned);
+    return progress->place == IN_SHORT_STRING ? STEP_AGAIN : parse_up_to(scanner, scanner->scanned);
 }
 
 /* Makes the recorded error the line's complaint. An earlier one gives way, as bad JSON matters most. */
@@ -256,17 +260,38 @@ static enum step divert_piece(struct scanner *scanner, bool is_last_piece)
     scanner->parsed = scanner->scanned;
     progress->unescaped.len = 0;
     struct buf *into = progress->place == IN_CODE && !line->complaint ? &line->code : &progress->unescaped;
-    if (json_parser_divert(progress->parser, piece, len, into) < 0)
+    if (json_parser_add_piece(progress->parser, piece, len, into) < 0)
         return parser_failed();
     if ((int64_t)line->code.len > scanner->limits.code)
         return refuse_size("code", scanner->limits.code);
     return progress->place == IN_CODE || line->complaint ? STEP_AGAIN : keep_input(scanner, is_last_piece);
 }
 
+static enum step gather_piece(struct scanner *scanner)
+{
+    struct progress *progress = &scanner->progress;
+    if (progress->place == IN_SHORT_STRING) {
+        if (scanner->scanned - scanner->parsed <= CHUNK)
+            return STEP_AGAIN;
+        progress->place = IN_LONG_STRING;
+        enum step opening = parse_up_to(scanner, scanner->parsed + 1);
+        if (opening != STEP_AGAIN)
+            return opening;
+    }
+    if (check_rest(scanner, scanner->scanned) == STEP_REFUSED)
+        return STEP_REFUSED;
+    const char *piece = scanner->pending.data + scanner->parsed;
+    size_t len = scanner->scanned - scanner->parsed;
+    progress->rest_len += (int64_t)len;
+    scanner->parsed = scanner->scanned;
+    return json_parser_add_piece(progress->parser, piece, len, NULL) < 0 ? parser_failed() : STEP_AGAIN;
+}
+
 static enum step scan_string(struct scanner *scanner)
 {
     bool closed = scan_to_quote(scanner);
-    enum step step = scanner->progress.place == IN_PLAIN_STRING ? STEP_AGAIN : divert_piece(scanner, closed);
+    bool for_tree = scanner->progress.place == IN_SHORT_STRING || scanner->progress.place == IN_LONG_STRING;
+    enum step step = for_tree ? gather_piece(scanner) : divert_piece(scanner, closed);
     if (step != STEP_AGAIN || !closed)
         return step == STEP_AGAIN ? STEP_USED_UP : step;
     scanner->scanned++;
@@ -298,10 +323,8 @@ static enum step scan_line(struct scanner *scanner)
     if (step != STEP_USED_UP)
         return step;
     struct json_parser *parser = scanner->progress.parser;
-    if (!scanner->whole || !parser) {
-        /* What is held back of a diverted string is not part of the rest. */
+    if (!scanner->whole || !parser)
         return check_rest(scanner, scanner->scanned) == STEP_REFUSED ? STEP_REFUSED : STEP_USED_UP;
-    }
     step = parse_up_to(scanner, scanner->stop);
     if (step != STEP_AGAIN)
         return step;

@@ -417,6 +417,20 @@ TEST(scanner_agrees_with_json_parse_however_a_line_is_split)
     CHECK(good > 1000 && bad > 300);
 }
 
+TEST(scanner_agrees_with_json_parse_on_long_keys_and_strings)
+{
+    scoped_rig rig = rig_make();
+    scoped_buf body = {0}, text = {0};
+    while (body.len < 200000)
+        buf_printf(&body, "%zu\\ud83d\\ude00\\\"\xe2\x82\xac", body.len);
+    buf_printf(&text,
+               "{\"%1$s\":[\"%1$s\\u0000\",1],\"%1$s\\u0000\":\"\",\"code\":\"%1$s\",\"stdin\":\"%1$s\"}\n",
+               body.data);
+    scoped_json whole = json_parse(text.data, text.len);
+    send_bytes(&rig, text.data, text.len);
+    CHECK(rig.count == 1 && whole && agrees_with_whole(&rig.lines[0], whole));
+}
+
 TEST(scanner_joins_padded_pieces_however_they_are_split)
 {
     unsigned seed = 2;
