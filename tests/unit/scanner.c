@@ -76,7 +76,7 @@ static void send_end(struct rig *rig)
 
 static bool same_bytes(const struct buf *buf, const char *data, size_t len)
 {
-    return buf->len == len && (!len || memcmp(buf->data, data, len) == 0);
+    return buf->len == len && (!len || (buf->data && data && memcmp(buf->data, data, len) == 0));
 }
 
 static bool spool_gives(struct spool *spool, const char *data, size_t len)
