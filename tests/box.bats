@@ -31,20 +31,23 @@ probe() {
 }
 
 @test "/tmp is empty, private and sized" {
-    box -m 64M "$SMALL" sh -c 'ls -A /tmp /dev/shm | xargs; touch /tmp/$0; grep -c "^tmpfs /tmp .*size=65536k" /proc/mounts' "$MARK"
+    box -m 64M "$SMALL" sh -c 'ls -A /tmp /dev/shm | xargs; touch /tmp/$0 && grep -c "^tmpfs /tmp .*size=65536k" /proc/mounts' "$MARK"
     is "$output" $'/dev/shm: /tmp:\n1'
     [ ! -e "/tmp/$MARK" ]
 }
 
 @test "no capabilities, no way back to any, and a filter, in the program and in PID 1" {
     for user in 0 1000; do
-        box -u $user "$SMALL" sh -c 'grep -hE "^(Cap|NoNewPrivs|Seccomp:)" /proc/self/status /proc/1/status | sort -u | xargs'
-        is "$output" "$(printf '%s: 0000000000000000 ' CapAmb CapBnd CapEff CapInh CapPrm)NoNewPrivs: 1 Seccomp: 2"
+        box -u $user "$SMALL" sh -c 'grep -hE "^(Cap|NoNewPrivs|Seccomp:)" /proc/self/status /proc/1/status | xargs'
+        each="$(printf '%s: 0000000000000000 ' CapInh CapPrm CapEff CapBnd CapAmb)NoNewPrivs: 1 Seccomp: 2"
+        is "$output" "$each $each"
     done
 }
 
 @test "nothing of the host's environment or fds gets in" {
-    SECRET=hunter2 box "$SMALL" sh -c 'env; ls /proc/$$/fd >/tmp/fds; cat /proc/1/environ; xargs </tmp/fds' 8</ 9>leak
+    SECRET=hunter2 box -e GIVEN=yes "$SMALL" sh -c 'cat /proc/1/environ; env'
+    ended null 0
+    has "$output" GIVEN=yes
     lacks "$output" hunter2
     lacks "$output" KERN_
     box "$SMALL" ls /proc/self/fd 8</ 9>leak
@@ -130,7 +133,9 @@ END
 }
 
 @test "the program is not PID 1, and orphans are reaped" {
-    box "$SMALL" sh -c 'test $$ != 1 && (true & echo $! >/tmp/pid); while test -e /proc/$(cat /tmp/pid); do sleep 0.05; done'
+    # The orphan outlives its parent, which could otherwise reap it.
+    box --timeout 1m "$SMALL" sh -ec 'test $$ != 1; mkfifo /tmp/go; (cat /tmp/go & echo $! >/tmp/pid); echo >/tmp/go
+        while test -e /proc/$(cat /tmp/pid); do sleep 0.05; done'
     ended null 0
 }
 
@@ -190,7 +195,8 @@ print(pwd.getpwuid(os.getuid()).pw_uid, socket.gethostbyname(socket.gethostname(
 
 @test "--tmpfs mounts one of the given size" {
     box --tmpfs /scratch:size=1M --tmpfs /root "$SMALL" sh -c 'touch /root/f && dd if=/dev/zero of=/scratch/f bs=1M count=3'
-    has "$stderr" "No space left"
+    ended null 1
+    has "$stderr" "'/scratch/f': No space left"
 }
 
 @test "--network host shares the host's resolver and names" {
@@ -213,13 +219,14 @@ print(pwd.getpwuid(os.getuid()).pw_uid, socket.gethostbyname(socket.gethostname(
     ln -s /proc/sys root/trap
     box --tmpfs /trap rootfs:root sh -c true
     ended startup_failed 1
+    has "$stderr" /trap
 }
 
 @test "a root with a mount below it is read-only all the way down" {
     mkdir -p root/{bin,proc,dev,tmp,below}
     cp "$(type -P busybox)" root/bin/sh
     run unshare -Urm sh -c 'mount -t tmpfs none root/below && kern run rootfs:root sh -c "echo >/below/f"'
-    has "$output" "Read-only file system"
+    has "$output" "can't create /below/f: Read-only file system"
 }
 
 @test "a box starts where a seccomp listener exists already, and says so" {

@@ -30,6 +30,18 @@ without_cgroup() {
     echo "watchdog $([ "$(id -u)" = 0 ] && echo watchdog || echo rlimit) watchdog"
 }
 
+# cgroup_holding CONTROLLER V1_FILE V2_FILE PATTERN: prints cgroup1 or cgroup2 if the kernel shows such a limit in the
+# cgroup of the box's sleep, and fails otherwise. A limit on a cgroup that this test is in too is not kern's.
+cgroup_holding() {
+    while IFS=: read -r _ controllers path; do
+        case ,$controllers, in
+        *,"$1",*) grep -Eqsx "$4" "/sys/fs/cgroup/$controllers$path/$2" && echo cgroup1 && return ;;
+        ,,) grep -Eqsx "$4" "/sys/fs/cgroup$path/$3" && echo cgroup2 && return ;;
+        esac
+    done < <(grep -vxFf /proc/self/cgroup "/proc/$(sleepers)/cgroup")
+    return 1
+}
+
 # The disk cap tells the box from other writers by free space first, so each test has a filesystem to itself.
 # on_own_disk SCRIPT: with a tmpfs at $PWD/disk; sets $status.
 on_own_disk() {
@@ -41,23 +53,23 @@ on_own_disk() {
 CAPPED='kern run --disk 8M --timeout 2m --verdict "$VERDICT" -v "$PWD/disk/volume:/v"'
 
 @test "the verdict says what held each cap, and the box's cgroup bears it out" {
-    background kern run --cpus 1 --verdict "$VERDICT" "$SMALL" sleep "$MARK"
+    background kern run -m 64M --pids-limit 20 --cpus 1 --verdict "$VERDICT" "$SMALL" sleep "$MARK"
     kern=$!
     eventually sleepers
-    membership=$(grep '/kern-[0-9]*-[0-9a-f]*$' "/proc/$(sleepers)/cgroup" || true)
+    read -r memory pids cpu <<<"$(without_cgroup)"
+    memory=$(cgroup_holding memory memory.limit_in_bytes memory.max 67108864 || echo "$memory")
+    pids=$(cgroup_holding pids pids.max pids.max '2[0-9]' || echo "$pids")
+    cpu=$(cgroup_holding cpu cpu.cfs_quota_us cpu.max '[0-9]+( [0-9]+)?' || echo "$cpu")
+    seen="$memory $pids $cpu"
     kill "$kern"
     wait "$kern" || true
-    case $membership in
-    *:memory:*) seen="cgroup1 cgroup1 cgroup1" ;;
-    0::*) seen="cgroup2 cgroup2 $(field .limits.cpu)" ;;
-    *) seen=$(without_cgroup) ;;
-    esac
     is "$(mechanisms)" "$seen"
     is "$(mechanisms)" "${EXPECT_LIMITS:-$seen}"
 }
 
 @test "none lifts a cap" {
     box -m none --pids-limit none --disk none "$SMALL" true
+    ended null 0
     is "$(field '[.limits[]] | join(" ")')" "none none none none"
 }
 
@@ -147,9 +159,12 @@ print(sum(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)[::4096]))'
 }
 
 @test "--cpus holds a busy loop to its share" {
-    box --cpus 0.05 --timeout 4 "$SMALL" sh -c 'while :; do :; done'
+    # The loop prints its own CPU time, which the kernel counts in ticks of 10 ms, so the verdict is not the only witness.
+    box --cpus 0.05 --timeout 4 "$SMALL" sh -c 'while read -r stat </proc/self/stat; do set -- $stat; echo $(((${14} + ${15}) * 10)); done'
     ended timeout 137
-    is "$(field '.cpu_ms < .duration_ms * (if $ENV.SLOW then 0.4 else 0.15 end)')" true
+    share='.duration_ms * (if $ENV.SLOW then 0.4 else 0.15 end)'
+    is "$(field ".cpu_ms > 0 and .cpu_ms < $share")" true
+    is "$(field "$(tail -n 1 <<<"$output") < $share")" true
 }
 
 @test "one huge file is disk_full" {
