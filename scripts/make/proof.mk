@@ -1,5 +1,5 @@
 # The long checks, which kern-testing(7) describes.
-.PHONY: test-inject soak fuzz fuzzers
+.PHONY: test-inject soak fuzz fuzz-seeds fuzzers
 
 SOAK_BOXES ?= 10000
 
@@ -16,7 +16,9 @@ soak:
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 
-fuzz:
+fuzz-seeds: override FUZZ_SECONDS := 0
+
+fuzz fuzz-seeds:
 	@scripts/deps build fuzz
 	@$(REMAKE) CC=clang BUILD=$(BUILD)/fuzz fuzzers \
 		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
