@@ -1,5 +1,6 @@
 """The Python package, against the same interpreter with no sandbox."""
 
+import contextlib
 import functools
 import gc
 import os
@@ -10,10 +11,10 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import kern_sandbox as kern
-from timing import PYTHON, Job, output, row, run, take_turns
+from processes import descendants, status_mib
+from timing import PYTHON, Job, bubblewrap, output, row, runner, stored_image, sustained, take_turns
 
 BASELINE = "`python3 -c 'print(1)'`"
 PANDAS = "import pandas; print(pandas.Series([1]).sum())"
@@ -22,8 +23,7 @@ PANDAS = "import pandas; print(pandas.Series([1]).sum())"
 @functools.cache
 def interpreter() -> str:
     """The Python image's own, which runs on the host as it is. The host's may be slowed by .pth files."""
-    root = output(f"kern pull -q {PYTHON} | kern unpack") + "/rootfs"
-    run(["kern", "run", PYTHON, "true"])
+    root = stored_image()
     await_bytecode()
     # A copy: its sitecustomize links into /etc, so out here it renews bytecode that the boxes still need.
     copy = f"{os.environ['TMPDIR']}/baseline"
@@ -47,6 +47,15 @@ def prints_one(run_code: Callable[[str], kern.ExecutionResult], code: str = "pri
         result = run_code(code)
         if result.stdout != "1\n" or not result:
             raise SystemExit(f"wrong result of {code}: {result}")
+
+    return job
+
+
+def runs_true(sandbox: kern.Sandbox) -> Job:
+    def job() -> None:
+        result = sandbox.run(["true"])
+        if not result:
+            raise SystemExit(f"wrong result of true: {result}")
 
     return job
 
@@ -82,6 +91,13 @@ def in_a_row(job: Job, count: int) -> float:
 
 def await_bytecode() -> None:
     output('for file in "$KERN_HOME"/images/*/image.json; do [ ! -e "$file" ] || flock "$file" true; done')
+
+
+def bench_run() -> None:
+    bwrap = runner(bubblewrap(stored_image()))
+    with kern.Sandbox(PYTHON) as sandbox:
+        own, peer = sustained(9, 1, runs_true(sandbox), bwrap)
+    share_row('`Sandbox.run(["true"])`, call after call', own, "bubblewrap", peer, 0.6)
 
 
 def bench_calls() -> None:
@@ -149,40 +165,16 @@ def bench_import() -> None:
     share_row("a whole script that imports it and makes one call", script, BASELINE, peer)
 
 
-def tracking_cost(workspace: Path, count: int) -> float:
-    for first in range(len(list(workspace.iterdir())) * 100, count, 100):
-        (workspace / str(first)).mkdir()
-        for number in range(100):
-            (workspace / str(first) / str(number)).touch()
-    with (
-        kern.Sandbox("host", workspace=workspace) as tracked,
-        kern.Sandbox("host", workspace=workspace, track_files=False) as untracked,
-    ):
-        own, peer = take_turns(9, lambda: tracked.run(["true"]), lambda: untracked.run(["true"]))
-    return own - peer
-
-
-def bench_tracking() -> None:
-    with kern.Sandbox("host", track_files=False) as holder:
-        workspace = Path(str(holder.workspace))
-        few, many = (tracking_cost(workspace, count) for count in (5_000, 50_000))
-    share_row("what tracking 50,000 files adds to a call", many, "5,000 files", few, 10)
-
-
-def descendants(pid: int) -> list[int]:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    children = [int(child) for task in tasks for child in (task / "children").read_text().split()]
-    return [pid, *(found for child in children for found in descendants(child))]
-
-
 def footprint() -> tuple[int, int, float]:
     """The processes, fds and MiB of this process and those below it, once they are at rest."""
     time.sleep(0.3)
     gc.collect()
-    processes = [Path(f"/proc/{pid}") for pid in descendants(os.getpid())]
-    fds = sum(len(os.listdir(process / "fd")) for process in processes)
-    kib = sum(int((each / "status").read_text().split("RssAnon:")[1].split()[0]) for each in processes)
-    return len(processes), fds, kib / 1024
+    processes, fds = descendants(os.getpid()), 0
+    for process in processes:
+        # An ordinary user cannot list the fds of a process that has made itself undumpable.
+        with contextlib.suppress(PermissionError):
+            fds += len(os.listdir(process / "fd"))
+    return len(processes), fds, sum(status_mib(process, "RssAnon") for process in processes)
 
 
 def bench_threads() -> None:

@@ -5,8 +5,10 @@ import sys
 import agents
 import cells
 import images
+import load
 import podman
 import start
+import tracking
 from timing import header
 
 SECTIONS = {
@@ -14,12 +16,15 @@ SECTIONS = {
     "stored": images.bench_stored,
     "pull": images.bench_pull,
     "podman": podman.bench,
+    "run": cells.bench_run,
     "calls": cells.bench_calls,
     "prewarm": cells.bench_prewarm,
     "kernel": cells.bench_kernel,
     "import": cells.bench_import,
-    "tracking": cells.bench_tracking,
+    "tracking": tracking.bench,
     "threads": cells.bench_threads,
+    "load": load.bench_at_once,
+    "memory": load.bench_memory,
     "mcp": agents.bench_mcp,
     "batch": agents.bench_batch,
 }

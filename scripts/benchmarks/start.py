@@ -5,7 +5,19 @@ import signal
 import time
 from pathlib import Path
 
-from timing import PYTHON, Command, bound_row, check, output, ratio_row, run, runner, spawn, take_turns
+from processes import kern_processes
+from timing import (
+    PYTHON,
+    Command,
+    bound_row,
+    bubblewrap,
+    check,
+    ratio_row,
+    runner,
+    spawn,
+    stored_image,
+    take_turns,
+)
 
 
 def many(command: Command, total: int = 200, at_once: int = 8) -> None:
@@ -14,15 +26,6 @@ def many(command: Command, total: int = 200, at_once: int = 8) -> None:
             check(os.wait()[1], command)
         if started < total:
             spawn(command)
-
-
-def own_processes(pid: int) -> list[Path]:
-    """Those of kern from `pid` down, without the program."""
-    here = Path(f"/proc/{pid}")
-    if not (here / "comm").read_text().startswith("kern"):
-        return []
-    children = [child for task in here.glob("task/*") for child in (task / "children").read_text().split()]
-    return [here, *(found for child in children for found in own_processes(int(child)))]
 
 
 def pss_mib(processes: list[Path]) -> float:
@@ -48,7 +51,7 @@ def idle_boxes(count: int) -> tuple[float, float]:
         for _ in range(count)
     ]
     time.sleep(1)
-    processes = [process for box in boxes for process in own_processes(box)]
+    processes = [process for box in boxes for process in kern_processes(box)]
     before, began = cpu_seconds(processes), time.monotonic()
     time.sleep(3)
     share = (cpu_seconds(processes) - before) / (time.monotonic() - began)
@@ -60,21 +63,7 @@ def idle_boxes(count: int) -> tuple[float, float]:
 
 
 def bench() -> None:
-    image = output(f"kern pull -q {PYTHON} | kern unpack")
-    kern = ["kern", "run", PYTHON, "/bin/true"]
-    bwrap = [
-        "bwrap",
-        "--unshare-all",
-        "--die-with-parent",
-        "--new-session",
-        "--ro-bind",
-        f"{image}/rootfs",
-        "/",
-    ]
-    bwrap += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/bin/true"]
-    run(kern)
-    run(["flock", f"{image}/image.json", "true"])  # the bytecode job
-
+    kern, bwrap = ["kern", "run", PYTHON, "/bin/true"], bubblewrap(stored_image())
     own, on_host, peer = take_turns(
         400, runner(kern), runner(["kern", "run", "host", "/bin/true"]), runner(bwrap)
     )

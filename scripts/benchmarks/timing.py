@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 Command = Sequence[str]
 Job = Callable[[], object]
 
-PYTHON = os.environ["REGISTRY"] + "/kern/python"
+# The guest has no registry, and does not use this image.
+PYTHON = os.environ.get("REGISTRY", "") + "/kern/python"
 QUIET = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
 
 
@@ -35,6 +36,21 @@ def output(script: str) -> str:
     return subprocess.check_output(["sh", "-ec", script], text=True).strip()
 
 
+def stored_image() -> str:
+    """The root of the Python image, once it is in the store and its bytecode job has ended."""
+    image = output(f"kern pull -q {PYTHON} | kern unpack")
+    run(["kern", "run", PYTHON, "/bin/true"])
+    run(["flock", f"{image}/image.json", "true"])
+    return f"{image}/rootfs"
+
+
+def bubblewrap(root: str) -> Command:
+    """The peer of a start."""
+    isolation = ["--unshare-all", "--die-with-parent", "--new-session"]
+    mounts = ["--ro-bind", root, "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    return ["bwrap", *isolation, *mounts, "/bin/true"]
+
+
 def take_turns(rounds: int, *jobs: Job, between: Job = lambda: None) -> list[float]:
     """The median milliseconds of each job. Each round starts with another, so none always follows the same."""
     times: list[list[float]] = [[] for _ in jobs]
@@ -46,6 +62,26 @@ def take_turns(rounds: int, *jobs: Job, between: Job = lambda: None) -> list[flo
             jobs[index]()
             times[index].append((time.perf_counter() - began) * 1000)
     return [statistics.median(own) for own in times]
+
+
+def sustained(rounds: int, seconds: float, *jobs: Job) -> list[float]:
+    """The milliseconds that each job takes when it is repeated with no pause, so that work between calls counts.
+
+    The jobs take turns at runs of so many seconds. A run gives a mean, and the result is the median of those.
+    """
+    means: list[list[float]] = [[] for _ in jobs]
+    for job in jobs:
+        job()
+    for _ in range(rounds):
+        for job, own in zip(jobs, means):
+            # The kernel frees a box's namespaces later, which must not slow the job whose turn is next.
+            time.sleep(0.1)
+            count, began = 0, time.perf_counter()
+            while time.perf_counter() - began < seconds:
+                job()
+                count += 1
+            own.append((time.perf_counter() - began) * 1000 / count)
+    return [statistics.median(own) for own in means]
 
 
 def header() -> None:
