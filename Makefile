@@ -21,7 +21,7 @@ CMD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cmd/*.c))
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 PAGES := $(patsubst man/%.md,$(BUILD)/man/%,$(wildcard man/*.[1-8].md))
 
-.PHONY: all man install uninstall demo test test-guest test-programs bench lint format tidy sanitized clean
+.PHONY: all man install uninstall demo test test-guest test-programs bench bench-guest lint format tidy sanitized clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/kern $(APPLETS:%=$(BUILD)/kern-%)
@@ -101,7 +101,7 @@ test:
 test-guest:
 	@scripts/deps build test guest
 	@$(REMAKE) all $(BUILD)/probe
-	@scripts/guest $(BUILD)
+	@scripts/guest $(BUILD) $(SCENARIOS)
 
 test-programs:
 	@scripts/deps build test programs
@@ -112,6 +112,12 @@ bench:
 	@scripts/deps build test bench
 	@$(MAKE) -s static
 	@scripts/bench $(BUILD)/static
+
+bench-guest:
+	@scripts/deps build test bench guest
+	@$(MAKE) -s static
+	@$(REMAKE) BUILD=$(BUILD)/static $(BUILD)/static/probe
+	@scripts/guest $(BUILD)/static bench
 
 sanitized:
 	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
