@@ -18,13 +18,25 @@ struct changes {
 };
 
 struct tracker;
-/* `workspace` stays the caller's, and must stay open. */
-struct tracker *tracker_new(int workspace);
-/* Before each request. */
-void tracker_begin(struct tracker *tracker);
-/* After it. A box may still be changing the tree. */
-struct changes tracker_end(struct tracker *tracker);
+struct tracker_mark;
+
+/* `path` is the workspace's absolute path, which holds no symlink. This is cheap, and does no walk. */
+struct tracker *tracker_new(const char *path);
+/* Before a request. Any number of marks may be open at once. */
+struct tracker_mark *tracker_begin(struct tracker *tracker);
+/* After it. This frees the mark. A box may still be changing the tree. */
+struct changes tracker_end(struct tracker *tracker, struct tracker_mark *mark);
+/* Frees the mark with no answer. */
+void tracker_cancel(struct tracker *tracker, struct tracker_mark *mark);
+/* An fd for the caller's poll loop, or -1. It may change from call to call. */
+int tracker_fd(const struct tracker *tracker);
+/* For when that fd is readable. Without this the kernel's queue may overflow, which costs a walk. */
+void tracker_drain(struct tracker *tracker);
+/* Also frees the marks that are still open. `tracker` may be NULL. */
 void tracker_free(struct tracker *tracker);
+/* For tests, which steer how it finds changes and check what it keeps. */
+struct survey *tracker_survey(struct tracker *tracker);
+
 /* By path, and each path once. */
 void changes_sort(struct changes *changes);
 void changes_free(struct changes *changes);

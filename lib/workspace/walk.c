@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-/* What getdents64 gives. A DIR would double the cost of an empty workspace. */
+/* What getdents64 gives. A DIR would double the cost of a small directory. */
 struct raw_entry {
     uint64_t inode, offset;
     unsigned short len;
@@ -20,6 +20,30 @@ struct position {
     int64_t spent;
     char *path; /* of the entry at hand */
 };
+
+void name_reader_start(struct name_reader *reader, int dir)
+{
+    reader->dir = dir;
+    reader->len = reader->offset = 0;
+    reader->failed = false;
+}
+
+const char *name_reader_next(struct name_reader *reader)
+{
+    for (;;) {
+        if (reader->offset >= reader->len) {
+            reader->offset = 0;
+            reader->len = syscall(SYS_getdents64, reader->dir, reader->batch, sizeof reader->batch);
+            reader->failed = reader->len < 0 && errno != ENOENT;
+            if (reader->len <= 0)
+                return NULL;
+        }
+        const struct raw_entry *raw = (const void *)(reader->batch + reader->offset);
+        reader->offset += raw->len;
+        if (!str_is(raw->name, ".") && !str_is(raw->name, ".."))
+            return raw->name;
+    }
+}
 
 static bool over_budget(const struct position *at)
 {
@@ -65,17 +89,12 @@ static int visit_dir(struct position *at, const char *path)
     memcpy(at->path, path, prefix);
     if (prefix)
         at->path[prefix++] = '/';
-    _Alignas(struct raw_entry) char batch[32768];
-    long got = 0;
-    while (!over_budget(at) && (got = syscall(SYS_getdents64, dir, batch, sizeof batch)) > 0)
-        for (long offset = 0; offset < got;) {
-            const struct raw_entry *raw = (const void *)(batch + offset);
-            offset += raw->len;
-            if (!str_is(raw->name, ".") && !str_is(raw->name, "..") &&
-                visit_name(at, dir, prefix, raw->name) < 0)
-                return -1;
-        }
-    return got < 0 ? pass_over(at->walk, path) : 0;
+    struct name_reader reader;
+    name_reader_start(&reader, dir);
+    for (const char *name; !over_budget(at) && (name = name_reader_next(&reader));)
+        if (visit_name(at, dir, prefix, name) < 0)
+            return -1;
+    return reader.failed ? pass_over(at->walk, path) : 0;
 }
 
 int walk_tree(struct walk *walk, const char *start)
