@@ -27,7 +27,7 @@ enum {
 
     OPEN_BYTES = 4096, /* what opening a file is worth, in bytes hashed */
     ENTRIES_MAX = WALK_BUDGET / WALK_ENTRY_COST,
-    DIRS_BETWEEN_READS = 512 /* listing a directory raises events too */
+    LOOKS_BETWEEN_READS = 512 /* a survey raises events too, as it opens directories */
 };
 
 /* What lasts for one survey. */
@@ -41,7 +41,6 @@ struct round {
     struct open_files open_files;
     bool events_were_lost, out_of_watches;
     int64_t budget_spent, hashed_bytes;
-    size_t dirs_listed;
     int64_t settled; /* when the files that were not hashed can no longer change under the same stamp */
 };
 
@@ -272,8 +271,6 @@ static void look_at_dir(struct round *round, struct entry *dir)
     forget_unlisted(survey, dir);
     if (watchable && !dir->watch)
         survey_look_again(survey, dir);
-    if (survey->watches && ++round->dirs_listed % DIRS_BETWEEN_READS == 0)
-        survey_read_events(survey);
 }
 
 static bool will_be_listed(const struct entry *dir)
@@ -286,15 +283,19 @@ static bool will_be_listed(const struct entry *dir)
 static void work_off_queue(struct round *round)
 {
     for (size_t i = 0; i < round->queue.count; i++) {
+        if (round->survey->watches && (i + 1) % LOOKS_BETWEEN_READS == 0)
+            survey_read_events(round->survey);
         struct entry *entry = round->queue.items[i], *parent = entry->parent;
         if (!entry->queued)
             continue; /* its directory has been listed since */
         entry->queued = false;
         if (parent && !parent->stamp)
             forget(round->survey, entry);
-        else if (entry->is_dir && !will_be_listed(parent))
+        else if (will_be_listed(parent))
+            continue;
+        else if (entry->is_dir)
             look_at_dir(round, entry);
-        else if (!entry->is_dir && parent->watch && !will_be_listed(parent))
+        else if (parent && parent->watch)
             look_at_file(round, entry);
     }
     round->queue.count = 0;
@@ -309,7 +310,7 @@ static void list_everything(struct round *round)
     work_off_queue(round);
 }
 
-/* Opens the workspace anew if `info`, which is NULL if nothing is there, is of another. Returns whether. */
+/* `info` is of what the path leads to now, or NULL. Returns true if the workspace had to be opened anew. */
 static bool follow_root(struct survey *survey, const struct statx *info)
 {
     if (info && survey->root >= 0 && stamp_of(info) == survey->root_stamp)

@@ -337,6 +337,21 @@ TEST(events_that_overflow_the_queue_cost_a_walk_and_lose_nothing)
     }
 }
 
+TEST(a_survey_of_many_directories_does_not_overflow_the_queue_itself)
+{
+    scoped_rig rig = rig_make(WATCH_ALL_FILES);
+    for (int i = 0; i < 9000; i++) {
+        scoped_str name = xasprintf("%d", i);
+        CHECK(mkdirat(rig.dir, name, 0755) == 0);
+    }
+    for (int i = 0; i < 2; i++)
+        idle(rig.tracker);
+    int64_t walked = rig.survey->walking_cost;
+    bool watched = tracker_fd(rig.tracker) >= 0; /* a host with a low limit has to walk */
+    idle(rig.tracker);
+    CHECK((rig.survey->walking_cost == walked) == watched);
+}
+
 TEST(a_tree_that_outgrows_its_watches_gives_them_up_by_steps)
 {
     scoped_rig rig = rig_make(WATCH_ALL_FILES);

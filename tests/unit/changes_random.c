@@ -2,12 +2,14 @@
  * SEEDS in the environment asks for more runs. */
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "tracking.h"
 #include "workspace/walk.h"
 
 enum {
     STEPS = 500,
+    RACE_STEPS = 200,
     MARKS = 4,
     HELD = 3
 };
@@ -194,7 +196,8 @@ static void operate(struct game *game)
             unlinkat(other.dir, other.path, 0);
         break;
     case 16:
-        fchmodat(place.dir, place.path, pick(game, 2) ? 0700 : 0755, 0);
+        fd = open_place(&place, O_PATH);
+        chmod(fd_link(fd).path, pick(game, 2) ? 0700 : 0755);
         break;
     case 17:
         utimensat(place.dir, place.path, NULL, AT_SYMLINK_NOFOLLOW);
@@ -216,6 +219,22 @@ static void operate(struct game *game)
     }
 }
 
+/* Another process changes the tree while the tracker is in the middle of reading it. */
+static void race(struct game *game)
+{
+    fflush(stdout);
+    pid_t writer = fork();
+    if (writer == 0) {
+        for (int i = 0; i < RACE_STEPS; i++)
+            operate(game);
+        _exit(0);
+    }
+    int status = -1;
+    while (writer > 0 && waitpid(writer, &status, WNOHANG) == 0)
+        idle(game->rig->tracker);
+    CHECK(status == 0);
+}
+
 static void play(enum watch_level level, unsigned short seed)
 {
     scoped_rig rig = rig_make(level);
@@ -231,6 +250,8 @@ static void play(enum watch_level level, unsigned short seed)
             tracker_drain(rig.tracker);
         else if (kind == 5)
             idle(rig.tracker);
+        else if (kind == 6 && pick(&game, 4) == 0)
+            race(&game);
         else
             operate(&game);
     }
@@ -246,7 +267,8 @@ static void play(enum watch_level level, unsigned short seed)
 
 TEST(random_operations_under_overlapping_marks_agree_with_reading_every_file)
 {
-    long seeds = getenv("SEEDS") ? strtol(getenv("SEEDS"), NULL, 10) : 3;
+    const char *asked = getenv("SEEDS");
+    long seeds = asked ? strtol(asked, NULL, 10) : 3;
     for (long seed = 0; seed < seeds; seed++)
         for (enum watch_level level = 0; level <= WATCH_NOTHING; level++)
             play(level, (unsigned short)seed);
