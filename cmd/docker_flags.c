@@ -1,4 +1,4 @@
-#include "docker_flags.h"
+#include "applets.h"
 
 static int opt_security(const char *text, void *dest)
 {
@@ -10,18 +10,22 @@ static int opt_security(const char *text, void *dest)
                                           "leave kern-seccomp out of what --print-chain prints");
 }
 
-#define INSTEAD(name, letter, advice)                                                                        \
+#define INSTEAD(flag, short_name, advice)                                                                    \
     {                                                                                                        \
-        name, letter, NULL, NULL, NULL, advice                                                               \
+        .name = (flag), .letter = (short_name), .help = (advice)                                             \
+    }
+#define ALWAYS(flag, short_name, value_name, parser, words)                                                  \
+    {                                                                                                        \
+        (flag), (short_name), (value_name), (parser), .help = (words)                                        \
     }
 
 const struct opt docker_flags[] = {
-    {"interactive", 'i', NULL, opt_ignore, NULL, "stdin passes through"},
-    {"rm", 0, NULL, opt_ignore, NULL, "nothing is left behind"},
-    {"read-only", 0, NULL, opt_ignore, NULL, "the root is read-only"},
-    {"init", 0, NULL, opt_ignore, NULL, "a PID 1 reaps orphans"},
-    {"cap-drop", 0, "CAP", opt_ignore, NULL, "every capability is dropped"},
-    {"security-opt", 0, "no-new-privileges", opt_security, NULL, "no exec gains privileges"},
+    ALWAYS("interactive", 'i', NULL, opt_ignore, "stdin passes through"),
+    ALWAYS("rm", 0, NULL, opt_ignore, "nothing is left behind"),
+    ALWAYS("read-only", 0, NULL, opt_ignore, "the root is read-only"),
+    ALWAYS("init", 0, NULL, opt_ignore, "a PID 1 reaps orphans"),
+    ALWAYS("cap-drop", 0, "CAP", opt_ignore, "every capability is dropped"),
+    ALWAYS("security-opt", 0, "no-new-privileges", opt_security, "no exec gains privileges"),
     INSTEAD("detach", 'd', "a box lives as long as kern does; use --outlive-caller and the shell's &"),
     INSTEAD("publish", 'p', "a box has no route to the host; use --network host"),
     INSTEAD("publish-all", 'P', "a box has no route to the host; use --network host"),

@@ -6,12 +6,15 @@
 #include "doctor/checks.h"
 #include "doctor/trial.h"
 
-static bool as_json;
-static const char *trial;
+struct doctor_options {
+    bool as_json;
+    const char *trial;
+};
 
 static const struct opt options[] = {
-    {"json", 0, NULL, opt_flag, &as_json, "print one line of JSON"},
-    {"trial", 0, "NAME", opt_text, &trial, "be the program of one of doctor's own boxes"},
+    OPT(struct doctor_options, as_json, "json", 0, NULL, opt_flag, "print one line of JSON"),
+    OPT(struct doctor_options, trial, "trial", 0, "NAME", opt_text,
+        "be the program of one of doctor's own boxes"),
     {0},
 };
 
@@ -56,15 +59,16 @@ static void print_json(const struct findings *findings)
 
 static int doctor_main(char **args)
 {
-    char **operands = opt_parse(&doctor_applet, args);
+    struct doctor_options given = {0};
+    char **operands = opt_parse(&doctor_applet, args, &given, NULL);
     if (*operands)
         usage_error("unexpected argument %s; doctor takes none", *operands);
-    if (trial && !chain_in_box())
+    if (given.trial && !chain_in_box())
         usage_error("--trial runs only in a box; leave it out");
-    if (trial)
-        return trial_act(trial);
+    if (given.trial)
+        return trial_act(given.trial);
     struct findings findings = checks_run();
-    (as_json ? print_json : print_text)(&findings);
+    (given.as_json ? print_json : print_text)(&findings);
     findings_free(&findings);
     return fflush(stdout) != 0 ? fail("write to stdout: %m") : !findings.can_start;
 }
@@ -73,6 +77,6 @@ const struct applet doctor_applet = {
     .name = "kern-doctor",
     .operands = "",
     .summary = "Start real boxes, and say what this host can enforce.",
-    .groups = (const struct opt_group[]){{"Options", options, NULL}, {0}},
+    .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
     .main = doctor_main,
 };

@@ -11,37 +11,35 @@
 
 #define DEFAULT_MAX_SIZE (16 * GIB)
 
-static int64_t max_bytes = -1, size = -1, max_size = DEFAULT_MAX_SIZE;
-static bool json, allow_protected;
-static struct strv given;
-
-static int opt_bytes(const char *text, void *dest)
-{
-    return parse_size(text, dest);
-}
+struct files_options {
+    int64_t max_bytes, size, max_size;
+    bool json, allow_protected;
+};
 
 static const struct opt options[] = {
-    {"max-bytes", 0, "N", opt_bytes, &max_bytes, "read: fail, printing nothing, if the file is larger"},
-    {"size", 0, "N", opt_bytes, &size, "write: write nothing unless the input has exactly this length"},
-    {"json", 0, NULL, opt_flag, &json, "list: print a line of JSON for each file"},
-    {"max-size", 0, "SIZE", opt_bytes, &max_size,
-     "snapshot, restore: fail if the files add up to more (16G)"},
-    {"allow-protected", 0, NULL, opt_flag, &allow_protected,
-     "also reach credential files, and write under .git"},
+    OPT(struct files_options, max_bytes, "max-bytes", 0, "N", opt_size,
+        "read: fail, printing nothing, if the file is larger"),
+    OPT(struct files_options, size, "size", 0, "N", opt_size,
+        "write: write nothing unless the input has exactly this length"),
+    OPT(struct files_options, json, "json", 0, NULL, opt_flag, "list: print a line of JSON for each file"),
+    OPT(struct files_options, max_size, "max-size", 0, "SIZE", opt_size,
+        "snapshot, restore: fail if the files add up to more (16G)"),
+    OPT(struct files_options, allow_protected, "allow-protected", 0, NULL, opt_flag,
+        "also reach credential files, and write under .git"),
     {0},
 };
 
-static int read_one(const struct workspace *workspace, const char *path)
+static int read_one(const struct workspace *workspace, const char *path, const struct files_options *given)
 {
-    return file_read(workspace, path, max_bytes, STDOUT_FILENO);
+    return file_read(workspace, path, given->max_bytes, STDOUT_FILENO);
 }
 
-static int write_one(const struct workspace *workspace, const char *path)
+static int write_one(const struct workspace *workspace, const char *path, const struct files_options *given)
 {
-    return file_write(workspace, path, size, STDIN_FILENO);
+    return file_write(workspace, path, given->size, STDIN_FILENO);
 }
 
-static void print_file(const struct change *file)
+static void print_file(const struct change *file, bool json)
 {
     if (!json) { /* a name is the code's own choice, and could drive a terminal */
         for (const char *at = file->path; *at; at++)
@@ -58,38 +56,38 @@ static void print_file(const struct change *file)
     fputs(line, stdout);
 }
 
-static int list(const struct workspace *workspace, const char *subdir)
+static int list(const struct workspace *workspace, const char *subdir, const struct files_options *given)
 {
     __attribute__((cleanup(changes_free))) struct changes files = {0};
     if (file_list(workspace, subdir ? subdir : "", &files) < 0)
         return -1;
     for (size_t i = 0; i < files.count; i++)
-        print_file(&files.items[i]);
+        print_file(&files.items[i], given->json);
     if (fflush(stdout) != 0 || ferror(stdout))
         return fail("write to stdout: %m");
     return files.incomplete ? fail("the list is incomplete: %s", last_error()) : 0;
 }
 
-static int snapshot(const struct workspace *workspace, const char *dest)
+static int snapshot(const struct workspace *workspace, const char *dest, const struct files_options *given)
 {
-    return snapshot_save(workspace, dest, max_size);
+    return snapshot_save(workspace, dest, given->max_size);
 }
 
-static int restore(const struct workspace *workspace, const char *source)
+static int restore(const struct workspace *workspace, const char *source, const struct files_options *given)
 {
-    return snapshot_restore(workspace, source, max_size);
+    return snapshot_restore(workspace, source, given->max_size);
 }
 
 static const struct verb {
     const char *name, *option, *operand;
-    int (*act)(const struct workspace *workspace, const char *operand);
+    int (*act)(const struct workspace *workspace, const char *operand, const struct files_options *given);
 } verbs[] = {
     {"read", "--max-bytes", "PATH", read_one}, {"write", "--size", "PATH", write_one},
     {"list", "--json", "[SUBDIR]", list},      {"snapshot", "--max-size", "DEST", snapshot},
     {"restore", "--max-size", "SRC", restore},
 };
 
-static const struct verb *check_usage(const struct strv *words)
+static const struct verb *check_usage(const struct strv *words, const struct opt_uses *used)
 {
     if (!words->count)
         usage_error("say what to do: read, write, list, snapshot or restore");
@@ -99,7 +97,8 @@ static const struct verb *check_usage(const struct strv *words)
         if (words->count > 3 || words->count < (verb->operand[0] == '[' ? 2 : 3))
             usage_error("usage: kern files %s WORKSPACE %s", verb->name, verb->operand);
         for (const struct verb *other = verbs; other < verbs + COUNT(verbs); other++)
-            if (strv_has(&given, other->option) && !str_is(other->option, verb->option))
+            if (opt_is_given(used, opt_find(&files_applet, other->option + 2, strlen(other->option + 2))) &&
+                !str_is(other->option, verb->option))
                 usage_error("%s does not go with %s", other->option, verb->name);
         return verb;
     }
@@ -108,19 +107,21 @@ static const struct verb *check_usage(const struct strv *words)
 
 static int files_main(char **args)
 {
-    scoped_strv words = opt_parse_mixed(&files_applet, args);
-    const struct verb *verb = check_usage(&words);
+    struct files_options given = {.max_bytes = -1, .size = -1, .max_size = DEFAULT_MAX_SIZE};
+    struct opt_uses used = {0};
+    scoped_strv words = opt_parse_mixed(&files_applet, args, &given, &used);
+    const struct verb *verb = check_usage(&words, &used);
     signal(SIGXFSZ, SIG_IGN); /* the write then fails, and is cleaned up */
     scoped_workspace workspace = {.root = -1};
-    if (workspace_open(&workspace, words.items[1], allow_protected) < 0)
+    if (workspace_open(&workspace, words.items[1], given.allow_protected) < 0)
         return -1;
-    return verb->act(&workspace, words.items[2]);
+    return verb->act(&workspace, words.items[2], &given);
 }
 
 const struct applet files_applet = {
     .name = "kern-files",
     .operands = "read|write|list|snapshot|restore WORKSPACE [PATH]",
     .summary = "Read, write, list, snapshot and restore a workspace safely.",
-    .groups = (const struct opt_group[]){{"Options", options, &given}, {0}},
+    .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
     .main = files_main,
 };

@@ -3,23 +3,26 @@
 #include "applets.h"
 #include "image/listing.h"
 
-static bool json, all;
+struct image_options {
+    bool json, all;
+};
 
 static const struct opt options[] = {
-    {"json", 0, NULL, opt_flag, &json, "print JSON"},
-    {"all", 'a', NULL, opt_flag, &all, "prune every image that is not in use, named or not"},
+    OPT(struct image_options, json, "json", 0, NULL, opt_flag, "print JSON"),
+    OPT(struct image_options, all, "all", 'a', NULL, opt_flag,
+        "prune every image that is not in use, named or not"),
     {0},
 };
 
-static int list(struct catalog *catalog, char **words)
+static int list(struct catalog *catalog, char **words, struct image_options given)
 {
     (void)words;
-    show_catalog(catalog, json);
+    show_catalog(catalog, given.json);
     return 0;
 }
 
 /* This and rm go on after an image that fails, as rm(1) does. */
-static int inspect(struct catalog *catalog, char **words)
+static int inspect(struct catalog *catalog, char **words, struct image_options given)
 {
     int code = 0;
     for (size_t shown = 0; *words; words++) {
@@ -32,15 +35,15 @@ static int inspect(struct catalog *catalog, char **words)
         for (size_t i = 0; i < catalog->image_count; i++) {
             if (!catalog_selects(catalog, selection, &catalog->images[i]))
                 continue;
-            if (shown++ && !json)
+            if (shown++ && !given.json)
                 putchar('\n');
-            show_image(catalog, &catalog->images[i], selection.name, json);
+            show_image(catalog, &catalog->images[i], selection.name, given.json);
         }
     }
     return code;
 }
 
-static int rm(struct catalog *catalog, char **words)
+static int rm(struct catalog *catalog, char **words, struct image_options given)
 {
     scoped_removal removal = {0};
     int code = 0;
@@ -50,23 +53,23 @@ static int rm(struct catalog *catalog, char **words)
             say("%s", last_error());
             code = 1;
         }
-    if (json || removal.names.count || removal.images.count)
-        show_removal(&removal, json);
+    if (given.json || removal.names.count || removal.images.count)
+        show_removal(&removal, given.json);
     return code;
 }
 
-static int prune(struct catalog *catalog, char **words)
+static int prune(struct catalog *catalog, char **words, struct image_options given)
 {
     (void)words;
     scoped_removal removal = {0};
-    int result = remove_unused(catalog, all, &removal);
-    show_removal(&removal, json);
+    int result = remove_unused(catalog, given.all, &removal);
+    show_removal(&removal, given.json);
     return result;
 }
 
 static const struct verb {
     const char *name;
-    int (*act)(struct catalog *catalog, char **words);
+    int (*act)(struct catalog *catalog, char **words, struct image_options given);
     bool takes_images, removes;
 } verbs[] = {
     {"ls", list, false, false},
@@ -75,7 +78,7 @@ static const struct verb {
     {"prune", prune, false, true},
 };
 
-static const struct verb *check_usage(const struct strv *words)
+static const struct verb *check_usage(const struct strv *words, struct image_options given)
 {
     if (!words->count)
         usage_error("say what to do: ls, inspect IMAGE, rm IMAGE or prune");
@@ -86,7 +89,7 @@ static const struct verb *check_usage(const struct strv *words)
             usage_error("%s needs an image's name or ID; kern image ls shows them", verb->name);
         if (!verb->takes_images && words->count > 1)
             usage_error("%s takes no image; for one image, use inspect or rm", verb->name);
-        if (all && verb->act != prune)
+        if (given.all && verb->act != prune)
             usage_error("--all goes with prune only");
         return verb;
     }
@@ -95,14 +98,15 @@ static const struct verb *check_usage(const struct strv *words)
 
 static int image_main(char **args)
 {
-    scoped_strv words = opt_parse_mixed(&image_applet, args);
-    const struct verb *verb = check_usage(&words);
+    struct image_options given = {0};
+    scoped_strv words = opt_parse_mixed(&image_applet, args, &given, NULL);
+    const struct verb *verb = check_usage(&words, given);
     scoped_store store = {0};
     scoped_catalog catalog = {0};
     if (store_open(&store) < 0 || (verb->removes && store_take_over(&store) < 0) ||
         catalog_read(&store, &catalog) < 0)
         return -1;
-    int result = verb->act(&catalog, words.items + 1);
+    int result = verb->act(&catalog, words.items + 1, given);
     return fflush(stdout) != 0 || ferror(stdout) ? fail("write to stdout: %m") : result;
 }
 
@@ -110,6 +114,6 @@ const struct applet image_applet = {
     .name = "kern-image",
     .operands = "ls | inspect IMAGE... | rm IMAGE... | prune",
     .summary = "List, inspect and remove the images in the store.",
-    .groups = (const struct opt_group[]){{"Options", options, NULL}, {0}},
+    .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
     .main = image_main,
 };

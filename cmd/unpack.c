@@ -4,8 +4,6 @@
 #include "base/fd.h"
 #include "image/unpack.h"
 
-static struct unpack_limits limits = UNPACK_DEFAULT_LIMITS;
-
 static int opt_max_size(const char *text, void *dest)
 {
     if (parse_size(text, dest) < 0)
@@ -21,17 +19,20 @@ static int opt_max_entries(const char *text, void *dest)
 }
 
 static const struct opt options[] = {
-    {"max-size", 0, "SIZE", opt_max_size, &limits.bytes, "refuse an image whose files add up to more (128G)"},
-    {"max-entries", 0, "N", opt_max_entries, &limits.entries, "refuse an image with more entries (5000000)"},
+    OPT(struct unpack_limits, bytes, "max-size", 0, "SIZE", opt_max_size,
+        "refuse an image whose files add up to more (128G)"),
+    OPT(struct unpack_limits, entries, "max-entries", 0, "N", opt_max_entries,
+        "refuse an image with more entries (5000000)"),
     {0},
 };
 
 static int unpack_main(char **args)
 {
+    struct unpack_limits limits = UNPACK_DEFAULT_LIMITS;
     scoped_buf line = {0};
     scoped_record record = {0};
     scoped_store store = {0};
-    if (*opt_parse(&unpack_applet, args) || isatty(0))
+    if (*opt_parse(&unpack_applet, args, &limits, NULL) || isatty(0))
         usage_error("it reads kern-pull's line from stdin: kern-pull IMAGE | kern-unpack");
     if (read_all(0, &line, MANIFEST_MAX) < 0)
         return fail("read stdin: %m");
@@ -49,6 +50,6 @@ const struct applet unpack_applet = {
     .name = "kern-unpack",
     .operands = "< LINE",
     .summary = "Build the directory of a pulled image, and print its path.",
-    .groups = (const struct opt_group[]){{"Options", options, NULL}, {0}},
+    .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
     .main = unpack_main,
 };

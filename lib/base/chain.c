@@ -134,9 +134,13 @@ void chain_enter_box(int gate)
 
 void chain_pass_gate(void)
 {
-    char go;
-    if (box_gate >= 0 && read(box_gate, &go, 1) != 1) {
+    int cause = 0;
+    if (box_gate >= 0 && read(box_gate, &cause, sizeof cause) != sizeof cause) {
         error_set("PID 1 did not let the program start");
+        stage_fail();
+    }
+    if (cause) {
+        error_set("confine PID 1: %s", strerror(cause));
         stage_fail();
     }
     fd_drop(&box_gate);

@@ -19,7 +19,8 @@ _Noreturn void exec_program(char **argv);
 bool chain_includes(char **argv, const char *name);
 /* Records that this process is now inside a box, for the stages that it goes on to call. */
 void chain_enter_box(int gate);
-/* Nothing is exec'd until PID 1 has written a byte to that gate. Whoever closes fds must pass it first. */
+/* Nothing is exec'd until PID 1 has written an int to that gate: 0, or the errno with which it failed to
+ * confine itself. Whoever closes fds must pass it first. */
 void chain_pass_gate(void);
 bool chain_in_box(void);
 

@@ -51,7 +51,7 @@ static const struct opt *wanting_value(const struct applet *applet, const char *
     for (const char *letter = word + 1; *letter; letter++) {
         bool is_long = word[1] == '-';
         const struct opt *option =
-            is_long ? opt_find(applet, word + 2, strlen(word + 2), NULL) : opt_find(applet, letter, 0, NULL);
+            is_long ? opt_find(applet, word + 2, strlen(word + 2)) : opt_find(applet, letter, 0);
         if (!option || option->value || is_long)
             return option && option->value && (is_long || !letter[1]) ? option : NULL;
     }
@@ -70,7 +70,7 @@ static void offer_options(const struct applet *applet, const char *typed)
         return;
     }
     for (const struct opt_group *group = applet->groups; group->options; group++)
-        for (const struct opt *option = group->options; option->name; option++)
+        for (const struct opt *option = NULL; (option = opt_next(group, option));)
             if (option->parse)
                 offer(typed, "--", option->name, option->help);
     offer(typed, "--", "help", "list the options");

@@ -8,7 +8,7 @@
 
 #include "base/fd.h"
 
-static _Thread_local char recorded[ERROR_MAX];
+static _Thread_local struct error recorded;
 static const char *speaker = "kern";
 
 /* Messages quote paths, arguments and servers' replies: none of them may add a line or steer a terminal. */
@@ -20,21 +20,57 @@ static void format_line(char line[ERROR_MAX], const char *format, va_list args)
             *at = *at == '\n' ? ' ' : '?';
 }
 
-void error_set(const char *format, ...)
+/* The arguments may point into the recorded text. */
+static void replace_text(const char *format, va_list args)
 {
     int saved = errno;
     char line[ERROR_MAX];
+    format_line(line, format, args);
+    memcpy(recorded.text, line, strlen(line) + 1);
+    errno = saved;
+}
+
+void error_set(const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    format_line(line, format, args);
+    replace_text(format, args);
     va_end(args);
-    memcpy(recorded, line, strlen(line) + 1);
-    errno = saved;
+    recorded.kind = ERROR_PLAIN;
+    recorded.setting[0] = '\0';
+}
+
+void error_explain(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    replace_text(format, args);
+    va_end(args);
+}
+
+void error_concerns(const char *setting)
+{
+    snprintf(recorded.setting, sizeof recorded.setting, "%s", setting ? setting : "");
+}
+
+void error_is(enum error_kind kind)
+{
+    recorded.kind = kind;
 }
 
 const char *last_error(void)
 {
-    return recorded;
+    return recorded.text;
+}
+
+const struct error *error_recorded(void)
+{
+    return &recorded;
+}
+
+void error_record(const struct error *error)
+{
+    recorded = *error;
 }
 
 void say_as(const char *program)
@@ -49,7 +85,7 @@ void say(const char *format, ...)
     va_start(args, format);
     format_line(line, format, args);
     va_end(args);
-    snprintf(whole, sizeof whole, "%s: %s\n", speaker, line);
+    snprintf(whole, sizeof whole, "%s%s%s\n", speaker ? speaker : "", speaker ? ": " : "", line);
     write_all(2, whole, strlen(whole));
 }
 

@@ -5,18 +5,42 @@
 #define printf_like(at) __attribute__((format(printf, at, (at) + 1)))
 
 enum {
-    ERROR_MAX = 2048
+    ERROR_MAX = 2048,
+    SETTING_KEY_MAX = 32
 };
 
-/* Records this thread's error and keeps errno. The arguments may include last_error(). */
+enum error_kind {
+    ERROR_PLAIN,
+    ERROR_MOUNT_REFUSED
+};
+
+struct error {
+    enum error_kind kind;
+    char setting[SETTING_KEY_MAX]; /* the one that it concerns, or "" */
+    char text[ERROR_MAX];
+};
+
+/* Records this thread's error, which is plain and concerns no setting, and keeps errno. */
 printf_like(1) void error_set(const char *format, ...);
 #define fail(...) (error_set(__VA_ARGS__), -1)
 #define fail_null(...) (error_set(__VA_ARGS__), NULL)
+#define fail_about(setting, ...) (error_set(__VA_ARGS__), error_concerns(setting), -1)
+#define fail_as(kind, ...) (error_set(__VA_ARGS__), error_is(kind), -1)
+/* Gives the recorded error a new text, which usually quotes last_error(). Its kind and setting stay. */
+printf_like(1) void error_explain(const char *format, ...);
+#define fail_explained(...) (error_explain(__VA_ARGS__), -1)
+
+/* These add to the error that has just been recorded. `setting` may be NULL. */
+void error_concerns(const char *setting);
+void error_is(enum error_kind kind);
 
 const char *last_error(void);
+const struct error *error_recorded(void);
+void error_record(const struct error *error);
 
 /* Prints "PROGRAM: message" as one line on stderr. */
 printf_like(1) void say(const char *format, ...);
+/* With NULL, a line is the message alone. */
 void say_as(const char *program);
 /* Prints an applet's one line on stdout, and fails if it could not be written. */
 int print_result(const char *text);

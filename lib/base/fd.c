@@ -4,8 +4,9 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/syscall.h>
+#include <sys/statfs.h>
 
+#include "base/bare.h"
 #include "base/clock.h"
 
 DIR *dir_open(int dir, const char *path)
@@ -104,19 +105,30 @@ char *fd_path(int fd)
     return len < 0 ? NULL : xstrndup(path, (size_t)len);
 }
 
-int close_others(const int *keep, size_t count)
+long close_others_bare(const int *keep, size_t count)
 {
     for (unsigned from = 3;;) {
         unsigned next = UINT_MAX;
         for (size_t i = 0; i < count; i++)
             if (keep[i] >= (int)from && (unsigned)keep[i] < next)
                 next = (unsigned)keep[i];
-        if (next > from && syscall(SYS_close_range, from, next - 1, 0) < 0)
-            return -1;
-        if (next == UINT_MAX)
-            return 0;
+        long result = next > from ? bare_call(SYS_close_range, from, next - 1) : 0;
+        if (result < 0 || next == UINT_MAX)
+            return result;
         from = next + 1;
     }
+}
+
+int close_others(const int *keep, size_t count)
+{
+    errno = (int)-close_others_bare(keep, count);
+    return errno ? -1 : 0;
+}
+
+int64_t disk_free(int fd)
+{
+    struct statfs info;
+    return fstatfs(fd, &info) < 0 ? 0 : (int64_t)info.f_bfree * info.f_frsize;
 }
 
 int wait_readable(int fd, long long span)

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -84,5 +85,9 @@ char *fd_path(int fd);
 
 /* Closes every fd from 3 up, except the `count` in `keep`. */
 int close_others(const int *keep, size_t count);
+/* The same by the rules of bare.h. */
+long close_others_bare(const int *keep, size_t count);
+/* The free bytes of the filesystem that holds an open file, or 0. */
+int64_t disk_free(int fd);
 /* Waits until `fd` is readable or closed. Returns 0 when the span is over first. */
 int wait_readable(int fd, long long span);

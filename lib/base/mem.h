@@ -59,6 +59,14 @@ printf_like(2) void buf_printf(struct buf *buf, const char *format, ...);
 void buf_free(struct buf *buf);
 #define scoped_buf __attribute__((cleanup(buf_free))) struct buf
 
+/* Ends the scope's ownership of a buffer. */
+static inline struct buf buf_take(struct buf *buf)
+{
+    struct buf kept = *buf;
+    *buf = (struct buf){0};
+    return kept;
+}
+
 /* Owns its strings. Once anything was added, `items` is NULL-terminated, like argv. */
 struct strv {
     char **items;

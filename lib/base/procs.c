@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -140,22 +141,84 @@ int64_t procs_cpu(const struct procs *procs)
     return total;
 }
 
-bool proc_usage(pid_t pid, struct rusage *usage)
+bool proc_usage(pid_t pid, struct process_usage *usage)
 {
     char text[8192];
     struct proc_stat stat = read_stat(pid);
-    usage->ru_minflt = stat.faults;
+    usage->page_faults = stat.faults;
     proc_read(pid, "status", text, sizeof text);
-    usage->ru_maxrss = MAX(0, keyed_number(text, "VmHWM:"));
+    usage->largest_resident = MAX(0, keyed_number(text, "VmHWM:")) * KIB;
     return stat.child_faults;
+}
+
+void usage_add(struct process_usage *sum, const struct rusage *more)
+{
+    sum->cpu += (more->ru_utime.tv_sec + more->ru_stime.tv_sec) * SECOND +
+                (more->ru_utime.tv_usec + more->ru_stime.tv_usec) * 1000;
+    sum->largest_resident = MAX(sum->largest_resident, more->ru_maxrss * KIB);
+    sum->page_faults += more->ru_minflt;
+    sum->bytes_written += more->ru_oublock * 512;
+}
+
+/* Adds up `measure` over their threads. It gets the text of that file of each. */
+static int64_t sum_over_threads(const struct procs *procs, const char *file, int64_t (*measure)(const char *))
+{
+    int64_t total = 0;
+    for (size_t i = 0; i < procs->count; i++) {
+        scoped_dir tasks = proc_list(procs->items[i].pid, "task");
+        for (struct dirent *entry; (entry = dir_next(tasks));) {
+            char text[512];
+            scoped_str path = xasprintf("%s/%s", entry->d_name, file);
+            if (read_small(dirfd(tasks), path, text, sizeof text) > 0)
+                total += measure(text);
+        }
+    }
+    return total;
+}
+
+static int64_t time_queued(const char *schedstat)
+{
+    return strtoll(strchrnul(schedstat, ' '), NULL, 10);
+}
+
+int64_t procs_time_queued(const struct procs *procs)
+{
+    return sum_over_threads(procs, "schedstat", time_queued);
+}
+
+static int64_t is_busy(const char *stat)
+{
+    const char *after_name = strrchr(stat, ')');
+    return after_name && (str_after(after_name, ") R") || str_after(after_name, ") D"));
+}
+
+bool procs_are_busy(const struct procs *procs)
+{
+    return sum_over_threads(procs, "stat", is_busy);
+}
+
+/* Each is 0 if there is none. */
+static void first_two_children(pid_t parent, pid_t children[2])
+{
+    char name[48], list[32], *rest = list;
+    snprintf(name, sizeof name, "task/%d/children", parent);
+    proc_read(parent, name, list, sizeof list);
+    for (int i = 0; i < 2; i++)
+        children[i] = (pid_t)strtol(rest, &rest, 10);
+}
+
+pid_t proc_first_child(pid_t parent)
+{
+    pid_t children[2];
+    first_two_children(parent, children);
+    return children[0];
 }
 
 bool proc_is_only_child(pid_t parent, pid_t child)
 {
-    char name[48], list[32], *rest = list;
-    snprintf(name, sizeof name, "task/%d/children", parent);
-    return proc_read(parent, name, list, sizeof list) > 0 && strtol(list, &rest, 10) == child &&
-           !strtol(rest, NULL, 10);
+    pid_t children[2];
+    first_two_children(parent, children);
+    return children[0] == child && !children[1];
 }
 
 int64_t procs_tasks(const struct procs *procs)

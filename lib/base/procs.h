@@ -2,11 +2,11 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/status.h"
 
 struct proc {
     pid_t pid;
@@ -30,8 +30,16 @@ int64_t procs_cpu(const struct procs *procs);
 int64_t proc_own_cpu(pid_t pid);
 /* Fills in the peak and the faults, as a wait would. Returns whether it has waited for any
  * child, whose peak is missing. */
-bool proc_usage(pid_t pid, struct rusage *usage);
-/* `parent` has one thread. False where the kernel does not list children. */
+bool proc_usage(pid_t pid, struct process_usage *usage);
+struct rusage;
+/* Adds what a wait has given. It keeps to the rules of bare.h. */
+void usage_add(struct process_usage *sum, const struct rusage *more);
+/* How long their threads have been ready to run with no core to run on. */
+int64_t procs_time_queued(const struct procs *procs);
+/* Whether any of their threads runs, or waits for a core or the disk. */
+bool procs_are_busy(const struct procs *procs);
+/* For these two, `parent` has one thread. Where the kernel does not list children, they give 0 and false. */
+pid_t proc_first_child(pid_t parent);
 bool proc_is_only_child(pid_t parent, pid_t child);
 /* Threads of all but the first. */
 int64_t procs_tasks(const struct procs *procs);

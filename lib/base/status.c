@@ -4,45 +4,45 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "base/bare.h"
 #include "base/fd.h"
+#include "base/packet.h"
 
 #define STATUS_VARIABLE "KERN_STATUS_FD"
 /* A program between two stages may write anything to an fd that it does not know. */
-#define REPORT_MAGIC UINT32_C(0x6b72ee01)
-
-struct header {
-    uint32_t magic, kind;
-    int64_t a, b, c;
-};
-
-union rights {
-    struct cmsghdr align;
-    char bytes[CMSG_SPACE(2 * sizeof(int))];
-};
+#define REPORT_MAGIC UINT32_C(0x6b72ee02)
+#define HEAD_LEN offsetof(struct report, text)
 
 static bool looked;
 static int channel = -1;
-static void (*diverted)(const char *message);
-static pid_t diverted_in;
 
 int status_create(int ends[2])
 {
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail("make the status socket: %m");
+    return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0
+               ? fail("make the status socket: %m")
+               : 0;
+}
+
+int status_issue_tickets(int fd)
+{
     for (enum ticket ticket = 0; ticket < TICKET_COUNT; ticket++)
-        if (send(ends[0], &(unsigned char){ticket}, 1, 0) < 0)
+        if (send(fd, &(unsigned char){ticket}, 1, 0) < 0)
             return fail("prepare the status socket: %m");
     return 0;
 }
 
-int status_adopt(int fd)
+void status_adopt(int fd)
+{
+    status_fd();
+    fd_drop(&channel);
+    channel = fd;
+}
+
+int status_export(void)
 {
     char number[16];
-    snprintf(number, sizeof number, "%d", fd);
-    if (status_fd() >= 0)
-        close(channel);
-    channel = fd;
-    return fcntl(fd, F_SETFD, 0) < 0 || setenv(STATUS_VARIABLE, number, 1) < 0
+    snprintf(number, sizeof number, "%d", channel);
+    return fcntl(channel, F_SETFD, 0) < 0 || setenv(STATUS_VARIABLE, number, 1) < 0
                ? fail("pass on the status socket: %m")
                : 0;
 }
@@ -84,21 +84,16 @@ bool status_claim(enum ticket ticket)
 
 int report_send(int fd, struct report report)
 {
-    struct header header = {REPORT_MAGIC, report.kind, report.a, report.b, report.c};
-    struct iovec parts[] = {{&header, sizeof header},
-                            {(void *)report.text, report.text ? strnlen(report.text, ERROR_MAX - 1) : 0}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT(parts)};
-    union rights rights = {0};
-    if (report.fd_count) {
-        size_t size = (size_t)report.fd_count * sizeof(int);
-        message.msg_control = rights.bytes;
-        message.msg_controllen = CMSG_SPACE(size);
-        rights.align.cmsg_len = CMSG_LEN(size);
-        rights.align.cmsg_level = SOL_SOCKET;
-        rights.align.cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(&rights.align), report.fds, size);
-    }
-    return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+    report.magic = REPORT_MAGIC;
+    return packet_send(fd, &(struct packet){&report, HEAD_LEN, (void *)report.text,
+                                            report.text ? strnlen(report.text, ERROR_MAX - 1) : 0,
+                                            .fds = {report.fds[0], report.fds[1]}, report.fd_count});
+}
+
+void report_send_bare(int fd, struct report *report)
+{
+    report->magic = REPORT_MAGIC;
+    bare_call(SYS_write, fd, report, HEAD_LEN);
 }
 
 int status_send(struct report report)
@@ -111,33 +106,26 @@ int status_send(struct report report)
 int status_receive(int fd, struct report *report, char text[ERROR_MAX])
 {
     for (;;) {
-        struct header header = {0};
-        union rights rights = {0};
-        struct iovec parts[] = {{&header, sizeof header}, {text, ERROR_MAX - 1}};
-        struct msghdr message = {.msg_iov = parts,
-                                 .msg_iovlen = COUNT(parts),
-                                 .msg_control = rights.bytes,
-                                 .msg_controllen = sizeof rights.bytes};
-        ssize_t got = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+        *report = (struct report){.text = text, .fds = {-1, -1}};
+        struct packet packet = {.head = report, HEAD_LEN, text, ERROR_MAX - 1};
+        ssize_t got = packet_receive(fd, &packet, MSG_DONTWAIT);
         if (got <= 0)
-            return 0;
-        *report = (struct report){header.kind, header.a, header.b, header.c, text, {-1, -1}, 0};
-        if (message.msg_controllen >= sizeof rights.align && rights.align.cmsg_type == SCM_RIGHTS) {
-            size_t size = rights.align.cmsg_len - CMSG_LEN(0);
-            memcpy(report->fds, CMSG_DATA(&rights.align), size);
-            report->fd_count = (int)(size / sizeof(int));
-        }
-        if ((size_t)got >= sizeof header && header.magic == REPORT_MAGIC) {
-            text[(size_t)got - sizeof header] = '\0';
-            /* An fd that did not fit may be a protection that nobody would hold. */
-            if (message.msg_flags & MSG_CTRUNC)
-                *report = (struct report){.kind = REPORT_FAILED,
-                                          .text = "the supervisor ran out of fds; raise ulimit -n",
-                                          .fds = {-1, -1}};
+            return got < 0 ? 0 : -1;
+        bool is_report = (size_t)got >= HEAD_LEN && report->magic == REPORT_MAGIC;
+        if (is_report && !packet.lost_fds && packet.fd_count <= COUNT(report->fds)) {
+            text[(size_t)got - HEAD_LEN] = '\0';
+            memcpy(report->fds, packet.fds, sizeof report->fds);
+            report->fd_count = packet.fd_count;
             return 1;
         }
-        fd_drop(&report->fds[0]);
-        fd_drop(&report->fds[1]);
+        packet_close_fds(&packet);
+        /* An fd that did not fit may be a protection that nobody would hold. */
+        if (is_report) {
+            *report = (struct report){.kind = REPORT_FAILED,
+                                      .text = "the supervisor ran out of fds; raise ulimit -n",
+                                      .fds = {-1, -1}};
+            return 1;
+        }
     }
 }
 
@@ -152,20 +140,13 @@ void status_note(const char *format, ...)
         say("%s", text);
 }
 
-void status_divert(void (*tell)(const char *message))
-{
-    diverted = tell;
-    diverted_in = getpid();
-}
-
 void status_exit(enum report_kind kind, int code)
 {
-    char message[ERROR_MAX];
-    snprintf(message, sizeof message, "%s", last_error());
-    if (diverted && diverted_in == getpid())
-        diverted(message);
-    else if (status_send((struct report){.kind = kind, .a = code, .text = message}) < 0)
-        say("%s", message);
+    struct error error = *error_recorded();
+    struct report report = {.kind = kind, .failure.exit_code = code, .text = error.text};
+    memcpy(report.failure.setting, error.setting, sizeof error.setting);
+    if (status_send(report) < 0)
+        say("%s", error.text);
     _exit(code);
 }
 

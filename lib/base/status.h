@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -20,53 +21,100 @@ enum ticket {
 };
 
 enum report_kind {
-    REPORT_FAILED, /* a: the exit code, or 0 if the run must be stopped; text: why a stage could not do its
-                      job */
-    REPORT_EXEC_FAILED, /* a: the exit code; text: why */
-    REPORT_EXIT,   /* a: the program's wait status; b: CPU time that no wait will collect; c: tasks at that
-                      moment */
-    REPORT_NOTE,   /* text */
-    REPORT_CAP,    /* a: enum cap; b: the limit; c: enum holder; fd: its cgroup, if any */
-    REPORT_KEEPER, /* a: the pid that removes the cgroup, and must be left to do so */
-    REPORT_OOM,    /* the kernel found the cgroup out of memory */
-    REPORT_USAGE,  /* a: peak bytes; b: CPU time; c: forks refused; each -1 if unknown */
-    REPORT_BOX,    /* fd: a pidfd of PID 1; a: its pid; text: the image */
-    REPORT_MOUNTS, /* fd: the box's mount namespace */
-    REPORT_TMPFS,  /* fd: a tmpfs of the box, or with a set, its list of System V segments */
-    REPORT_VOLUME, /* fd: a writable volume; a: its free bytes; b: the time by which its files are stamped */
-    REPORT_RELAY,  /* fds: from, to; a: enum relay_kind */
-    REPORT_LISTENER, /* fd: the seccomp listener */
-    REPORT_DENIED,   /* text: a host that the proxy refused */
+    REPORT_FAILED,      /* `failure`; the text says why a stage could not do its job */
+    REPORT_EXEC_FAILED, /* the same, for the program's exec */
+    REPORT_EXIT,        /* `exit` */
+    REPORT_NOTE,        /* the text */
+    REPORT_CAP,         /* `cap`; the fd is its cgroup, if it has one */
+    REPORT_KEEPER,   /* `pid` removes the cgroup, and must be left to do so; 0 if there is none after all */
+    REPORT_OOM,      /* the kernel found the cgroup out of memory */
+    REPORT_USAGE,    /* `cgroup` */
+    REPORT_BOX,      /* `pid` and the fd are PID 1's; the text names the image */
+    REPORT_ROOT,     /* the fd is a mount namespace with a root that other boxes can copy */
+    REPORT_TMPFS,    /* the fd is a tmpfs of the box */
+    REPORT_SEGMENTS, /* the fd is the box's list of System V segments */
+    REPORT_VOLUME,   /* `volume`; the fd is a writable one */
+    REPORT_RELAY,    /* `relay`; the fds are where from and where to */
+    REPORT_LISTENER, /* the fd is the seccomp listener */
+    REPORT_DENIED,   /* the text is a host that the proxy refused */
+};
+
+enum relay_kind {
+    RELAY_INPUT,  /* from the caller to a pipe */
+    RELAY_OUTPUT, /* from a pipe or the pty to the caller */
+    RELAY_KEYS,   /* from the caller to the pty */
+    RELAY_OFFSET, /* nothing is copied: when the run is over, the second fd moves to where the first one is */
+};
+
+/* What processes that have been waited for used, all together. */
+struct process_usage {
+    int64_t cpu, largest_resident, page_faults, bytes_written;
+};
+
+/* What a cgroup has counted. Each is -1 if it is not known. */
+struct cgroup_usage {
+    int64_t peak, cpu, forks_refused;
 };
 
 struct report {
+    uint32_t magic; /* filled in by the sending */
     enum report_kind kind;
-    int64_t a, b, c;
+    union {
+        struct {
+            int exit_code; /* 0 if the sender goes on, and the run must be stopped */
+            char setting[SETTING_KEY_MAX];
+        } failure;
+        struct {
+            int wait_status;
+            bool from_init;   /* the box's PID 1 says so, and knows the two below */
+            bool others_left; /* PID 1 then stays until it is signalled, so that they can be counted */
+            struct process_usage usage;
+        } exit;
+        struct {
+            int which, holder;
+            int64_t limit;
+        } cap;
+        struct {
+            int64_t free_bytes;
+            int64_t file_clock; /* the time by which files are stamped */
+        } volume;
+        struct cgroup_usage cgroup;
+        enum relay_kind relay;
+        pid_t pid;
+    };
     const char *text; /* never NULL once received */
     int fds[2];
-    int fd_count;
+    size_t fd_count;
 };
 
-/* For the supervisor: `ends[0]` is its own, `ends[1]` goes to its child, which calls status_adopt. */
+/* For the supervisor: `ends[0]` is its own, and `ends[1]` its child's. */
 int status_create(int ends[2]);
-int status_adopt(int fd);
-/* Returns 1 with a report whose text is in `text`, or 0 when none is waiting. The caller owns the fds. */
+/* For a supervisor whose child is a chain of stages. That child calls status_export. */
+int status_issue_tickets(int fd);
+/* Returns 1 with a report whose text is in `text`, 0 when none is waiting, and -1 when none can come any
+ * more. The caller owns the fds. */
 int status_receive(int fd, struct report *report, char text[ERROR_MAX]);
+
+/* For the child: reports go to this socket from now on, and with the second, those of programs that it execs.
+ */
+void status_adopt(int fd);
+int status_export(void);
 
 /* For stages. The socket, or -1 with no supervisor above. */
 int status_fd(void);
 bool status_claim(enum ticket ticket);
 int status_send(struct report report);
-/* The same on any SOCK_SEQPACKET socket. */
+/* The same on any status socket. Sets errno. */
 int report_send(int fd, struct report report);
+/* The same by the rules of bare.h, for a report with no text and no fds. */
+void report_send_bare(int fd, struct report *report);
 /* Adds to the verdict's notes; with no supervisor, prints it. */
 printf_like(1) void status_note(const char *format, ...);
 /* Hands the recorded error to the supervisor, or prints it if there is none, and exits. */
 _Noreturn void status_exit(enum report_kind kind, int code);
-/* Has `tell` pass on such an error instead, in this process but not in those that it forks. */
-void status_divert(void (*tell)(const char *message));
 #define stage_fail() status_exit(REPORT_FAILED, 1)
-#define usage_error(...) (error_set(__VA_ARGS__), status_exit(REPORT_FAILED, 2))
+#define usage_fail() status_exit(REPORT_FAILED, 2)
+#define usage_error(...) (error_set(__VA_ARGS__), usage_fail())
 /* For an applet that is no stage: a supervisor further up is not told about its affairs. */
 void status_forget(void);
 /* From here on, no program that is exec'd gets the socket. Stages called directly still report. */

@@ -1,115 +1,134 @@
+/* Copying this address space for a process that is about to exec costs a twentieth of a run, so PID 1 shares
+ * it with the program's process until then. From the clone on, PID 1 keeps to the rules of bare.h. */
 #include "box/init.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/bare.h"
 #include "base/chain.h"
-#include "base/fd.h"
-#include "base/status.h"
+#include "base/procs.h"
 #include "base/waiter.h"
 #include "seccomp/seccomp.h"
 
-/* Only what comes from outside the box, where the sender has no pid. */
-static void pass_on(pid_t program, const struct signalfd_siginfo *info)
+struct init {
+    struct program program;
+    bool has_terminal;
+    int gate[2], status, signals;
+    pid_t child;
+    struct report ending;
+};
+
+/* The sender of a signal from outside the box has no pid there. */
+static bool is_from_outside(const struct signalfd_siginfo *info)
 {
-    int signal = (int)info->ssi_signo;
-    if (info->ssi_code != SI_USER || info->ssi_pid != 0)
-        return;
+    return info->ssi_code == SI_USER && info->ssi_pid == 0;
+}
+
+static void pass_on(pid_t program, int signal)
+{
     /* A request to end goes to the whole job, as from a terminal: a shell would wait for its child first. */
     bool to_job = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
     if (to_job)
-        kill(-program, signal);
-    if (!to_job || getpgid(program) != program)
-        kill(program, signal);
+        bare_call(SYS_kill, -program, signal);
+    if (!to_job || bare_call(SYS_getpgid, program) != program)
+        bare_call(SYS_kill, program, signal);
 }
 
-static void reap(pid_t program, int link)
+/* Returns whether the program has ended. */
+static bool reap(struct init *init)
 {
-    struct ending ending = {.wait_status = -1};
-    int status;
-    pid_t pid;
-    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
-        if (pid == program && !WIFSTOPPED(status))
-            ending.wait_status = status;
-        else if (pid == program && WSTOPSIG(status) == SIGTSTP)
-            kill(-program, SIGCONT); /* Ctrl-Z, with no shell in the box to bring the job back */
+    bool ended = false;
+    int status = 0;
+    long pid;
+    for (struct rusage usage = {0};
+         (pid = bare_call(SYS_wait4, -1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0;) {
+        if (!WIFSTOPPED(status))
+            usage_add(&init->ending.exit.usage, &usage);
+        if (pid == init->child && !WIFSTOPPED(status)) {
+            init->ending.exit.wait_status = status;
+            ended = true;
+        } else if (pid == init->child && WSTOPSIG(status) == SIGTSTP) {
+            bare_call(SYS_kill, -pid, SIGCONT); /* Ctrl-Z, with no shell in the box to bring the job back */
+        }
     }
-    if (ending.wait_status < 0)
-        return;
-    ending.others_left = pid == 0;
-    write_all(link, &ending, sizeof ending);
-    /* Leaving kills the others, so wait until kern-ns has counted them. */
-    if (ending.others_left)
-        wait_readable(link, INT64_MAX);
-    _exit(0);
+    init->ending.exit.others_left = pid == 0;
+    return ended;
 }
 
-static _Noreturn void serve(pid_t program, int link, int signals)
+/* Returns false when the supervisor is gone. */
+static bool next_signal(const struct init *init, struct signalfd_siginfo *info)
 {
     for (;;) {
-        struct pollfd fds[] = {{link, POLLIN, 0}, {signals, POLLIN, 0}};
-        struct signalfd_siginfo info;
-        if (ppoll(fds, COUNT(fds), NULL, NULL) > 0 && fds[0].revents)
-            _exit(1);
-        if (read(signals, &info, sizeof info) != sizeof info)
-            continue;
-        if (info.ssi_signo == SIGCHLD)
-            reap(program, link);
-        else
-            pass_on(program, &info);
+        struct pollfd fds[] = {{init->status, 0, 0}, {init->signals, POLLIN, 0}};
+        if (bare_call(SYS_ppoll, fds, COUNT(fds)) > 0 && fds[0].revents)
+            return false;
+        if (bare_call(SYS_read, init->signals, info, sizeof *info) == sizeof *info)
+            return true;
     }
 }
 
-struct start {
-    char **command;
-    bool has_terminal;
-    int gate[2];
-};
+/* Returns the exit code. */
+static int serve(struct init *init)
+{
+    struct signalfd_siginfo info = {0};
+    do {
+        if (!next_signal(init, &info))
+            return 128 + SIGKILL;
+        if (info.ssi_signo != SIGCHLD && is_from_outside(&info))
+            pass_on(init->child, (int)info.ssi_signo);
+    } while (info.ssi_signo != SIGCHLD || !reap(init));
+    report_send_bare(init->status, &init->ending);
+    /* Leaving kills the others, so wait until the supervisor has counted them. */
+    while (init->ending.exit.others_left && next_signal(init, &info) && !is_from_outside(&info))
+        continue;
+    return exit_code_of(init->ending.exit.wait_status);
+}
 
 static int become_program(void *argument)
 {
-    const struct start *start = argument;
-    close(start->gate[1]);
-    if (setpgid(0, 0) < 0 || (start->has_terminal && tcsetpgrp(0, getpid()) < 0)) {
+    const struct init *init = argument;
+    close(init->gate[1]);
+    if (setpgid(0, 0) < 0 || (init->has_terminal && tcsetpgrp(0, getpid()) < 0)) {
         error_set("make the program's process group: %m");
         stage_fail();
     }
-    chain_enter_box(start->gate[0]);
+    chain_enter_box(init->gate[0]);
     signals_release();
-    hand_over(start->command);
+    init->program.start(init->program.context);
 }
 
-/* Copying this address space for a process that is about to exec costs a twentieth of a run, so the two share
- * it until then. From here on PID 1 makes system calls and nothing else: the heap is the child's. */
-static pid_t start_program(struct start *start)
+/* If this fails, the program's process hears why at the gate, and reports it. */
+static void confine_and_open_gate(const struct init *init)
+{
+    const int kept[] = {init->status, init->signals, init->gate[1]};
+    long result = close_others_bare(kept, COUNT(kept));
+    int cause = (int)-(result < 0 ? result : seccomp_confine_init());
+    for (int fd = 0; fd < 3; fd++)
+        bare_call(SYS_close, fd);
+    bare_call(SYS_write, init->gate[1], &cause, sizeof cause);
+    bare_call(SYS_close, init->gate[1]);
+}
+
+void init_start(struct program program, bool has_terminal)
 {
     /* The child takes the rest of this stack, which then grows as it would have. */
     enum {
         KEPT_FOR_INIT = 128 << 10
     };
     char *stack = (char *)__builtin_frame_address(0) - KEPT_FOR_INIT;
-    return pipe2(start->gate, O_CLOEXEC) < 0 ? -1 : clone(become_program, stack, CLONE_VM | SIGCHLD, start);
-}
-
-void init_start(char **command, int link, int signals, bool has_terminal)
-{
-    struct start start = {command, has_terminal, {-1, -1}};
-    int status = status_fd();
-    pid_t program = start_program(&start);
-    const int kept[] = {link, signals, start.gate[1], status};
-    if (program < 0 || close_others(kept, COUNT(kept)) < 0) {
+    struct init init = {program, has_terminal, .status = status_fd(), .signals = signals_hold(),
+                        .ending = {.kind = REPORT_EXIT, .exit.from_init = true}};
+    if (init.signals < 0)
+        stage_fail();
+    if (pipe2(init.gate, O_CLOEXEC) < 0 ||
+        (init.child = clone(become_program, stack, CLONE_MEMORY | SIGCHLD, &init)) < 0) {
         error_set("start the program's process: %m");
         stage_fail();
     }
-    if (seccomp_confine_init() < 0)
-        stage_fail();
-    for (int fd = 0; fd < 3; fd++)
-        close(fd);
-    close(status);
-    write_all(start.gate[1], "1", 1);
-    close(start.gate[1]);
-    serve(program, link, signals);
+    confine_and_open_gate(&init);
+    _exit(serve(&init));
 }

@@ -1,14 +1,14 @@
-/* PID 1 of a box. */
+/* PID 1 of a box, once the box is built. */
 #pragma once
 
 #include <stdbool.h>
 
-/* What PID 1 tells kern-ns when the program has ended. */
-struct ending {
-    int wait_status;
-    int others_left;
+/* What becomes of the program's process. It can exec nothing until PID 1 has confined itself. */
+struct program {
+    __attribute__((noreturn)) void (*start)(const void *context);
+    const void *context;
 };
 
-/* Starts the rest of the chain, which can exec nothing until this process has confined itself, and stays to
- * reap. `link` is its socket to kern-ns, and `signals` comes from signals_hold. */
-_Noreturn void init_start(char **command, int link, int signals, bool has_terminal);
+/* Starts the program, reaps, passes on signals, and tells the supervisor how the program ended. It then exits
+ * as the program did. */
+_Noreturn void init_start(struct program program, bool has_terminal);

@@ -1,8 +1,13 @@
-/* Starts a box. */
+/* Building a box. */
 #pragma once
 
+#include "box/init.h"
 #include "spec/spec.h"
 
-/* Runs the rest of the chain in it. This process stays outside, and exits as the program does.
- * It returns only with an error. */
+/* For a child that was born into box_namespaces(spec) with every signal blocked, and is in its cgroup. It
+ * builds the box, and becomes its PID 1. */
+_Noreturn void box_become_init(struct box_spec *spec, struct program program);
+
+/* For kern-ns, whose supervisor is another process: runs the rest of the chain in a box, stays outside, and
+ * exits as the program does. It returns only with an error. */
 int box_launch(struct box_spec *spec, char **command);

@@ -9,11 +9,12 @@
 #include "base/fd.h"
 #include "base/status.h"
 #include "rootfs/mount.h"
-#include "supervisor/relay.h"
+#include "spec/wording.h"
 
 static int relay(enum relay_kind kind, int from, int to)
 {
-    return status_send((struct report){.kind = REPORT_RELAY, .a = kind, .fds = {from, to}, .fd_count = 2});
+    return status_send(
+        (struct report){.kind = REPORT_RELAY, .relay = kind, .fds = {from, to}, .fd_count = 2});
 }
 
 static int replace(int fd, int with)
@@ -74,7 +75,8 @@ int streams_prepare(bool is_null[3])
         if (fstat(fd, &info[fd]) < 0)
             return fail("examine fd %d: %m", fd);
         if (S_ISDIR(info[fd].st_mode))
-            return fail("fd %d is a directory, which would lead out of the box; mount it with --volume", fd);
+            return fail("fd %d is a directory, which would lead out of the box; mount it with %s", fd,
+                        WORD(volumes));
         is_null[fd] = S_ISCHR(info[fd].st_mode) && info[fd].st_rdev == makedev(1, 3);
         if (is_null[fd] || passes(fd, &info[fd]))
             continue;

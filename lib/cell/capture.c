@@ -12,7 +12,8 @@ struct capture capture_new(const char *name, int64_t limit)
     return (struct capture){.name = name, .head_left = limit - tail, .tail_max = (size_t)tail};
 }
 
-static void send_piece(const struct capture *capture, struct events *events, const char *data, size_t len)
+static void send_piece(const struct capture *capture, const struct events *events, const char *data,
+                       size_t len)
 {
     if (!len && !capture->skipped)
         return;
@@ -48,7 +49,7 @@ static void trim_tail(struct capture *capture)
     capture->skipped += (int64_t)cut;
 }
 
-void capture_add(struct capture *capture, struct events *events, const char *data, size_t len)
+void capture_add(struct capture *capture, const struct events *events, const char *data, size_t len)
 {
     struct buf *held = &capture->held;
     buf_add(held, data, len);
@@ -65,7 +66,7 @@ void capture_add(struct capture *capture, struct events *events, const char *dat
         trim_tail(capture);
 }
 
-bool capture_end(struct capture *capture, struct events *events)
+bool capture_end(struct capture *capture, const struct events *events)
 {
     if (!capture->head_left)
         trim_tail(capture);

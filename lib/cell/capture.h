@@ -12,6 +12,6 @@ struct capture {
 };
 
 struct capture capture_new(const char *name, int64_t limit);
-void capture_add(struct capture *capture, struct events *events, const char *data, size_t len);
+void capture_add(struct capture *capture, const struct events *events, const char *data, size_t len);
 /* Sends what is held, and frees it. Returns whether anything was left out. */
-bool capture_end(struct capture *capture, struct events *events);
+bool capture_end(struct capture *capture, const struct events *events);

@@ -3,24 +3,33 @@
 
 #include "base/lines.h"
 #include "cell/request.h"
-#include "cell/sandbox.h"
+#include "cell/supervisor.h"
 #include "runner/frames.h"
 
 struct cell_box {
-    int fds[SPAWN_FDS]; /* each -1 once it is closed, and the channel if there is no runner */
-    struct line_reader verdicts;
+    int fds[BOX_FDS]; /* each -1 once it is closed */
+    struct line_reader answers;
     struct frame_writer frames;
-    bool kernel;
-    uint64_t guard_state; /* of the volumes, just before it was built */
+    pid_t init; /* 0 until the box is built */
+    bool has_program, is_kernel;
+    bool was_made_ahead;
+    uint64_t made_from; /* the state of the files that it mounts, just before it was ordered */
 };
 
-/* For this request, to be used at once. */
-struct cell_box *cell_box_for(struct sandbox *sandbox, const struct request *request);
-/* With Python booted, to wait for a cell. */
-struct cell_box *cell_box_waiting(struct sandbox *sandbox, bool kernel);
-/* Whether it has ended by itself, between requests. */
-bool cell_box_ended(const struct cell_box *box);
-/* Waits for the next verdict. NULL if its supervisor has gone without one. */
-struct json *cell_box_last_verdict(struct cell_box *box);
+/* A box with no program yet. */
+struct cell_box *cell_box_order(struct supervisor *supervisor);
+/* One whose runner starts at once, imports `preload`, and waits for a cell. */
+struct cell_box *cell_box_order_runner(struct supervisor *supervisor, bool is_kernel,
+                                       const struct strv *preload);
+/* For one with no program. A shell's script is taken from the request. */
+int cell_box_give_program(struct cell_box *box, struct request *request);
+
+enum box_news {
+    BOX_NO_NEWS, /* but `init` may be there now */
+    BOX_VERDICT,
+    BOX_LOST /* its supervisor has gone without one */
+};
+/* Reads what the supervisor has said, and does not wait. */
+enum box_news cell_box_read(struct cell_box *box, struct json **verdict);
 /* Takes NULL. */
 void cell_box_close(struct cell_box *box);

@@ -48,7 +48,7 @@ static struct json *read_result(struct field rest)
     return NULL;
 }
 
-static void take_result(struct claims *claims, struct field fields, struct events *events,
+static void take_result(struct claims *claims, struct field fields, const struct events *events,
                         struct transcript *transcript)
 {
     if (claims->result_count == RESULTS_MAX || fields.len > RESULT_BYTES_MAX - claims->result_bytes) {
@@ -91,7 +91,7 @@ static void take_done(struct claims *claims, struct field rest)
     }
 }
 
-void claims_take(struct claims *claims, int kind, struct events *events, struct transcript *transcript)
+void claims_take(struct claims *claims, int kind, const struct events *events, struct transcript *transcript)
 {
     struct field fields = {claims->reader.fields.data, claims->reader.fields.len};
     if (kind == FRAME_RESULT)

@@ -16,7 +16,7 @@ struct claims {
 
 /* Takes the frame that the reader has just completed. A result goes out as an event, and to any transcript.
  */
-void claims_take(struct claims *claims, int kind, struct events *events, struct transcript *transcript);
+void claims_take(struct claims *claims, int kind, const struct events *events, struct transcript *transcript);
 /* The verdict's "error". */
 void claims_put_error(const struct claims *claims, struct json_out *out);
 void claims_free(struct claims *claims);

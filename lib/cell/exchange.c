@@ -20,98 +20,122 @@ enum {
     PACKETS_LEFT_MAX = 1 << 16
 };
 
-static bool for_kernel(const struct exchange *exchange)
-{
-    return exchange->pool->sandbox->facts.kernel && str_is(exchange->request.language, "python");
-}
+/* A box that takes longer to build is stuck, and its deadline starts all the same. */
+#define BUILDING_MAX (5 * SECOND)
 
-void exchange_abandon(struct exchange *exchange)
+struct kernel *exchange_kernel(const struct exchange *exchange)
 {
-    cell_box_close(exchange->box);
-    if (exchange->transcript)
-        transcript_free(exchange->transcript);
-    claims_free(&exchange->claims);
-    request_free(&exchange->request);
-    exchange->events->id = NULL;
-    *exchange =
-        (struct exchange){.pool = exchange->pool, .events = exchange->events, .tracker = exchange->tracker};
+    const struct language *language = exchange->request.language;
+    return exchange->peer->settings.kernel && language && language->can_wait ? &exchange->peer->kernel : NULL;
 }
 
 static int check(struct exchange *exchange)
 {
     const struct request *request = &exchange->request;
-    if (request->kind == REQUEST_BAD)
-        return fail("%s", request->complaint);
-    if (for_kernel(exchange) && request->input.len)
+    if (exchange_kernel(exchange) && request->line.input.size)
         return fail("a kernel's cell has no stdin; put the data in a file or in the code");
-    return request->text && !(exchange->transcript = transcript_new(request->text, request->language)) ? -1
-                                                                                                       : 0;
+    if (!request->text)
+        return 0;
+    exchange->transcript = transcript_new(request->text, request->language ? request->language->name : NULL);
+    return exchange->transcript ? 0 : -1;
 }
 
-void exchange_accept(struct exchange *exchange, struct request *request)
+struct exchange *exchange_new(struct peer *peer, struct request *request, struct pool *pool,
+                              struct tracker *tracker)
 {
-    exchange->request = *request;
+    struct exchange *exchange = xcalloc(1, sizeof *exchange);
+    *exchange = (struct exchange){
+        .peer = peer, ++peer->lines, *request, {&peer->writer, request->id}, .pool = pool, tracker};
     *request = (struct request){0};
-    exchange->events->id = exchange->request.id;
-    if (check(exchange) == 0)
+    peer->requests++;
+    peer->waiting++;
+    peer->waiting_weight += exchange->request.line.weight;
+    if (exchange->request.kind == REQUEST_RUN && check(exchange) < 0)
+        request_refuse(&exchange->request);
+    return exchange;
+}
+
+static void leave_queue(struct exchange *exchange)
+{
+    if (exchange->phase != EXCHANGE_WAITING)
         return;
-    event_error(exchange->events, "request", last_error());
-    exchange_abandon(exchange);
+    exchange->peer->waiting--;
+    exchange->peer->waiting_weight -= exchange->request.line.weight;
+}
+
+void exchange_end(struct exchange *exchange)
+{
+    leave_queue(exchange);
+    if (exchange->box)
+        pool_give_back(exchange->pool, exchange->box, exchange_kernel(exchange), false);
+    exchange->box = NULL;
+    exchange->peer->requests -= exchange->phase != EXCHANGE_OVER;
+    exchange->phase = EXCHANGE_OVER;
+}
+
+void exchange_free(struct exchange *exchange)
+{
+    if (exchange->mark)
+        tracker_cancel(exchange->tracker, exchange->mark);
+    transcript_free(exchange->transcript);
+    for (size_t i = 0; i < COUNT(exchange->streams); i++)
+        buf_free(&exchange->streams[i].held);
+    claims_free(&exchange->claims);
+    request_free(&exchange->request);
+    free(exchange);
 }
 
 /* A verdict that no supervisor gave. */
-static struct json *own_verdict(const struct exchange *exchange, enum fault fault)
+static struct json *own_verdict(const struct exchange *exchange, enum fault fault, const char *setting,
+                                const char *message)
 {
-    struct verdict verdict = {.image = exchange->pool->sandbox->facts.image};
-    verdict_blame(&verdict, fault, fault == FAULT_KILLED ? SIGKILL : 0, "%s", last_error());
+    struct verdict verdict = {.image = exchange->peer->settings.image};
+    verdict_blame(&verdict, fault, fault == FAULT_KILLED ? SIGKILL : 0, setting, "%s", message);
     scoped_str line = verdict_json(&verdict);
-    free(verdict.message);
+    verdict_free(&verdict);
     return json_parse(line, strlen(line));
 }
 
 static void conclude(struct exchange *exchange, struct outcome *outcome)
 {
-    struct pool *pool = exchange->pool;
-    scoped_str lost_state = for_kernel(exchange) ? str_take(&pool->lost_state) : NULL;
+    struct kernel *kernel = exchange->phase == EXCHANGE_WAITING ? NULL : exchange_kernel(exchange);
+    scoped_str lost_state = kernel ? str_take(&kernel->lost_state) : NULL;
     outcome->claims = &exchange->claims;
     outcome->note = lost_state;
     outcome->state_lost |= lost_state != NULL;
-    outcome_send(outcome, &pool->sandbox->facts, exchange->transcript, exchange->events);
-    line_flush(&exchange->events->writer);
+    outcome_send(outcome, &exchange->peer->settings, exchange->transcript, &exchange->events);
+    line_flush(exchange->events.writer);
     changes_free(&outcome->changes);
-    exchange_abandon(exchange);
+    exchange_end(exchange);
 }
 
-void exchange_refuse(struct exchange *exchange, enum fault fault)
+void exchange_refuse(struct exchange *exchange, enum fault fault, const char *setting, const char *message)
 {
-    scoped_json verdict = own_verdict(exchange, fault);
+    scoped_json verdict = own_verdict(exchange, fault, setting, message);
     conclude(exchange, &(struct outcome){.verdict = verdict});
 }
 
 static void send_cell(struct exchange *exchange)
 {
     struct cell_box *box = exchange->box;
-    const struct json *code = exchange->request.code;
     char *token = exchange->claims.reader.token, side[16];
-    scoped_buf fields = {0};
+    struct buf fields = {0};
     snprintf(token, TOKEN_LEN + 1, "%016llx", (unsigned long long)now() * 0x9e3779b97f4a7c15ULL);
     snprintf(side, sizeof side, "%d", exchange->transcript ? MODEL_IMAGE_SIDE : 0);
     field_add_text(&fields, token);
     field_add_text(&fields, side);
-    field_add(&fields, code->text, code->len);
-    frame_queue(&box->frames, FRAME_CELL, &fields);
-    frame_flush(&box->frames, box->fds[SPAWN_CHANNEL]);
+    frame_queue(&box->frames, FRAME_CELL, &fields, &exchange->request.line.code);
+    frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
 }
 
 static void feed(struct exchange *exchange)
 {
-    const struct buf *input = &exchange->request.input;
-    int *fd = &exchange->box->fds[SPAWN_STDIN];
-    size_t left = input->len - exchange->input_sent;
-    ssize_t written = left ? write(*fd, input->data + exchange->input_sent, left) : 0;
-    exchange->input_sent += (size_t)MAX(written, 0);
-    if (exchange->input_sent == input->len || (written < 0 && errno != EAGAIN))
-        fd_drop(fd);
+    struct spool *input = &exchange->request.line.input;
+    int *fd = &exchange->box->fds[BOX_STDIN];
+    if (spool_feed(input, *fd))
+        return;
+    fd_drop(fd);
+    spool_free(input);
 }
 
 /* The deadline counts from when the request began, whenever the supervisor hears of it. */
@@ -119,52 +143,76 @@ static void command(struct exchange *exchange, const char *next)
 {
     scoped_buf lines = {0};
     if (exchange->unannounced)
-        buf_printf(&lines, "%s %lld.%09lld %lld\n", exchange->box->kernel ? "start-soft" : "start",
+        buf_printf(&lines, "%s %lld.%09lld %lld\n", exchange->box->is_kernel ? "start-soft" : "start",
                    (long long)(exchange->timeout / SECOND), (long long)(exchange->timeout % SECOND),
                    (long long)exchange->unannounced);
     buf_add(&lines, next, strlen(next));
     exchange->unannounced = 0;
     /* If this fails the supervisor has ended, and its verdict or its silence will tell. */
-    send(exchange->box->fds[SPAWN_CONTROL], lines.data, lines.len, MSG_NOSIGNAL);
+    send(exchange->box->fds[BOX_CONTROL], lines.data, lines.len, MSG_NOSIGNAL);
+}
+
+static void begin(struct exchange *exchange)
+{
+    struct cell_box *box = exchange->box;
+    const struct settings *settings = &exchange->peer->settings;
+    const struct kernel *kernel = exchange_kernel(exchange);
+    bool was_plain = !box->has_program;
+    exchange->phase = EXCHANGE_RUNNING;
+    exchange->mark = exchange->tracker ? tracker_begin(exchange->tracker) : NULL;
+    exchange->timeout = exchange->request.timeout ?: settings->timeout;
+    exchange->unannounced = clock_read(CLOCK_REALTIME);
+    /* A running kernel's supervisor hears of a brief cell only when it is over, and so is woken once. */
+    if (!kernel || !kernel->has_state || exchange->timeout < QUIET)
+        command(exchange, "");
+    if (was_plain && cell_box_give_program(box, &exchange->request) < 0) {
+        exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
+        return;
+    }
+    feed(exchange);
+    if (box->fds[BOX_CHANNEL] >= 0)
+        send_cell(exchange);
+    exchange->streams[0] = capture_new("stdout", settings->max_output);
+    exchange->streams[1] = capture_new("stderr", settings->max_output);
+    exchange->wait_until = now() + QUIET;
+    /* A sandbox that has had two such requests is likely to get more. */
+    if (was_plain && exchange->pool->plain_boxes_taken > 1)
+        pool_order_spare(exchange->pool);
+}
+
+static void use_box(struct exchange *exchange, struct cell_box *box)
+{
+    exchange->box = box;
+    exchange->wait_until = now() + BUILDING_MAX;
+    if (!box)
+        exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
+    else if (box->init)
+        begin(exchange);
 }
 
 void exchange_start(struct exchange *exchange)
 {
-    const struct sandbox *sandbox = exchange->pool->sandbox;
-    if (exchange->tracker)
-        tracker_begin(exchange->tracker);
-    struct cell_box *box = exchange->box = pool_take(exchange->pool, &exchange->request);
-    if (!box) {
-        exchange_refuse(exchange, FAULT_STARTUP_FAILED);
-        return;
-    }
-    exchange->timeout = exchange->request.timeout ? exchange->request.timeout : sandbox->facts.timeout;
-    exchange->unannounced = clock_read(CLOCK_REALTIME);
-    /* A running kernel's supervisor hears of a brief cell only when it is over, and so is woken once. */
-    if (!box->kernel || !exchange->pool->has_state || exchange->timeout < QUIET)
-        command(exchange, "");
-    feed(exchange);
-    if (box->fds[SPAWN_CHANNEL] >= 0)
-        send_cell(exchange);
-    exchange->streams[0] = capture_new("stdout", sandbox->max_output);
-    exchange->streams[1] = capture_new("stderr", sandbox->max_output);
-    exchange->quiet_until = now() + QUIET;
+    leave_queue(exchange);
+    exchange->phase = EXCHANGE_BUILDING;
+    use_box(exchange, pool_take(exchange->pool, exchange->request.language, exchange_kernel(exchange)));
 }
 
-int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[SPAWN_FDS], bool listening)
+int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FDS])
 {
     const struct cell_box *box = exchange->box;
-    bool quiet = box && (exchange->unannounced || now() < exchange->quiet_until);
-    for (int i = 0; i < SPAWN_FDS; i++)
-        fds[i] = (struct pollfd){box ? box->fds[i] : -1, i == SPAWN_STDIN ? POLLOUT : POLLIN, 0};
+    bool is_building = exchange->phase == EXCHANGE_BUILDING, is_done = exchange->claims.done;
+    bool is_quiet = is_building || exchange->unannounced || now() < exchange->wait_until;
+    for (int i = 0; i < BOX_FDS; i++)
+        fds[i] = (struct pollfd){is_building && i != BOX_CONTROL ? -1 : box->fds[i],
+                                 i == BOX_STDIN ? POLLOUT : POLLIN, 0};
     /* What a finished cell has left in its pipes is read with the verdict. */
-    if (quiet || !listening || exchange->claims.done)
-        fds[SPAWN_STDOUT].fd = fds[SPAWN_STDERR].fd = -1;
-    if (exchange->claims.done)
-        fds[SPAWN_CHANNEL].fd = -1;
-    if (box && box->frames.packets.len)
-        fds[SPAWN_CHANNEL].events |= POLLOUT;
-    return quiet && !exchange->claims.done ? exchange->quiet_until : NEVER;
+    if (is_quiet || is_done || peer_is_backed_up(exchange->peer))
+        fds[BOX_STDOUT].fd = fds[BOX_STDERR].fd = -1;
+    if (is_done)
+        fds[BOX_CHANNEL].fd = -1;
+    if (box->frames.first)
+        fds[BOX_CHANNEL].events |= POLLOUT;
+    return is_quiet && !is_done ? exchange->wait_until : NEVER;
 }
 
 /* Returns how much it read. */
@@ -177,7 +225,7 @@ static size_t read_output(struct exchange *exchange, int stream)
         fd_drop(fd);
     if (len <= 0)
         return 0;
-    capture_add(&exchange->streams[stream - SPAWN_STDOUT], exchange->events, chunk, (size_t)len);
+    capture_add(&exchange->streams[stream - BOX_STDOUT], &exchange->events, chunk, (size_t)len);
     if (exchange->transcript)
         transcript_output(exchange->transcript, stream, chunk, (size_t)len);
     return (size_t)len;
@@ -186,7 +234,7 @@ static size_t read_output(struct exchange *exchange, int stream)
 /* What has been written by now, and no more: a kernel's threads may never stop. */
 static void catch_up(struct exchange *exchange)
 {
-    for (int stream = SPAWN_STDOUT; stream <= SPAWN_STDERR; stream++) {
+    for (int stream = BOX_STDOUT; stream <= BOX_STDERR; stream++) {
         int left = 0;
         if (read_output(exchange, stream) == CHUNK)
             ioctl(exchange->box->fds[stream], FIONREAD, &left);
@@ -199,7 +247,7 @@ static void read_frames(struct exchange *exchange, int most)
 {
     static char packet[PACKET_MAX + 1];
     struct claims *claims = &exchange->claims;
-    int *channel = &exchange->box->fds[SPAWN_CHANNEL];
+    int *channel = &exchange->box->fds[BOX_CHANNEL];
     for (ssize_t len; most-- && !claims->done && (len = recv(*channel, packet, sizeof packet, 0)) >= 0;) {
         /* The code can send an empty packet, which reads like the end. */
         struct pollfd end = {*channel, POLLRDHUP, 0};
@@ -210,10 +258,10 @@ static void read_frames(struct exchange *exchange, int most)
         int kind = frame_take(&claims->reader, packet, (size_t)len);
         if (kind == FRAME_RESULT && !claims->results_cut)
             catch_up(exchange);
-        claims_take(claims, kind, exchange->events, exchange->transcript);
+        claims_take(claims, kind, &exchange->events, exchange->transcript);
         if (claims->done) {
             scoped_str ending =
-                exchange->box->kernel ? xstrdup("stop\n") : xasprintf("exit %d\n", claims->exit_code);
+                exchange->box->is_kernel ? xstrdup("stop\n") : xasprintf("exit %d\n", claims->exit_code);
             command(exchange, ending);
         }
     }
@@ -227,61 +275,79 @@ static void finish(struct exchange *exchange, const struct json *verdict)
     catch_up(exchange);
     outcome.truncated = exchange->claims.results_cut || exchange->claims.reader.dropped;
     for (size_t i = 0; i < COUNT(exchange->streams); i++)
-        outcome.truncated |= capture_end(&exchange->streams[i], exchange->events);
-    if (exchange->tracker)
-        outcome.changes = tracker_end(exchange->tracker);
+        outcome.truncated |= capture_end(&exchange->streams[i], &exchange->events);
+    if (exchange->mark)
+        outcome.changes = tracker_end(exchange->tracker, exchange->mark);
+    exchange->mark = NULL;
     const char *fault = json_get_text(json_get(verdict, "fault"), "type");
     bool never_ran =
         str_is(fault, fault_name(FAULT_STARTUP_FAILED)) || str_is(fault, fault_name(FAULT_EXEC_FAILED));
-    outcome.state_lost = exchange->box->kernel && !running && !never_ran;
-    pool_give_back(exchange->pool, exchange->box, running);
+    outcome.state_lost = exchange->box->is_kernel && !running && !never_ran;
+    pool_give_back(exchange->pool, exchange->box, exchange_kernel(exchange), running);
     exchange->box = NULL;
     conclude(exchange, &outcome);
 }
 
-static void read_verdict(struct exchange *exchange)
+static void read_news(struct exchange *exchange)
 {
-    char *line;
-    size_t len;
-    line_fill(&exchange->box->verdicts);
-    enum line_status status = line_next(&exchange->box->verdicts, &line, &len);
-    if (status == LINE_NONE)
+    struct cell_box *box = exchange->box;
+    scoped_json verdict = NULL;
+    enum box_news news = cell_box_read(box, &verdict);
+    bool is_building = exchange->phase == EXCHANGE_BUILDING;
+    if (news == BOX_NO_NEWS) {
+        if (is_building && box->init)
+            begin(exchange);
         return;
-    scoped_json verdict = status == LINE_READY ? json_parse(line, len) : NULL;
-    if (!verdict) {
-        error_set("the process that watched the box was killed or could not start, and the box went with it");
-        verdict = own_verdict(exchange, FAULT_KILLED);
     }
-    finish(exchange, verdict);
+    /* What kept that one from starting may be over. */
+    if (is_building && box->was_made_ahead) {
+        cell_box_close(box);
+        use_box(exchange, pool_take_new(exchange->pool, exchange_kernel(exchange)));
+        return;
+    }
+    if (news == BOX_LOST)
+        verdict = own_verdict(
+            exchange, FAULT_KILLED, NULL,
+            "the process that watched the box was killed or could not start, and the box went with it");
+    if (is_building)
+        conclude(exchange, &(struct outcome){.verdict = verdict});
+    else
+        finish(exchange, verdict);
 }
 
-void exchange_advance(struct exchange *exchange, const struct pollfd fds[SPAWN_FDS])
+void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS])
 {
-    if (exchange->unannounced && now() >= exchange->quiet_until)
+    if (exchange->phase == EXCHANGE_BUILDING && !fds[BOX_CONTROL].revents && now() >= exchange->wait_until) {
+        begin(exchange);
+        return;
+    }
+    if (exchange->unannounced && now() >= exchange->wait_until)
         command(exchange, "");
-    if (fds[SPAWN_STDIN].revents)
+    if (fds[BOX_STDIN].revents)
         feed(exchange);
-    for (int stream = SPAWN_STDOUT; stream <= SPAWN_STDERR; stream++)
+    for (int stream = BOX_STDOUT; stream <= BOX_STDERR; stream++)
         if (fds[stream].revents)
             read_output(exchange, stream);
-    if (fds[SPAWN_CHANNEL].revents & POLLOUT)
-        frame_flush(&exchange->box->frames, exchange->box->fds[SPAWN_CHANNEL]);
-    if (fds[SPAWN_CHANNEL].revents & ~POLLOUT)
+    if (fds[BOX_CHANNEL].revents & POLLOUT)
+        frame_flush(&exchange->box->frames, exchange->box->fds[BOX_CHANNEL]);
+    if (fds[BOX_CHANNEL].revents & ~POLLOUT)
         read_frames(exchange, PACKETS_AT_ONCE);
-    if (fds[SPAWN_CONTROL].revents)
-        read_verdict(exchange);
+    if (fds[BOX_CONTROL].revents)
+        read_news(exchange);
 }
 
 void exchange_cancel(struct exchange *exchange)
 {
-    if (exchange->box && !exchange->claims.done) {
-        if (exchange->box->kernel) {
-            frame_queue(&exchange->box->frames, FRAME_INTERRUPT, &(struct buf){0});
-            frame_flush(&exchange->box->frames, exchange->box->fds[SPAWN_CHANNEL]);
+    struct cell_box *box = exchange->box;
+    if (exchange->phase == EXCHANGE_WAITING) {
+        exchange->is_cancelled = true;
+    } else if (exchange->phase == EXCHANGE_BUILDING) {
+        exchange_refuse(exchange, FAULT_KILLED, NULL, CANCELLED);
+    } else if (exchange->phase == EXCHANGE_RUNNING && !exchange->claims.done) {
+        if (box->is_kernel) {
+            frame_queue(&box->frames, FRAME_INTERRUPT, &(struct buf){0}, NULL);
+            frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
         }
         command(exchange, "cancel\n");
-    } else if (!exchange->box && exchange->request.kind) {
-        error_set("the caller cancelled it");
-        exchange_refuse(exchange, FAULT_KILLED);
     }
 }

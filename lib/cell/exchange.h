@@ -5,36 +5,55 @@
 
 #include "cell/capture.h"
 #include "cell/claims.h"
-#include "cell/pool.h"
+#include "cell/load.h"
+#include "cell/peer.h"
 #include "spec/verdict.h"
 #include "workspace/changes.h"
 
 struct exchange {
-    /* For all of them. */
-    struct pool *pool;
-    struct events *events;
-    struct tracker *tracker; /* NULL if files are not tracked */
+    enum {
+        EXCHANGE_WAITING,  /* for its turn, or for the image */
+        EXCHANGE_BUILDING, /* its box is */
+        EXCHANGE_RUNNING,
+        EXCHANGE_OVER,
+    } phase;
+    struct peer *peer;
+    uint64_t number; /* among the peer's */
+    struct request request;
+    struct events events;
+    bool is_cancelled;    /* while it waits */
+    bool has_tried_image; /* an attempt to get the image has been made on its behalf */
 
-    struct request request; /* REQUEST_NONE between two */
+    struct pool *pool;
+    struct tracker *tracker; /* NULL if files are not tracked */
+    struct tracker_mark *mark;
     struct transcript *transcript;
-    struct cell_box *box; /* NULL while the image is awaited */
+    struct cell_box *box;
+    struct box_load load;
     struct capture streams[2];
     struct claims claims;
-    size_t input_sent;
-    int64_t timeout, quiet_until;
+    int64_t timeout;
+    int64_t wait_until;  /* for its box to be built, and then for its first output */
     int64_t unannounced; /* when it began, on the wall clock, until the supervisor has been told */
+    struct exchange *next;
 };
 
-/* Takes over the request. It may end here, with an error event. */
-void exchange_accept(struct exchange *exchange, struct request *request);
-/* Once the image is there. */
+/* Takes over the request, which is bad from then on if the peer cannot make it. */
+struct exchange *exchange_new(struct peer *peer, struct request *request, struct pool *pool,
+                              struct tracker *tracker);
+/* The peer's kernel if it is a cell for that, or NULL. */
+struct kernel *exchange_kernel(const struct exchange *exchange);
+
+/* These three are for one that waits. */
 void exchange_start(struct exchange *exchange);
-/* Ends one that has no box, with this fault and the recorded error. */
-void exchange_refuse(struct exchange *exchange, enum fault fault);
-/* Says what to poll, and returns when to look again even so. `listening` is whether more output may be taken.
- */
-int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[SPAWN_FDS], bool listening);
-void exchange_advance(struct exchange *exchange, const struct pollfd fds[SPAWN_FDS]);
+/* Answers it with a verdict. `setting` may be NULL. */
+void exchange_refuse(struct exchange *exchange, enum fault fault, const char *setting, const char *message);
+/* Ends it with whatever answer it has been given. */
+void exchange_end(struct exchange *exchange);
+
+/* For one with a box: says what to poll, and returns when to look again even so. */
+int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FDS]);
+void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS]);
 void exchange_cancel(struct exchange *exchange);
-/* Ends it with no answer. */
-void exchange_abandon(struct exchange *exchange);
+/* In any phase. */
+void exchange_free(struct exchange *exchange);

@@ -1,26 +1,12 @@
 #include "cell/outcome.h"
 
-static void put_reworded(struct json_out *out, const char *key, const char *text)
-{
-    scoped_str reworded = facts_reword(text ? text : "");
-    json_put_text(out, key, reworded);
-}
-
-static void put_fault(struct json_out *out, const struct json *fault)
-{
-    json_open_object(out, "fault");
-    json_put_value(out, "type", json_get(fault, "type"));
-    put_reworded(out, "message", json_get_text(fault, "message"));
-    json_close_object(out);
-}
-
 static void put_notes(struct json_out *out, const struct json *notes, const struct outcome *outcome)
 {
     json_open_array(out, "notes");
     json_each (note, notes)
-        put_reworded(out, NULL, json_text(note));
+        json_put_value(out, NULL, note);
     if (outcome->note)
-        put_reworded(out, NULL, outcome->note);
+        json_put_text(out, NULL, outcome->note);
     if (outcome->changes.incomplete)
         json_put_text(
             out, NULL,
@@ -49,8 +35,6 @@ static struct json_out *begin(const struct outcome *outcome, const struct events
     json_each (item, outcome->verdict) {
         if (str_is(item->key, "exit_code") && claimed)
             json_put_int(out, item->key, outcome->claims->exit_code);
-        else if (str_is(item->key, "fault") && item->first)
-            put_fault(out, item);
         else if (str_is(item->key, "notes"))
             put_notes(out, item, outcome);
         else if (!str_is(item->key, "running"))
@@ -63,8 +47,8 @@ static struct json_out *begin(const struct outcome *outcome, const struct events
     return out;
 }
 
-void outcome_send(const struct outcome *outcome, const struct sandbox_facts *facts,
-                  struct transcript *transcript, struct events *events)
+void outcome_send(const struct outcome *outcome, const struct settings *settings,
+                  struct transcript *transcript, const struct events *events)
 {
     struct json_out *out = begin(outcome, events);
     if (transcript) {
@@ -72,7 +56,7 @@ void outcome_send(const struct outcome *outcome, const struct sandbox_facts *fac
         scoped_str line = json_end(out);
         scoped_json event = json_parse(line, strlen(line));
         out = begin(outcome, events);
-        transcript_finish(transcript, event, facts, out);
+        transcript_finish(transcript, event, settings, out);
     }
     event_end(events, out);
 }

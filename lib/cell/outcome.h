@@ -13,5 +13,5 @@ struct outcome {
 };
 
 /* With a `transcript`, the event also has the text for models. */
-void outcome_send(const struct outcome *outcome, const struct sandbox_facts *facts,
-                  struct transcript *transcript, struct events *events);
+void outcome_send(const struct outcome *outcome, const struct settings *settings,
+                  struct transcript *transcript, const struct events *events);

@@ -1,93 +1,175 @@
 #include "cell/pool.h"
 
+#include <poll.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
+#include "rootfs/rootfs.h"
 #include "rootfs/volume_guard.h"
 
-/* Building a box takes every core of a small machine. The caller gets to read its answer first. */
+/* Booting an interpreter takes every core of a small machine. The caller gets to read its answer first. */
 #define TEND_AFTER MS
 
-static struct cell_box *take_oldest(struct pool *pool)
+struct pool pool_new(struct supervisor *supervisor)
 {
-    struct cell_box *box = pool->waiting[0];
-    for (size_t i = 1; i < pool->count; i++)
-        pool->waiting[i - 1] = pool->waiting[i];
-    pool->count--;
+    return (struct pool){supervisor, .mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC)};
+}
+
+/* A box guards the .git and the credentials that its volumes had when it was built. */
+static uint64_t volumes_state(const struct pool *pool, uint64_t state)
+{
+    const struct sandbox *sandbox = pool->supervisor->sandbox;
+    return volume_guard_state(&sandbox->mounts, sandbox->settings.workdir, state);
+}
+
+/* Nobody has asked for a spare, so it must be in every way what a new box would be. */
+static uint64_t whole_state(struct pool *pool)
+{
+    const struct sandbox *sandbox = pool->supervisor->sandbox;
+    pool->mount_changes += poll(&(struct pollfd){pool->mount_table, POLLPRI, 0}, 1, 0) != 0;
+    return volumes_state(pool, rootfs_state(&sandbox->settings, &sandbox->image) + pool->mount_changes);
+}
+
+static struct cell_box *made_ahead(struct cell_box *box, uint64_t state)
+{
+    if (box) {
+        box->was_made_ahead = true;
+        box->made_from = state;
+    }
     return box;
 }
 
-static struct cell_box *take_kernel(struct pool *pool)
+static struct cell_box *order_runner(struct pool *pool, bool is_kernel)
 {
-    struct cell_box *kernel = pool->count ? take_oldest(pool) : NULL;
-    /* One that has run nothing is as good as a new one only while the volumes are as they were. */
-    bool stale =
-        kernel && !pool->has_state && kernel->guard_state != volume_guard_state(&pool->sandbox->mounts);
-    if (kernel && !stale && !cell_box_ended(kernel))
-        return kernel;
-    if (kernel && pool->has_state) {
-        scoped_json verdict = cell_box_last_verdict(kernel);
-        const char *why = json_get_text(json_get(verdict, "fault"), "message");
-        pool->lost_state = xasprintf("the kernel ended between cells, so this one ran in a new kernel%s%s",
-                                     why ? ": " : "", why ? why : "");
-    }
-    pool->has_state = false;
-    cell_box_close(kernel);
-    return cell_box_waiting(pool->sandbox, true);
+    sandbox_mend(pool->supervisor->sandbox);
+    uint64_t state = volumes_state(pool, 0);
+    return made_ahead(
+        cell_box_order_runner(pool->supervisor, is_kernel, &pool->supervisor->sandbox->settings.preload),
+        state);
 }
 
-struct cell_box *pool_take(struct pool *pool, const struct request *request)
+/* Closes a waiting box, and returns NULL, unless it is as good as a new one. */
+static struct cell_box *if_usable(struct cell_box *box, uint64_t state)
 {
-    struct sandbox *sandbox = pool->sandbox;
-    bool python = str_is(request->language, "python");
-    if (python && sandbox->facts.kernel) {
-        struct cell_box *kernel = take_kernel(pool);
-        pool->kernel_is_out = kernel;
-        return kernel;
-    }
-    /* A box guards the .git and the credentials that its volumes had when it was built. */
-    uint64_t guard_state = python && pool->count ? volume_guard_state(&sandbox->mounts) : 0;
-    while (python && pool->count) {
-        struct cell_box *box = take_oldest(pool);
-        if (box->guard_state == guard_state && !cell_box_ended(box))
-            return box;
-        cell_box_close(box);
-    }
-    return cell_box_for(sandbox, request);
+    scoped_json verdict = NULL;
+    if (box->made_from == state && cell_box_read(box, &verdict) == BOX_NO_NEWS)
+        return box;
+    cell_box_close(box);
+    return NULL;
 }
 
-void pool_give_back(struct pool *pool, struct cell_box *box, bool running)
+static struct cell_box *take_kernel(struct pool *pool, struct kernel *kernel)
 {
-    if (box->kernel) {
-        pool->has_state = running;
-        pool->kernel_is_out = false;
+    struct cell_box *box = kernel->box;
+    scoped_json verdict = NULL;
+    kernel->box = NULL;
+    if (!box || !kernel->has_state)
+        return box ? if_usable(box, volumes_state(pool, 0)) : NULL;
+    if (cell_box_read(box, &verdict) == BOX_NO_NEWS)
+        return box;
+    const char *why = json_get_text(json_get(verdict, "fault"), "message");
+    free(kernel->lost_state);
+    kernel->lost_state = xasprintf("the kernel ended between cells, so this one ran in a new kernel%s%s",
+                                   why ? ": " : "", why ? why : "");
+    kernel->has_state = false;
+    cell_box_close(box);
+    return NULL;
+}
+
+static struct cell_box *take_prewarmed(struct pool *pool)
+{
+    struct cell_box *box = NULL;
+    for (uint64_t state = pool->count ? volumes_state(pool, 0) : 0; !box && pool->count;) {
+        box = if_usable(pool->prewarmed[0], state);
+        memmove(pool->prewarmed, pool->prewarmed + 1, --pool->count * sizeof(struct cell_box *));
     }
-    if (running) {
-        pool->waiting[pool->count++] = box;
+    return box;
+}
+
+static struct cell_box *take_spare(struct pool *pool)
+{
+    struct cell_box *box = pool->spare;
+    pool->spare = NULL;
+    pool->plain_boxes_taken++;
+    return box ? if_usable(box, whole_state(pool)) : NULL;
+}
+
+struct cell_box *pool_take(struct pool *pool, const struct language *language, struct kernel *kernel)
+{
+    struct cell_box *box = kernel                           ? take_kernel(pool, kernel)
+                           : language && language->can_wait ? take_prewarmed(pool)
+                                                            : NULL;
+    if (!box && !kernel)
+        box = take_spare(pool);
+    if (!box)
+        return pool_take_new(pool, kernel);
+    if (kernel)
+        kernel->is_out = true;
+    return box;
+}
+
+struct cell_box *pool_take_new(struct pool *pool, struct kernel *kernel)
+{
+    if (!kernel) {
+        sandbox_mend(pool->supervisor->sandbox);
+        return cell_box_order(pool->supervisor);
+    }
+    struct cell_box *box = order_runner(pool, true);
+    if ((kernel->is_out = box))
+        box->was_made_ahead = false;
+    return box;
+}
+
+void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kernel, bool is_running)
+{
+    if (kernel) {
+        kernel->has_state = is_running;
+        kernel->is_out = false;
+    }
+    if (kernel && is_running) {
+        kernel->box = box;
         return;
     }
     cell_box_close(pool->spent);
     pool->spent = box;
-    pool->tend_at = MIN(pool->tend_at, now() + TEND_AFTER);
+    /* With nothing to boot, the closing can wait for the next box, or a lull. */
+    bool boots_another = kernel || pool->supervisor->sandbox->settings.prewarm;
+    pool->tend_at = MIN(pool->tend_at, now() + (boots_another ? TEND_AFTER : 20 * MS));
+}
+
+void pool_order_spare(struct pool *pool)
+{
+    const struct sandbox *sandbox = pool->supervisor->sandbox;
+    if (pool->spare || pool->mount_table < 0 || !rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
+        return;
+    sandbox_mend(sandbox);
+    uint64_t state = whole_state(pool);
+    pool->spare = made_ahead(cell_box_order(pool->supervisor), state);
 }
 
 void pool_tend(struct pool *pool)
 {
-    struct sandbox *sandbox = pool->sandbox;
-    size_t wanted = sandbox->facts.kernel ? !pool->kernel_is_out : (size_t)sandbox->prewarm;
+    const struct settings *settings = &pool->supervisor->sandbox->settings;
+    size_t wanted = settings->kernel ? 0 : (size_t)settings->prewarm;
     cell_box_close(pool->spent);
     pool->spent = NULL;
     pool->tend_at = NEVER;
-    /* If one cannot be started, the next request will try for itself, and say why not. */
-    for (struct cell_box *box;
-         pool->count < wanted && (box = cell_box_waiting(sandbox, sandbox->facts.kernel));)
-        pool->waiting[pool->count++] = box;
+    for (struct cell_box *box; pool->count < wanted && (box = order_runner(pool, false));)
+        pool->prewarmed[pool->count++] = box;
+}
+
+void pool_tend_kernel(struct pool *pool, struct kernel *kernel)
+{
+    if (!kernel->box && !kernel->is_out)
+        kernel->box = order_runner(pool, true);
 }
 
 void pool_close(struct pool *pool)
 {
     cell_box_close(pool->spent);
+    cell_box_close(pool->spare);
     while (pool->count)
-        cell_box_close(pool->waiting[--pool->count]);
-    free(pool->lost_state);
+        cell_box_close(pool->prewarmed[--pool->count]);
+    fd_drop(&pool->mount_table);
 }

@@ -1,26 +1,42 @@
-/* The boxes that wait for a Python cell: those of --prewarm, or the kernel. */
+/* The boxes that are built ahead of their requests: those of --prewarm, a spare for any program, and kernels.
+ */
 #pragma once
 
 #include "cell/cell_box.h"
 
-enum {
-    PREWARM_MAX = 64
-};
-
 struct pool {
-    struct sandbox *sandbox;
-    struct cell_box *waiting[PREWARM_MAX]; /* the oldest first */
+    struct supervisor *supervisor;
+    struct cell_box *prewarmed[PREWARM_MAX]; /* the oldest first */
     size_t count;
+    struct cell_box *spare;
+    size_t plain_boxes_taken;
     struct cell_box *spent; /* its verdict has gone out; closing it can wait */
     int64_t tend_at;        /* when pool_tend has work, or NEVER */
-    bool kernel_is_out;     /* with a request */
-    bool has_state;         /* the kernel has run a cell */
-    char *lost_state;       /* why the kernel died between cells, until a verdict has said so */
+    int mount_table;        /* the host's, which can be polled for a change */
+    uint64_t mount_changes;
 };
 
-/* A box for the request. */
-struct cell_box *pool_take(struct pool *pool, const struct request *request);
-/* After its verdict. */
-void pool_give_back(struct pool *pool, struct cell_box *box, bool running);
+/* The one interpreter that runs a client's Python cells. */
+struct kernel {
+    struct cell_box *box; /* NULL while a request has it, and until it is started */
+    bool is_out;          /* with a request */
+    bool has_state;       /* it has run a cell */
+    char *lost_state;     /* why it died between cells, until a verdict has said so */
+};
+
+struct pool pool_new(struct supervisor *supervisor);
+/* A box for a request in that language. `kernel` is NULL unless it is a kernel's cell. */
+struct cell_box *pool_take(struct pool *pool, const struct language *language, struct kernel *kernel);
+/* The same, where one that was made ahead has failed. */
+struct cell_box *pool_take_new(struct pool *pool, struct kernel *kernel);
+/* After its verdict, or in place of one. */
+void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kernel, bool is_running);
+
+/* These three are for when the image is there. If a box cannot be ordered, the request that needs it tries
+ * again, and says why not. */
+
+/* Builds a box for the next request that no other waits for, unless there is one. */
+void pool_order_spare(struct pool *pool);
 void pool_tend(struct pool *pool);
+void pool_tend_kernel(struct pool *pool, struct kernel *kernel);
 void pool_close(struct pool *pool);

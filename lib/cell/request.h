@@ -1,10 +1,10 @@
 /* One line of kern-cell's input. */
 #pragma once
 
-#include "base/json.h"
+#include "cell/scanner.h"
+#include "runner/languages.h"
 
 enum request_kind {
-    REQUEST_NONE,
     REQUEST_BAD,
     REQUEST_RUN,
     REQUEST_OPEN,
@@ -14,16 +14,17 @@ enum request_kind {
 
 struct request {
     enum request_kind kind;
-    char *complaint;   /* about a bad one */
-    struct json *tree; /* which the pointers below lead into */
-    const struct json *id, *code, *text, *settings;
-    const char *language; /* NULL for argv */
+    struct scanned_line line; /* which the pointers below lead into. A bad request has its complaint there */
+    const char *bad_setting;  /* that the complaint concerns, or "" */
+    const struct json *id;    /* its own; of a cancel, the one to end, or NULL for that of the line before */
+    const struct json *text, *settings;
+    const struct language *language; /* NULL for argv */
     struct strv argv;
-    struct buf input;
     int64_t timeout; /* 0 for the default */
 };
 
-struct request request_parse(const char *line, size_t len);
+/* Takes over the line. */
+struct request request_from(struct scanned_line *line);
+/* Makes it a bad one, with the recorded error as its complaint. */
+void request_refuse(struct request *request);
 void request_free(struct request *request);
-/* A JSON number of seconds, above 0. The error is for the caller to put the key's name before. */
-int request_timeout(const struct json *value, int64_t *timeout);

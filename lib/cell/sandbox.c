@@ -2,42 +2,62 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/state.h"
 #include "image/bytecode.h"
 #include "spec/refuse.h"
+#include "spec/wording.h"
 #include "workspace/workspace.h"
 
 #define PACKAGES_TARGET "/opt/packages"
 
-static bool has_network(const struct sandbox *sandbox)
+static int check_targets(const struct settings *settings)
 {
-    return sandbox->facts.host_network || sandbox->facts.egress.count;
+    for (size_t i = 0; i < settings->volumes.count; i++) {
+        const char *target = settings->volumes.items[i].target;
+        if (str_is(target, WORKSPACE_IN_BOX))
+            return fail_about(KEY(volumes),
+                              WORKSPACE_IN_BOX " is taken by the workspace; give that directory as %s",
+                              WORD(workspace));
+        if (settings_have_network(settings) && str_is(target, PACKAGES_TARGET))
+            return fail_about(KEY(volumes),
+                              PACKAGES_TARGET " is where pip installs; mount that directory elsewhere");
+    }
+    return 0;
 }
 
-int sandbox_check(const struct sandbox *sandbox)
+static int judge_workspace(const char *given)
 {
-    for (size_t i = 0; i < sandbox->volumes.count; i++) {
-        const struct volume *volume = &sandbox->volumes.items[i];
-        if (str_is(volume->target, WORKSPACE_IN_BOX))
-            return fail(WORKSPACE_IN_BOX " is taken by the workspace; give that directory as --workspace");
-        if (has_network(sandbox) && str_is(volume->target, PACKAGES_TARGET))
-            return fail(PACKAGES_TARGET " is where pip installs; mount that directory elsewhere");
-        scoped_fd source = volume->source ? volume_open(volume) : -1;
-        if (volume->source && source < 0)
-            return -1;
-    }
-    const char *given = sandbox->workspace_given;
     struct stat info;
-    scoped_fd dir = given ? open(given, O_PATH | O_CLOEXEC) : -1;
+    scoped_fd dir = open(given, O_PATH | O_CLOEXEC);
     if (dir < 0)
-        return !given ? 0 : errno == ENOENT ? refuse_future_source(given) : fail("--workspace %s: %m", given);
+        return errno == ENOENT ? refuse_future_source(given) : fail("%s %s: %m", WORD(workspace), given);
     if (refuse_source(dir, given) < 0)
         return -1;
     return fstat(dir, &info) == 0 && S_ISDIR(info.st_mode)
                ? 0
-               : fail("--workspace %s: it is no directory", given);
+               : fail("%s %s: it is no directory", WORD(workspace), given);
 }
 
-char *sandbox_make_workspace(const char *given)
+int sandbox_check(struct sandbox *sandbox, const struct applet *applet, bool is_resumed)
+{
+    struct settings *settings = &sandbox->settings;
+    if (settings_check(settings) < 0)
+        return -1;
+    settings_complete(settings, applet);
+    if (!settings->image)
+        settings->image = env_value("KERN_IMAGE") ?: DEFAULT_IMAGE;
+    if (wanted_image_from(&sandbox->wanted, settings) < 0 || check_targets(settings) < 0)
+        return -1;
+    if (is_resumed)
+        return 0;
+    if (volumes_judge(&settings->volumes) < 0)
+        return -1;
+    if (settings->workspace && judge_workspace(settings->workspace) < 0)
+        return error_concerns(KEY(workspace)), -1;
+    return 0;
+}
+
+static char *make_workspace(const char *given)
 {
     scoped_str path = path_absolute(given);
     scoped_fd root = open("/", O_PATH | O_CLOEXEC);
@@ -45,77 +65,78 @@ char *sandbox_make_workspace(const char *given)
     return made < 0 ? fail_null("make the workspace %s: %m", given) : str_take(&path);
 }
 
-static char *real_source(const char *source)
+static char *find_source(const char *given)
 {
-    char *real = realpath(source, NULL);
-    return real ? real : fail_null("volume %s: %m", source);
+    return realpath(given, NULL) ?: fail_null("volume %s: %m", given);
 }
 
 /* A path is resolved once, before any code has run. Later, code that can write to a directory on the way
  * could have made it lead anywhere. */
-static int pin_sources(struct sandbox *sandbox, const struct json *join)
+static char *pin_source(const struct volume *volume, const struct json *resume,
+                        char *(*resolve)(const char *given))
 {
-    struct volumes *mounts = &sandbox->mounts;
-    const char *given = sandbox->workspace_given;
-    struct volume *workspace = array_push(mounts->items, mounts->count);
+    const char *pinned = json_get_text(json_get(resume, "sources"), volume->target);
+    return pinned ? xstrdup(pinned) : resolve(volume->source);
+}
+
+static int add_mount(struct sandbox *sandbox, struct volume mount, char *source)
+{
+    mount.source = source;
+    mount.no_symlinks = true;
+    *array_push(sandbox->mounts.items, sandbox->mounts.count) = mount;
+    return source ? 0 : -1;
+}
+
+static int add_mounts(struct sandbox *sandbox, const struct json *resume)
+{
+    const struct settings *settings = &sandbox->settings;
     /* Nothing on the host runs the hooks of a private one. */
-    *workspace = (struct volume){
-        .source = given ? (char *)given : "workspace", .target = WORKSPACE_IN_BOX, .writable_git = !given};
-    for (size_t i = 0; i < sandbox->volumes.count; i++) {
-        struct volume *copy = array_push(mounts->items, mounts->count);
-        *copy = sandbox->volumes.items[i];
+    struct volume workspace = {.source = (char *)settings->workspace,
+                               .target = WORKSPACE_IN_BOX,
+                               .writable_git = !settings->workspace};
+    if (add_mount(sandbox, workspace,
+                  workspace.source ? pin_source(&workspace, resume, make_workspace)
+                                   : session_dir(&sandbox->session, "workspace")) < 0)
+        return error_concerns(KEY(workspace)), -1;
+    for (size_t i = 0; i < settings->volumes.count; i++) {
+        const struct volume *volume = &settings->volumes.items[i];
+        if (!volume->source)
+            *array_push(sandbox->mounts.items, sandbox->mounts.count) = *volume;
+        else if (add_mount(sandbox, *volume, pin_source(volume, resume, find_source)) < 0)
+            return error_concerns(KEY(volumes)), -1;
     }
-    if (has_network(sandbox)) {
-        struct volume *packages = array_push(mounts->items, mounts->count);
-        *packages = (struct volume){.source = "packages", .target = PACKAGES_TARGET};
-    }
-    for (size_t i = 0; i < mounts->count; i++) {
-        struct volume *mount = &mounts->items[i];
-        bool private = i ? i > sandbox->volumes.count : !given;
-        const char *pinned = json_get_text(json_get(join, "sources"), mount->target);
-        if (!mount->source)
-            continue;
-        mount->no_symlinks = true;
-        mount->source = private  ? session_dir(&sandbox->session, mount->source)
-                        : pinned ? xstrdup(pinned)
-                        : i      ? real_source(mount->source)
-                                 : sandbox_make_workspace(given);
-        if (!mount->source)
-            return -1;
-    }
+    if (!settings_have_network(settings))
+        return 0;
+    return add_mount(sandbox, (struct volume){.target = PACKAGES_TARGET},
+                     session_dir(&sandbox->session, "packages"));
+}
+
+static int enter_session(struct sandbox *sandbox, const struct json *resume)
+{
+    if (!resume)
+        return session_create(&sandbox->session);
+    if (session_join(&sandbox->session, json_get_text(resume, "session") ?: "") == 0)
+        return 0;
+    return fail_about("resume", "the sandbox is gone, with any private workspace, as every process that held "
+                                "it has ended; open a new one");
+}
+
+int sandbox_place(struct sandbox *sandbox, const struct json *resume, bool wants_session)
+{
+    const struct settings *settings = &sandbox->settings;
+    bool needs_session = wants_session || !settings->workspace || settings_have_network(settings);
+    if ((needs_session && enter_session(sandbox, resume) < 0) || add_mounts(sandbox, resume) < 0)
+        return -1;
+    /* An image that has been removed meanwhile is looked for like any other. */
+    const char *location = json_get_text(resume, "location");
+    if (location)
+        sandbox_use_image(sandbox, location);
     return 0;
 }
 
-static int enter_session(struct sandbox *sandbox, const struct json *join)
+void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out)
 {
-    const char *shared = json_get_text(join, "session");
-    if (sandbox->workspace_given && !has_network(sandbox))
-        return 0;
-    if (join && !shared)
-        return fail("join: the other kern-cell has no private directory; give both the same settings");
-    return join ? session_join(&sandbox->session, shared) : session_create(&sandbox->session);
-}
-
-int sandbox_open(struct sandbox *sandbox, const struct json *join)
-{
-    const char *location = json_get_text(join, "location");
-    sandbox->spawner = (struct spawner){&sandbox->session, .socket = -1};
-    /* One pool is enough for a sandbox. kern-mcp holds the session itself, and has one kern-cell at a time.
-     */
-    if (join && !json_get(join, "alone"))
-        sandbox->prewarm = 0;
-    if ((!location && setup_read_files(sandbox->wanted.setup) < 0) || enter_session(sandbox, join) < 0 ||
-        spawner_start(&sandbox->spawner) < 0 || pin_sources(sandbox, join) < 0)
-        return -1;
-    const char *path = sandbox->mounts.items[0].source;
-    if ((sandbox->workspace = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return fail("open the workspace %s: %m", path);
-    return location ? sandbox_use_image(sandbox, location) : 0;
-}
-
-void sandbox_put_join(const struct sandbox *sandbox, struct json_out *out)
-{
-    json_open_object(out, "join");
+    json_open_object(out, "resume");
     json_put_text(out, "session", sandbox->session.path);
     json_put_text(out, "location", sandbox->location);
     json_open_object(out, "sources");
@@ -125,77 +146,66 @@ void sandbox_put_join(const struct sandbox *sandbox, struct json_out *out)
     json_close_object(out);
 }
 
-/* The value that the box would have for "NAME=". */
-static const char *value_of(const struct sandbox *sandbox, const char *prefix)
-{
-    const struct strv *const lists[] = {&sandbox->image.config.env, &sandbox->env.from_files,
-                                        &sandbox->env.from_flags};
-    const char *value = NULL;
-    for (size_t list = 0; list < COUNT(lists); list++)
-        for (size_t i = 0; i < lists[list]->count; i++)
-            if (str_after(lists[list]->items[i], prefix))
-                value = lists[list]->items[i] + strlen(prefix);
-    return value;
-}
-
-static void add_variable(struct plan *plan, char *variable)
-{
-    strv_add(&plan->ns, "--env");
-    strv_add_owned(&plan->ns, variable);
-}
-
-/* A target directory works with any pip, in a virtual environment or out of one. */
-static void point_pip(const struct sandbox *sandbox, struct plan *plan)
-{
-    static const char *const settings[][2] = {{"PIP_TARGET=", PACKAGES_TARGET},
-                                              {"PIP_UPGRADE=", "1"},
-                                              {"PIP_ROOT_USER_ACTION=", "ignore"},
-                                              {"PIP_DISABLE_PIP_VERSION_CHECK=", "1"}};
-    const char *imports = value_of(sandbox, "PYTHONPATH="), *programs = value_of(sandbox, "PATH=");
-    for (size_t i = 0; i < COUNT(settings); i++)
-        if (!value_of(sandbox, settings[i][0]))
-            add_variable(plan, xasprintf("%s%s", settings[i][0], settings[i][1]));
-    bool more = imports && *imports;
-    add_variable(plan, xasprintf("PYTHONPATH=" PACKAGES_TARGET "%s%s", more ? ":" : "", more ? imports : ""));
-    add_variable(plan, xasprintf("PATH=%s:" PACKAGES_TARGET "/bin", programs ? programs : DEFAULT_PATH));
-}
-
 int sandbox_use_image(struct sandbox *sandbox, const char *location)
 {
-    struct plan *plan = &sandbox->plan;
     /* It stays open, which keeps the image from being removed. */
     if (image_dir_open(location, &sandbox->image) < 0)
         return -1;
     sandbox->location = xstrdup(location);
-    scoped_str control = xasprintf("%d", SPAWN_CONTROL);
-    strv_free(&plan->verdict);
-    strv_extend(&plan->verdict, (char *[]){"--image-name", (char *)sandbox->facts.image, "--control-fd",
-                                           control, "--verdict-fd", control, NULL});
-    plan_default(&plan->ns, "--workdir", WORKSPACE_IN_BOX);
-    strv_extend(&plan->ns, (char *[]){"--image", sandbox->location,
-                                      sandbox->no_pyc_cache ? "--no-pyc-cache" : NULL, NULL});
-    for (size_t i = 0; i < sandbox->mounts.count; i++) {
-        strv_add(&plan->ns, "--mount");
-        strv_add_owned(&plan->ns, volume_spell(&sandbox->mounts.items[i]));
-    }
-    plan_add_variables(plan, &sandbox->env);
-    if (has_network(sandbox))
-        point_pip(sandbox, plan);
-    sandbox->chain = plan_chain(plan);
-    if (!sandbox->no_pyc_cache)
+    if (!sandbox->settings.no_pyc_cache)
         bytecode_start(location, &sandbox->image);
     return 0;
 }
 
-void sandbox_mend(const struct sandbox *sandbox)
+/* The value that the box would have for "NAME=". */
+static const char *value_of(const struct image_config *image, const struct env_options *env,
+                            const char *prefix)
 {
-    if (!sandbox->workspace_given)
-        free(session_dir(&sandbox->session, "workspace"));
-    if (has_network(sandbox))
-        free(session_dir(&sandbox->session, "packages"));
+    const struct strv *const lists[] = {&image->env, &env->from_files, &env->from_flags};
+    const char *value = NULL;
+    for (size_t list = 0; list < COUNT(lists); list++)
+        for (size_t i = 0; i < lists[list]->count; i++)
+            value = str_after(lists[list]->items[i], prefix) ?: value;
+    return value;
 }
 
-void sandbox_close(struct sandbox *sandbox)
+/* A target directory works with any pip, in a virtual environment or out of one. */
+static void point_pip(const struct image_config *image, struct env_options *env)
 {
-    spawner_stop(&sandbox->spawner);
+    static const char *const defaults[][2] = {{"PIP_TARGET=", PACKAGES_TARGET},
+                                              {"PIP_UPGRADE=", "1"},
+                                              {"PIP_ROOT_USER_ACTION=", "ignore"},
+                                              {"PIP_DISABLE_PIP_VERSION_CHECK=", "1"}};
+    const char *imports = value_of(image, env, "PYTHONPATH="), *programs = value_of(image, env, "PATH=");
+    for (size_t i = 0; i < COUNT(defaults); i++)
+        if (!value_of(image, env, defaults[i][0]))
+            strv_add_owned(&env->from_flags, xasprintf("%s%s", defaults[i][0], defaults[i][1]));
+    bool more = imports && *imports;
+    strv_add_owned(&env->from_flags,
+                   xasprintf("PYTHONPATH=" PACKAGES_TARGET "%s%s", more ? ":" : "", more ? imports : ""));
+    strv_add_owned(&env->from_flags,
+                   xasprintf("PATH=%s:" PACKAGES_TARGET "/bin", programs ? programs : DEFAULT_PATH));
+}
+
+struct settings sandbox_box_settings(struct sandbox *sandbox, const struct image_config *image)
+{
+    struct settings box = sandbox->settings;
+    box.volumes = sandbox->mounts;
+    box.workdir = box.workdir ?: WORKSPACE_IN_BOX;
+    if (settings_have_network(&box))
+        point_pip(image, &box.env);
+    /* One that does not pass now is judged by each box, which then says why. */
+    for (size_t i = 0; i < box.volumes.count; i++)
+        if (!box.volumes.items[i].judged.st_ino)
+            volume_judge(&box.volumes.items[i]);
+    volumes_find_sessions(&box.volumes);
+    return box;
+}
+
+void sandbox_mend(const struct sandbox *sandbox)
+{
+    if (!sandbox->settings.workspace)
+        free(session_dir(&sandbox->session, "workspace"));
+    if (settings_have_network(&sandbox->settings))
+        free(session_dir(&sandbox->session, "packages"));
 }

@@ -1,44 +1,40 @@
-/* What the boxes of one kern-cell have in common: the image, the workspace and the options. */
+/* What the boxes of one kern-cell have in common: the settings, the workspace and the image. */
 #pragma once
 
-#include "cell/spawner.h"
+#include "base/image_dir.h"
 #include "image/obtain.h"
-#include "spec/plan.h"
-#include "text/facts.h"
+#include "workspace/session.h"
+
+#define DEFAULT_IMAGE "python:3.12-slim"
 
 struct sandbox {
-    /* From the options. */
-    struct sandbox_facts facts;
-    struct plan plan; /* with no volume, variable or image */
-    struct volumes volumes;
-    struct env_options env;
+    struct settings settings; /* as the caller gave them */
     struct wanted_image wanted;
-    const char *workspace_given; /* NULL for a private one */
-    int64_t max_output, prewarm;
-    struct strv preload;
-    bool no_track_files, no_pyc_cache;
 
-    /* Once it is open. Every source has no symlink in its path, and is mounted only while that holds. */
-    struct session session;
-    struct spawner spawner;
-    struct volumes mounts; /* the workspace, then the volumes, then any packages */
-    int workspace;
+    /* Once it is placed. Every source has no symlink in its path, and is mounted only while that holds. */
+    struct session session; /* its path is NULL if there is none */
+    struct volumes mounts;  /* the workspace, then the volumes, then any packages */
 
     /* Once the image is there. */
     char *location;
     struct image_dir image;
-    struct strv chain; /* up to the word "kern-exec" */
 };
 
-/* Judges the workspace and the volumes, and makes nothing. */
-int sandbox_check(const struct sandbox *sandbox);
-/* For one that has been judged. Returns its resolved path. */
-char *sandbox_make_workspace(const char *given);
-/* `join` is what sandbox_put_join wrote in another process, or NULL. */
-int sandbox_open(struct sandbox *sandbox, const struct json *join);
-void sandbox_put_join(const struct sandbox *sandbox, struct json_out *out);
+/* For settings that have been filled in: completes them with the applet's defaults, checks them, and judges
+ * the workspace and the volumes. It makes nothing. One that is to be resumed has been judged, and its paths
+ * may lead elsewhere by now. */
+int sandbox_check(struct sandbox *sandbox, const struct applet *applet, bool is_resumed);
+/* Makes its directories, and resolves every source. `resume` is what sandbox_put_resume wrote in another
+ * process, or NULL. It has a session if it needs one, or with `wants_session`. */
+int sandbox_place(struct sandbox *sandbox, const struct json *resume, bool wants_session);
+void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out);
+static inline const char *sandbox_workspace(const struct sandbox *sandbox)
+{
+    return sandbox->mounts.items[0].source;
+}
+
 int sandbox_use_image(struct sandbox *sandbox, const char *location);
+/* The settings of each box, on an image with this configuration. They take over the sandbox's own lists. */
+struct settings sandbox_box_settings(struct sandbox *sandbox, const struct image_config *image);
 /* Undoes what code may have done to the private directories themselves. */
 void sandbox_mend(const struct sandbox *sandbox);
-/* Returns when no box is left. */
-void sandbox_close(struct sandbox *sandbox);

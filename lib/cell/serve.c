@@ -6,44 +6,43 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/units.h"
-#include "cell/exchange.h"
-#include "cell/preparer.h"
-
-/* With this much unread, the code is left to wait on its own writes. */
-#define BACKLOG_MAX ((size_t)MIB)
+#include "base/spawn.h"
+#include "cell/server.h"
+#include "spec/settings_json.h"
 
 enum {
-    AT_INPUT = SPAWN_FDS,
-    AT_OUTPUT,
+    FDS_OF_BOX = 16, /* in the supervisor, which has more of them than this process does */
+    FDS_OF_PEER = 4, /* with the stdin of a request that waits */
+};
+
+enum {
     AT_SIGNALS,
     AT_PREPARER,
-    SOURCES
+    AT_LISTENER,
+    AT_TRACKER,
+    OWN_FDS
 };
 
-struct server {
-    struct sandbox *sandbox;
-    struct line_reader *input;
-    struct events *events;
-    struct preparer preparer;
-    struct pool pool;
-    struct exchange exchange;
-    struct request next; /* read ahead, in search of a cancel */
-    bool opened;         /* by an "open" line */
-    bool opening;        /* which is still unanswered */
-    bool closing;
-    int exit_code;
+enum {
+    PEER_INPUT,
+    PEER_OUTPUT,
+    PEER_FDS
 };
 
-void serve_ready(const struct sandbox *sandbox, struct events *events)
+void serve_ready(const struct sandbox *sandbox, const struct settings *settings,
+                 const struct listener *listener, const struct events *events)
 {
     struct json_out *out = event_begin(events, "ready");
-    scoped_str description = model_describe(&sandbox->facts);
-    json_put_text(out, "image", sandbox->facts.image);
+    scoped_str description = model_describe(settings);
+    json_put_int(out, "protocol", PROTOCOL);
+    json_put_text(out, "image", settings->image);
+    if (sandbox->mounts.count)
+        json_put_text(out, "workspace", sandbox_workspace(sandbox));
     json_put_text(out, "description", description);
-    if (sandbox->mounts.count) {
-        json_put_text(out, "workspace", sandbox->mounts.items[0].source);
-        sandbox_put_join(sandbox, out);
+    settings_put(settings, out, "settings");
+    if (listener->path) {
+        json_put_text(out, "socket", listener->path);
+        sandbox_put_resume(sandbox, out);
     }
     event_end(events, out);
 }
@@ -65,149 +64,217 @@ static int watch_signals(void)
     return fd;
 }
 
-static void read_ahead(struct server *server)
-{
-    char *line;
-    size_t len;
-    while (!server->closing && !server->next.kind) {
-        enum line_status status = line_next(server->input, &line, &len);
-        if (status == LINE_NONE)
-            return;
-        if (status == LINE_READY)
-            server->next = request_parse(line, len);
-        else if (status == LINE_TOO_LONG)
-            server->next = (struct request){
-                .kind = REQUEST_BAD,
-                .complaint = xstrdup("the line is over 1 GiB long; put the data in the workspace")};
-        enum request_kind kind = server->next.kind;
-        server->closing = status == LINE_END || kind == REQUEST_CLOSE;
-        if (kind == REQUEST_CANCEL)
-            exchange_cancel(&server->exchange);
-        if (kind == REQUEST_CANCEL || kind == REQUEST_CLOSE)
-            request_free(&server->next);
-    }
-}
-
-static void take_up(struct server *server)
-{
-    struct request *request = &server->next;
-    if (request->kind == REQUEST_OPEN) {
-        if (request->settings->first)
-            event_error(server->events, "request", "settings go on the first line, and only with no IMAGE");
-        else
-            server->opened = server->opening = true;
-        request_free(request);
-        return;
-    }
-    exchange_accept(&server->exchange, request);
-    struct preparer *preparer = &server->preparer;
-    if (server->exchange.request.kind && preparer->failure && !preparer->in_setup)
-        preparer_start(preparer, server->sandbox);
-}
-
-/* Moves on whatever waits for the image, if that is settled. */
-static void after_image(struct server *server)
-{
-    const struct preparer *preparer = &server->preparer;
-    if (preparer->pid)
-        return;
-    if (server->opening && preparer->in_setup) {
-        event_error(server->events, "setup_failed", preparer->failure);
-        request_free(&server->next);
-        server->closing = true;
-        server->exit_code = 2;
-    } else if (server->opening) {
-        serve_ready(server->sandbox, server->events);
-    }
-    server->opening = false;
-    if (!server->exchange.request.kind || server->exchange.box)
-        return;
-    if (preparer->failure) {
-        error_set("%s", preparer->failure);
-        exchange_refuse(&server->exchange, FAULT_STARTUP_FAILED);
-    } else {
-        exchange_start(&server->exchange);
-    }
-}
-
-static bool is_busy(const struct server *server)
-{
-    return server->opening || server->exchange.request.kind;
-}
-
-/* Does all that needs no waiting. Returns how much output is unread. */
-static size_t make_progress(struct server *server)
-{
-    for (;;) {
-        after_image(server);
-        read_ahead(server);
-        size_t backlog = line_flush(&server->events->writer);
-        if (is_busy(server) || !server->next.kind || backlog > BACKLOG_MAX || server->events->writer.broken)
-            return backlog;
-        take_up(server);
-    }
-}
-
-/* The request under way still gets its verdict, unless a second signal comes. */
+/* The requests under way still get their verdicts, unless a second signal comes. Returns whether it is the
+ * first. */
 static bool take_signal(struct server *server, int signals)
 {
     struct signalfd_siginfo info;
     if (read(signals, &info, sizeof info) != sizeof info)
         return true;
-    bool first = !server->exit_code;
+    bool is_first = !server->exit_code;
     server->exit_code = 128 + (int)info.ssi_signo;
-    server->closing = true;
-    server->opening = false;
-    request_free(&server->next);
-    exchange_cancel(&server->exchange);
-    return first;
+    server->is_closing = true;
+    listener_close(&server->listener);
+    for (struct peer *peer = server->peers; peer; peer = peer->next)
+        peer->has_ended = true;
+    queue_cancel_all(server, NULL);
+    return is_first;
+}
+
+static void take_connection(struct server *server)
+{
+    int fd = listener_accept(&server->listener);
+    if (fd < 0)
+        return;
+    struct peer *first = server->peers;
+    struct peer *peer =
+        peer_new(fd, scanner_new(fd), (struct line_writer){.fd = fd, .is_socket = true}, &first->settings);
+    peer->next = first->next;
+    first->next = peer;
+    server->peer_count++;
+    scanner_fill(peer->scanner); /* its request is most often there already */
+}
+
+static bool has_unsent(const struct peer *peer)
+{
+    return peer->writer.sent < peer->writer.queue.len;
+}
+
+static bool is_finished(const struct peer *peer)
+{
+    return peer->has_ended && !peer->requests;
+}
+
+static void close_finished_connections(struct server *server)
+{
+    for (struct peer **place = &server->peers->next, *peer; (peer = *place);) {
+        if (peer->writer.broken || (is_finished(peer) && peer_end_kernel(peer) < 0 && !has_unsent(peer))) {
+            queue_drop(server, peer);
+            *place = peer->next;
+            peer_free(peer);
+            server->peer_count--;
+        } else {
+            place = &peer->next;
+        }
+    }
+}
+
+/* Does all that needs no waiting. */
+static void make_progress(struct server *server)
+{
+    for (bool has_moved = true; has_moved;) {
+        for (struct peer *peer = server->peers; peer; peer = peer->next) {
+            line_flush(&peer->writer);
+            if (!server->is_closing)
+                queue_read(server, peer);
+        }
+        close_finished_connections(server);
+        has_moved = !server->peers->writer.broken && queue_advance(server);
+    }
+}
+
+static bool is_over(const struct server *server)
+{
+    const struct peer *first = server->peers;
+    if (server->exit_code > 128)
+        return !server->exchanges;
+    return (server->is_closing || is_finished(first)) && !has_unsent(first);
+}
+
+static void watch_peer(const struct server *server, const struct peer *peer, struct pollfd fds[PEER_FDS])
+{
+    bool reads = peer_has_room(peer) && !server->is_closing;
+    const struct cell_box *ending = peer->is_connection && is_finished(peer) ? peer->kernel.box : NULL;
+    fds[PEER_INPUT] = (struct pollfd){reads    ? peer->input
+                                      : ending ? ending->fds[BOX_CONTROL]
+                                               : -1,
+                                      POLLIN, 0};
+    fds[PEER_OUTPUT] = (struct pollfd){peer->writer.fd, has_unsent(peer) ? POLLOUT : 0, 0};
+}
+
+static void tend(struct server *server)
+{
+    pool_tend(&server->pool);
+    for (struct peer *peer = server->peers; peer; peer = peer->next)
+        if (peer->settings.kernel && !peer->has_ended)
+            pool_tend_kernel(&server->pool, &peer->kernel);
+}
+
+/* Returns whether to go on. */
+static bool serve_round(struct server *server, int signals, size_t peers_max)
+{
+    size_t boxes = 0;
+    for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        boxes += exchange->box != NULL;
+    struct pollfd fds[OWN_FDS + server->peer_count * PEER_FDS + boxes * BOX_FDS], *next = fds + OWN_FDS;
+    fds[AT_SIGNALS] = (struct pollfd){signals, POLLIN, 0};
+    fds[AT_PREPARER] = (struct pollfd){server->preparer.pid ? server->preparer.talk.fd : -1, POLLIN, 0};
+    fds[AT_LISTENER] = (struct pollfd){server->peer_count < peers_max ? server->listener.fd : -1, POLLIN, 0};
+    fds[AT_TRACKER] = (struct pollfd){server->tracker ? tracker_fd(server->tracker) : -1, POLLIN, 0};
+    int64_t tend_at = server->sandbox->location && !server->is_closing ? server->pool.tend_at : NEVER;
+    int64_t wake = MIN(tend_at, server->look_again);
+    for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (exchange->box) {
+            int64_t own = exchange_watch(exchange, next);
+            wake = MIN(wake, own);
+            next += BOX_FDS;
+        }
+    for (const struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS)
+        watch_peer(server, peer, next);
+    struct timespec span = to_timespec(wake - now());
+    ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL);
+
+    /* First, so that a request which was sent after the signal is left unread, and its client can tell. */
+    if (fds[AT_SIGNALS].revents)
+        return take_signal(server, signals);
+    next = fds + OWN_FDS;
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (exchange->box) {
+            exchange_advance(exchange, next);
+            next += BOX_FDS;
+        }
+    for (struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS) {
+        peer->writer.broken |= (next[PEER_OUTPUT].revents & ~POLLOUT) != 0;
+        if (next[PEER_INPUT].revents && next[PEER_INPUT].fd == peer->input)
+            scanner_fill(peer->scanner);
+    }
+    if (fds[AT_LISTENER].revents)
+        take_connection(server);
+    if (fds[AT_PREPARER].revents)
+        preparer_advance(&server->preparer, server->sandbox, queue_tell_progress, server);
+    if (fds[AT_TRACKER].revents)
+        tracker_drain(server->tracker);
+    if (now() >= tend_at)
+        tend(server);
+    return true;
 }
 
 static void loop(struct server *server, int signals)
 {
-    for (;;) {
-        size_t backlog = make_progress(server);
-        bool done = server->closing && !is_busy(server) && !server->next.kind;
-        if (server->events->writer.broken || (done && (!backlog || server->exit_code > 128)))
-            return;
-        struct pollfd fds[SOURCES] = {
-            [AT_INPUT] = {server->closing || server->next.kind ? -1 : server->input->fd, POLLIN, 0},
-            [AT_OUTPUT] = {server->events->writer.fd, backlog ? POLLOUT : 0, 0},
-            [AT_SIGNALS] = {signals, POLLIN, 0},
-            [AT_PREPARER] = {server->preparer.pid ? server->preparer.talk.fd : -1, POLLIN, 0},
-        };
-        int64_t tend_at = server->sandbox->location && !server->closing ? server->pool.tend_at : NEVER;
-        int64_t wake = exchange_watch(&server->exchange, fds, backlog <= BACKLOG_MAX);
-        wake = MIN(wake, tend_at);
-        struct timespec span = to_timespec(wake - now());
-        ppoll(fds, SOURCES, wake == NEVER ? NULL : &span, NULL);
-        if (fds[AT_OUTPUT].revents & ~POLLOUT)
-            return;
-        exchange_advance(&server->exchange, fds);
-        if (fds[AT_INPUT].revents)
-            line_fill(server->input);
-        if (fds[AT_PREPARER].revents)
-            preparer_advance(&server->preparer, server->sandbox, server->opened ? server->events : NULL);
-        if (fds[AT_SIGNALS].revents && !take_signal(server, signals))
-            return;
-        if (now() >= tend_at)
-            pool_tend(&server->pool);
-    }
+    int64_t fds = fd_limit_raise(), concurrency = server->sandbox->settings.concurrency ?: INT64_MAX;
+    server->running_max = (size_t)MAX(1, MIN(concurrency, MIN(fds / FDS_OF_BOX, 4096)));
+    size_t peers_max = (size_t)MIN(fds / FDS_OF_PEER, 16384);
+    do
+        make_progress(server);
+    while (!server->peers->writer.broken && !is_over(server) && serve_round(server, signals, peers_max));
 }
 
-int serve(struct sandbox *sandbox, struct line_reader *input, struct events *events, bool opened)
+static int begin(struct server *server, const struct opening *opening)
 {
-    struct server server = {sandbox,          input, events, .pool.sandbox = sandbox, .opened = opened,
-                            .opening = opened};
-    server.exchange = (struct exchange){.pool = &server.pool, .events = events};
-    if (!sandbox->no_track_files)
-        server.exchange.tracker = tracker_new(sandbox->workspace);
+    struct sandbox *sandbox = server->sandbox;
+    if (opening->listen && (server->supervisor.lifeline = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) < 0)
+        return fail("keep stdout: %m");
+    /* Ahead of the set-up's files, which it need not have a copy of. */
+    if (supervisor_start(&server->supervisor) < 0 ||
+        (!sandbox->location && setup_read_files(&sandbox->wanted.setup) < 0))
+        return -1;
+    return opening->listen ? listener_open(&server->listener, &sandbox->session) : 0;
+}
+
+static void end(struct server *server)
+{
+    listener_close(&server->listener);
+    queue_drop(server, NULL);
+    pool_close(&server->pool);
+    for (struct peer *peer; (peer = server->peers);) {
+        server->peers = peer->next;
+        peer_free(peer);
+    }
+    preparer_stop(&server->preparer);
+    /* After a signal, a client that can resume finds its files again. */
+    if (server->exit_code <= 128 || server->supervisor.lifeline < 0)
+        supervisor_stop(&server->supervisor);
+}
+
+int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *opening)
+{
+    const struct settings *settings = &sandbox->settings;
+    struct server server = {sandbox,
+                            .supervisor = {sandbox, .lifeline = -1, .socket = -1},
+                            .preparer.keeps_output = opening->is_open_line,
+                            .listener = NO_LISTENER,
+                            .peers = peer_new(STDIN_FILENO, input, line_writer_open(STDOUT_FILENO), settings),
+                            .peer_count = 1,
+                            .last = &server.exchanges,
+                            .seats = load_seats(settings),
+                            .is_opened = opening->is_open_line};
+    /* A write that fails says so, and then gets an answer. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    scoped_fd signals = watch_signals();
+    if (begin(&server, opening) < 0) {
+        struct error error = *error_recorded();
+        supervisor_stop(&server.supervisor);
+        error_record(&error);
+        return -1;
+    }
+    server.pool = pool_new(&server.supervisor);
+    server.tracker = settings->no_track_files ? NULL : tracker_new(sandbox_workspace(sandbox));
     if (!sandbox->location)
         preparer_start(&server.preparer, sandbox);
-    scoped_fd signals = watch_signals();
+    if (opening->is_open_line)
+        queue_add(&server, server.peers, &(struct request){.kind = REQUEST_OPEN});
     loop(&server, signals);
-    exchange_abandon(&server.exchange);
-    pool_close(&server.pool);
-    preparer_stop(&server.preparer);
+    end(&server);
     return server.exit_code;
 }

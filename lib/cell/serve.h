@@ -1,14 +1,16 @@
-/* kern-cell's loop: requests in, events out, until the input ends or the reader is gone. */
+/* kern-cell's loop: requests in, events out, until its input ends or its reader is gone. */
 #pragma once
 
 #include "cell/events.h"
-#include "cell/request.h"
+#include "cell/listener.h"
+#include "cell/opening.h"
 #include "cell/sandbox.h"
+#include "cell/scanner.h"
 
-#define REQUEST_LINE_MAX ((size_t)1 << 30)
-
-/* `sandbox` is open. With `opened`, its settings came on a line that has yet to be answered. Returns the exit
- * code. */
-int serve(struct sandbox *sandbox, struct line_reader *input, struct events *events, bool opened);
-/* The event that answers an "open" line, whether or not the sandbox is open. */
-void serve_ready(const struct sandbox *sandbox, struct events *events);
+/* Serves fds 0 and 1 from a sandbox that is placed, and leaves its session. `input` reads fd 0, and is taken
+ * over. An "open" line has yet to be answered. Returns the exit code, or -1 if it could not begin. */
+int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *opening);
+/* The event that answers an "open" line, whether or not the sandbox is placed. `settings` are that client's.
+ */
+void serve_ready(const struct sandbox *sandbox, const struct settings *settings,
+                 const struct listener *listener, const struct events *events);

@@ -1,18 +1,19 @@
 #include "cgroup/cgroup.h"
 
+#include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
-#include "base/procs.h"
 #include "base/state.h"
 #include "base/units.h"
-
-#define NAME_PREFIX "kern-"
+#include "cgroup/removal.h"
+#include "spec/wording.h"
 
 enum {
     MEMBERSHIP_MAX = 8192
@@ -81,14 +82,8 @@ int64_t cgroup_cpu_quota(int64_t thousandths)
 
 int cgroup_add_dir(struct cgroup *cgroup, int parent)
 {
-    scoped_fd owned = parent;
-    struct stat wanted, known;
-    if (parent < 0)
-        return -1;
-    /* v1 controllers can share a hierarchy. */
     for (size_t i = 0; i < cgroup->dir_count; i++)
-        if (fstat(parent, &wanted) == 0 && fstat(cgroup->dirs[i].parent, &known) == 0 &&
-            same_file(&wanted, &known))
+        if (cgroup->dirs[i].parent == parent)
             return cgroup->dirs[i].fd;
     if (mkdirat(parent, cgroup->name, 0755) < 0)
         return fail("make a cgroup: %m");
@@ -98,7 +93,7 @@ int cgroup_add_dir(struct cgroup *cgroup, int parent)
         unlinkat(parent, cgroup->name, AT_REMOVEDIR);
         return -1;
     }
-    cgroup->dirs[cgroup->dir_count++] = (struct cgroup_dir){fd_take(&owned), fd};
+    cgroup->dirs[cgroup->dir_count++] = (struct cgroup_dir){parent, fd};
     return fd_take(&fd);
 }
 
@@ -113,34 +108,122 @@ static const struct cgroup_driver *choose_driver(char membership[MEMBERSHIP_MAX]
     return in_v1 ? &cgroup1_driver : &cgroup2_driver;
 }
 
-int cgroup_create(struct cgroup *cgroup, struct caps *caps, int own_tasks)
+/* Where the caller has named a cgroup, doing without is no option. */
+static int fail_if_named(void)
 {
-    *cgroup =
-        (struct cgroup){.by_cap = {-1, -1, -1}, .oom_events = -1, .memory_limit = caps->limit[CAP_MEMORY]};
-    if (!caps->limit[CAP_MEMORY] && !caps->limit[CAP_PIDS] && !caps->limit[CAP_CPU])
-        return 0;
-    snprintf(cgroup->name, sizeof cgroup->name, NAME_PREFIX "%d-%llx", getpid(), (long long)now());
-    char membership[MEMBERSHIP_MAX];
-    struct caps held = *caps;
-    cgroup->driver = choose_driver(membership);
-    if (!cgroup->driver)
-        return 0;
-    if (cgroup->driver->create(cgroup, membership, &held, own_tasks) == 0) {
-        *caps = held;
-        return 0;
-    }
-    cgroup_remove(cgroup);
-    cgroup->driver = NULL;
     const char *named = env_value("KERN_CGROUP");
-    return named ? fail("KERN_CGROUP=%s: %s; name a cgroup v2 directory that is delegated to you and holds "
-                        "no process",
-                        named, last_error())
-                 : 0;
+    if (!named || str_is(named, "none"))
+        return 0;
+    return fail(
+        "KERN_CGROUP=%s: %s; name a cgroup v2 directory that is delegated to you and holds no process", named,
+        last_error());
 }
 
-pid_t cgroup_fork(struct cgroup *cgroup)
+static int open_site(struct cgroup_site *site, const struct caps *caps, bool may_arrange)
 {
-    return cgroup->driver->fork(cgroup);
+    *site = (struct cgroup_site){.parents = {-1, -1, -1}};
+    if (!caps->limit[CAP_MEMORY] && !caps->limit[CAP_PIDS] && !caps->limit[CAP_CPU])
+        return 0;
+    snprintf(site->prefix, sizeof site->prefix, CGROUP_NAME_PREFIX "%d-%llx", getpid(), (long long)now());
+    char membership[MEMBERSHIP_MAX];
+    const struct cgroup_driver *driver = choose_driver(membership);
+    if (driver && driver->open_site(site, membership, caps, may_arrange) == 0)
+        site->driver = driver;
+    site->why_not = xstrdup(last_error()); /* also for a cap that v1 has no controller for */
+    return site->driver ? 0 : fail_if_named();
+}
+
+int cgroup_site_open(struct cgroup_site *site, const struct caps *caps)
+{
+    return open_site(site, caps, true);
+}
+
+void cgroup_site_find(struct cgroup_site *site)
+{
+    open_site(site, &(struct caps){.limit = {1, 1, 1}}, false);
+}
+
+bool cgroup_site_has_new_parent(const struct cgroup_site *site, enum cap cap)
+{
+    for (enum cap earlier = 0; earlier < cap; earlier++)
+        if (site->parents[earlier] == site->parents[cap])
+            return false;
+    return site->parents[cap] >= 0;
+}
+
+bool cgroup_site_is_own(const struct cgroup_site *site)
+{
+    struct stat info;
+    for (size_t i = 0; i < COUNT(site->parents); i++)
+        if (site->parents[i] >= 0 && (fstat(site->parents[i], &info) < 0 || info.st_uid != geteuid() ||
+                                      (!(info.st_mode & S_IWUSR) && info.st_gid != getegid())))
+            return false;
+    /* To move a process there, a user must also be able to write where the two cgroups' paths meet. */
+    return geteuid() != 0 || !env_value("KERN_CGROUP") || !site->driver;
+}
+
+static int settle_holders(struct caps *caps, struct cgroup_wish wish)
+{
+    for (enum cap cap = 0; cap < CAP_COUNT; cap++) {
+        if (!caps->limit[cap] || caps->holder[cap] != HELD_BY_NONE)
+            continue;
+        if (wish.require_kernel && cap <= CAP_PIDS)
+            return fail_about(KEY(require_limits),
+                              "%s: the kernel cannot hold the %s cap: %s; kern doctor names the remedy",
+                              WORD(require_limits), cap_name(cap), last_error());
+        /* Only a box has volumes. */
+        if (cap != CAP_DISK || wish.own_tasks)
+            caps->holder[cap] = HELD_BY_WATCHDOG;
+    }
+    return 0;
+}
+
+int cgroup_create(struct cgroup *cgroup, const struct cgroup_site *site, struct caps *caps,
+                  struct cgroup_wish wish)
+{
+    static unsigned made;
+    *cgroup = NO_CGROUP;
+    cgroup->memory_limit = caps->limit[CAP_MEMORY];
+    snprintf(cgroup->name, sizeof cgroup->name, "%s%x", site->prefix, made++);
+    error_set("%s", site->why_not ? site->why_not : "");
+    struct caps held = *caps;
+    bool failed = site->driver && site->driver->create(cgroup, site, &held, wish.own_tasks) < 0;
+    if (!failed) {
+        cgroup->driver = site->driver;
+        *caps = held;
+    }
+    int result = failed && fail_if_named() < 0 ? -1 : settle_holders(caps, wish);
+    if (failed || result < 0) {
+        cgroup_remove(cgroup);
+        *cgroup = NO_CGROUP;
+    }
+    return result;
+}
+
+pid_t cgroup_fork(const struct cgroup *cgroup, unsigned long namespaces, int *pidfd, bool *is_inside)
+{
+    unsigned long flags = namespaces | (pidfd ? CLONE_PIDFD : 0);
+    /* Being born there skips the global lock of a migration. */
+    *is_inside = true;
+    if (cgroup->driver == &cgroup2_driver) {
+        struct clone_args args = {.flags = flags | CLONE_INTO_CGROUP,
+                                  .pidfd = (uintptr_t)pidfd,
+                                  .exit_signal = SIGCHLD,
+                                  .cgroup = (unsigned)cgroup->dirs[0].fd};
+        pid_t pid = (pid_t)syscall(SYS_clone3, &args, sizeof args);
+        if (pid >= 0 || errno != ENOSYS) /* a container's seccomp filter hides clone3 */
+            return pid;
+    }
+    *is_inside = !cgroup->driver;
+    return flags ? (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL) : fork();
+}
+
+int cgroup_enter(const struct cgroup *cgroup)
+{
+    for (size_t i = 0; i < cgroup->dir_count; i++)
+        if (write_small(cgroup->dirs[i].fd, cgroup->driver->members_file, "0") < 0)
+            return fail("join the cgroup: %m");
+    return 0;
 }
 
 bool cgroup_out_of_memory(struct cgroup *cgroup)
@@ -150,12 +233,7 @@ bool cgroup_out_of_memory(struct cgroup *cgroup)
 
 void cgroup_observe(struct cgroup *cgroup, const struct caps *caps, enum cap cap, int dir)
 {
-    if (!cgroup->driver)
-        *cgroup = (struct cgroup){.driver = caps->holder[cap] == HELD_BY_CGROUP2 ? &cgroup2_driver
-                                                                                 : &cgroup1_driver,
-                                  .dirs = {{-1, dir}},
-                                  .by_cap = {-1, -1, -1},
-                                  .oom_events = -1};
+    cgroup->driver = caps->holder[cap] == HELD_BY_CGROUP2 ? &cgroup2_driver : &cgroup1_driver;
     cgroup->by_cap[cap] = dir;
     cgroup->memory_limit = caps->limit[CAP_MEMORY];
 }
@@ -165,95 +243,4 @@ struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
     struct cgroup_usage usage = {-1, -1, cgroup_number(cgroup->by_cap[CAP_PIDS], "pids.events", "max")};
     cgroup->driver->usage(cgroup, &usage);
     return usage;
-}
-
-/* A run inside this one makes its cgroup beneath, so both walks go down. */
-static void kill_members(int dir)
-{
-    if (write_small(dir, "cgroup.kill", "1") == 0)
-        return;
-    /* v1 has only the list, which races with fork: callers repeat until the cgroup is empty. */
-    scoped_buf list = {0};
-    long pid;
-    if (read_file(dir, "cgroup.procs", &list, 64 * MIB) == 0)
-        for (char *at = list.data; (pid = strtol(at, &at, 10)) > 0;)
-            kill((pid_t)pid, SIGKILL);
-    scoped_dir listing = dir_open(dir, ".");
-    for (struct dirent *entry; (entry = dir_next(listing));) {
-        scoped_fd below = entry->d_type == DT_DIR ? openat(dir, entry->d_name, O_PATH | O_CLOEXEC) : -1;
-        if (below >= 0)
-            kill_members(below);
-    }
-}
-
-static int remove_if_empty(int parent, const char *name)
-{
-    if (unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno == ENOENT)
-        return 0;
-    scoped_dir listing = dir_open(parent, name);
-    for (struct dirent *entry; (entry = dir_next(listing));)
-        if (entry->d_type == DT_DIR)
-            remove_if_empty(dirfd(listing), entry->d_name);
-    return unlinkat(parent, name, AT_REMOVEDIR);
-}
-
-int cgroup_remove(struct cgroup *cgroup)
-{
-    int64_t give_up = now() + 10 * SECOND;
-    int result = 0;
-    for (; cgroup->dir_count; cgroup->dir_count--) {
-        struct cgroup_dir *dir = &cgroup->dirs[cgroup->dir_count - 1];
-        for (int64_t pause = MS / 10; remove_if_empty(dir->parent, cgroup->name) < 0; pause += pause / 4) {
-            if (errno != EBUSY || now() > give_up) {
-                result = fail("remove cgroup %s: %m; the next run tries again", cgroup->name);
-                break;
-            }
-            kill_members(dir->fd);
-            nap(pause);
-        }
-        fd_drop(&dir->fd);
-        fd_drop(&dir->parent);
-    }
-    fd_drop(&cgroup->oom_events);
-    return result;
-}
-
-/* The pid covers the moment between a keeper's mkdir and its lock. The lock covers a keeper in another PID
- * namespace. A killed keeper can stay a zombie for long, which its pidfd shows. */
-static bool is_abandoned(int dir, pid_t keeper)
-{
-    scoped_fd pidfd = pidfd_of(keeper);
-    bool dead = pidfd < 0 ? errno == ESRCH : wait_readable(pidfd, 0) > 0;
-    return dead && flock(dir, LOCK_EX | LOCK_NB) == 0;
-}
-
-static void sweep(int parent)
-{
-    scoped_dir listing = parent < 0 ? NULL : dir_open(parent, ".");
-    for (struct dirent *entry; (entry = dir_next(listing));) {
-        const char *number = str_after(entry->d_name, NAME_PREFIX);
-        char *end = NULL;
-        long keeper = number ? strtol(number, &end, 10) : 0;
-        if (keeper <= 0 || *end != '-' || end[1 + strspn(end + 1, "0123456789abcdef")])
-            continue;
-        scoped_fd fd = openat(parent, entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (fd >= 0 && is_abandoned(fd, (pid_t)keeper))
-            remove_if_empty(parent, entry->d_name);
-    }
-}
-
-void cgroup_sweep_beside(const struct cgroup *cgroup)
-{
-    for (size_t i = 0; i < cgroup->dir_count; i++)
-        sweep(cgroup->dirs[i].parent);
-}
-
-void cgroup_sweep(void)
-{
-    char membership[MEMBERSHIP_MAX];
-    const struct cgroup_driver *driver = choose_driver(membership);
-    for (enum cap cap = 0; driver && (int)cap < CGROUP_CAPS; cap++) {
-        scoped_fd parent = driver->open_parent(membership, cap);
-        sweep(parent);
-    }
 }

@@ -2,7 +2,6 @@
 #include <sys/eventfd.h>
 
 #include "base/fd.h"
-#include "base/status.h"
 #include "base/units.h"
 #include "cgroup/cgroup.h"
 
@@ -13,6 +12,26 @@ static int open_parent(const char *membership, enum cap cap)
         return -1;
     int fd = access(path, W_OK) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return fd < 0 ? fail("make a cgroup in %s: %m", path) : fd;
+}
+
+static int open_site(struct cgroup_site *site, const char *membership, const struct caps *caps,
+                     bool may_arrange)
+{
+    (void)may_arrange;
+    struct stat found[CGROUP_CAPS] = {0};
+    int result = -1;
+    for (enum cap cap = 0; (int)cap < CGROUP_CAPS; cap++) {
+        scoped_fd parent = caps->limit[cap] ? open_parent(membership, cap) : -1;
+        if (parent < 0 || fstat(parent, &found[cap]) < 0)
+            continue;
+        /* Controllers can share a hierarchy. */
+        enum cap same = 0;
+        while (!same_file(&found[same], &found[cap]))
+            same++;
+        site->parents[cap] = same == cap ? fd_take(&parent) : site->parents[same];
+        result = 0;
+    }
+    return result;
 }
 
 static int limit_memory(struct cgroup *cgroup, int dir, long long bytes)
@@ -37,12 +56,12 @@ static int limit_cpu(int dir, int64_t thousandths)
     return write_small(dir, "cpu.cfs_quota_us", "%lld", (long long)cgroup_cpu_quota(thousandths));
 }
 
-static int create(struct cgroup *cgroup, const char *membership, struct caps *caps, int own_tasks)
+static int create(struct cgroup *cgroup, const struct cgroup_site *site, struct caps *caps, int own_tasks)
 {
     bool any = false;
     for (enum cap cap = 0; (int)cap < CGROUP_CAPS; cap++) {
         int64_t limit = caps->limit[cap];
-        int dir = limit ? cgroup_add_dir(cgroup, open_parent(membership, cap)) : -1;
+        int dir = site->parents[cap] < 0 ? -1 : cgroup_add_dir(cgroup, site->parents[cap]);
         if (dir < 0)
             continue;
         int result = cap == CAP_MEMORY ? limit_memory(cgroup, dir, limit)
@@ -59,19 +78,6 @@ static int create(struct cgroup *cgroup, const char *membership, struct caps *ca
     if (cgroup->by_cap[CAP_MEMORY] < 0)
         fd_drop(&cgroup->oom_events);
     return any ? 0 : -1;
-}
-
-static pid_t fork_into(struct cgroup *cgroup)
-{
-    pid_t pid = fork();
-    /* A thread that moves itself, as "0" in "tasks", skips the global lock that cgroup.procs takes, whose
-     * wait for an RCU grace period lasts longer than the rest of a run. */
-    for (size_t i = 0; pid == 0 && i < cgroup->dir_count; i++)
-        if (write_small(cgroup->dirs[i].fd, "tasks", "0") < 0) {
-            error_set("join the cgroup: %m");
-            stage_fail();
-        }
-    return pid;
 }
 
 static int64_t peak(const struct cgroup *cgroup)
@@ -94,4 +100,6 @@ static void usage(const struct cgroup *cgroup, struct cgroup_usage *into)
     into->peak = peak(cgroup);
 }
 
-const struct cgroup_driver cgroup1_driver = {open_parent, create, fork_into, out_of_memory, usage};
+/* A thread that moves itself, as "0" in "tasks", skips the global lock that cgroup.procs takes, whose wait
+ * for an RCU grace period lasts longer than the rest of a run. */
+const struct cgroup_driver cgroup1_driver = {open_site, create, out_of_memory, usage, "tasks"};

@@ -1,15 +1,11 @@
 /* cgroup v2: one directory, under $KERN_CGROUP, in the caller's delegated tree, or in a systemd scope. */
 #include <linux/magic.h>
-#include <linux/sched.h>
-#include <signal.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
 #include "base/state.h"
-#include "base/status.h"
 #include "cgroup/cgroup.h"
 
 static bool lists(int dir, const char *file, enum cap cap)
@@ -53,9 +49,8 @@ static int open_named(const char *named, const char *membership)
 
 /* The caller's own cgroup holds processes, and so cannot give its children a controller. The nearest one
  * above that does, and is the caller's to write, can. */
-static int open_parent(const char *membership, enum cap cap)
+static int open_parent(const char *membership)
 {
-    (void)cap;
     if (env_value("KERN_CGROUP"))
         return open_named(env_value("KERN_CGROUP"), membership);
     scoped_str path = cgroup_own_path(membership, NULL);
@@ -100,28 +95,37 @@ static bool is_nested(const char *membership)
     return rest && strchr(rest, '-') && !rest[strspn(rest, "0123456789abcdef-")];
 }
 
-static int create(struct cgroup *cgroup, const char *membership, struct caps *caps, int own_tasks)
+static int open_site(struct cgroup_site *site, const char *membership, const struct caps *caps,
+                     bool may_arrange)
 {
-    bool named = env_value("KERN_CGROUP"), ours = named;
+    bool named = env_value("KERN_CGROUP");
     if (!named && is_nested(membership))
         return fail("this run is inside the cgroup of another");
-    int parent = open_parent(membership, CAP_MEMORY);
+    int parent = open_parent(membership);
     bool lacking = parent < 0 || (caps->limit[CAP_CPU] && !hands_down(parent, CAP_CPU));
-    int scope = lacking && !named ? cgroup_scope_open() : -1;
+    int scope = may_arrange && lacking && !named ? cgroup_scope_open() : -1;
     if (scope >= 0) {
         fd_drop(&parent);
         parent = scope;
-        ours = true;
     }
-    int dir = cgroup_add_dir(cgroup, parent);
+    /* Only in a cgroup that was set aside for kern: systemd owns this file everywhere else. */
+    bool ours = may_arrange && parent >= 0 && (named || scope >= 0);
+    for (enum cap cap = 0; (int)cap < CGROUP_CAPS; cap++) {
+        site->parents[cap] = parent;
+        if (ours && caps->limit[cap] && !hands_down(parent, cap))
+            write_small(parent, "cgroup.subtree_control", "+%s", cap_name(cap));
+    }
+    return parent < 0 ? -1 : 0;
+}
+
+static int create(struct cgroup *cgroup, const struct cgroup_site *site, struct caps *caps, int own_tasks)
+{
+    int dir = cgroup_add_dir(cgroup, site->parents[0]);
     if (dir < 0)
         return -1;
     for (enum cap cap = 0; (int)cap < CGROUP_CAPS; cap++) {
         if (!caps->limit[cap])
             continue;
-        /* Only in a cgroup that was set aside for kern: systemd owns this file everywhere else. */
-        if (ours && !hands_down(parent, cap))
-            write_small(parent, "cgroup.subtree_control", "+%s", cap_name(cap));
         if (set_limit(dir, cap, caps->limit[cap] + (cap == CAP_PIDS ? own_tasks : 0)) == 0) {
             cgroup->by_cap[cap] = dir;
             caps->holder[cap] = HELD_BY_CGROUP2;
@@ -131,23 +135,6 @@ static int create(struct cgroup *cgroup, const char *membership, struct caps *ca
         }
     }
     return 0;
-}
-
-static pid_t fork_into(struct cgroup *cgroup)
-{
-    /* Being born there skips the global lock of a migration. */
-    struct clone_args args = {
-        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)cgroup->dirs[0].fd};
-    pid_t pid = (pid_t)syscall(SYS_clone3, &args, sizeof args);
-    if (pid >= 0 || errno != ENOSYS)
-        return pid;
-    /* A container's seccomp filter hides clone3. */
-    pid = fork();
-    if (pid == 0 && write_small(cgroup->dirs[0].fd, "cgroup.procs", "0") < 0) {
-        error_set("join the cgroup: %m");
-        stage_fail();
-    }
-    return pid;
 }
 
 static bool out_of_memory(struct cgroup *cgroup)
@@ -160,9 +147,10 @@ static bool out_of_memory(struct cgroup *cgroup)
 
 static void usage(const struct cgroup *cgroup, struct cgroup_usage *into)
 {
-    int64_t microseconds = cgroup_number(cgroup->dirs[0].fd, "cpu.stat", "usage_usec");
+    int64_t microseconds =
+        cgroup_number(cgroup->dir_count ? cgroup->dirs[0].fd : -1, "cpu.stat", "usage_usec");
     into->cpu = microseconds < 0 ? -1 : microseconds * 1000;
     into->peak = cgroup_number(cgroup->by_cap[CAP_MEMORY], "memory.peak", NULL);
 }
 
-const struct cgroup_driver cgroup2_driver = {open_parent, create, fork_into, out_of_memory, usage};
+const struct cgroup_driver cgroup2_driver = {open_site, create, out_of_memory, usage, "cgroup.procs"};

@@ -80,7 +80,8 @@ int cgroup_scope_open(void)
         return fail("no cgroup is delegated to this user, and systemd gave no scope");
     /* Only a cgroup with no process of its own can hand controllers down. */
     scoped_fd scope = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (scope < 0 || mkdirat(scope, "keeper", 0755) < 0 || write_small(scope, "keeper/cgroup.procs", "0") < 0)
+    if (scope < 0 || mkdirat(scope, "supervisor", 0755) < 0 ||
+        write_small(scope, "supervisor/cgroup.procs", "0") < 0)
         return fail("prepare the scope %s: %m", path);
     return fd_take(&scope);
 }

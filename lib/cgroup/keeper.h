@@ -1,9 +1,11 @@
-/* Puts the rest of a chain under caps, by the best means that this host has. */
+/* Removes a supervisor's cgroups if the supervisor is killed. It shares the supervisor's memory, and sleeps
+ * until then, so it costs a run next to nothing. */
 #pragma once
 
-#include "spec/caps.h"
+#include "cgroup/cgroup.h"
 
-/* Returns in the process that goes on with the chain. If a cgroup was made, that is a child, and this process
- * stays outside the cgroup as its keeper: it reports what the kernel counted, removes it, and exits as the
- * child did. `boxed` says that kern-ns follows. */
-int keeper_start(struct caps caps, bool require_kernel, bool boxed);
+/* Before the first cgroup is made, with every signal blocked. `site` must stay as it is. Returns its pid, or
+ * 0 if the site has no cgroups to make. A wait sees it only if it asks for that pid. */
+pid_t keeper_start(const struct cgroup_site *site);
+/* After the last is removed. Takes 0. */
+void keeper_dismiss(pid_t keeper);

@@ -12,7 +12,12 @@
 #include "doctor/cgroup_remedy.h"
 #include "doctor/trial.h"
 
-static char *const on_host[] = {"--image", "host", NULL};
+static struct trial trial_with(char *act, const struct opt *setting, const char *value)
+{
+    struct settings settings = {0};
+    settings_give(&settings, setting, value);
+    return trial_run(act, &settings);
+}
 
 void finding_set(struct finding *finding, enum health health, const char *format, ...)
 {
@@ -57,7 +62,7 @@ static void check_kernel(struct finding *finding)
 
 static void check_namespaces(struct finding *finding)
 {
-    scoped_trial trial = trial_run("idle", NULL, on_host);
+    scoped_trial trial = trial_run("idle", &(struct settings){0});
     if (!went_through(&trial))
         blame_trial(finding, &trial);
     else
@@ -67,8 +72,10 @@ static void check_namespaces(struct finding *finding)
 /* The caps that every run has: a bad $KERN_CGROUP stops them all. */
 static void check_start(struct finding *finding)
 {
-    scoped_trial trial =
-        trial_run("idle", (char *[]){"--memory", "512M", "--pids-limit", "256", NULL}, on_host);
+    struct settings settings = {0};
+    settings_give(&settings, SETTING(memory), SETTING(memory)->usual);
+    settings_give(&settings, SETTING(pids), SETTING(pids)->usual);
+    scoped_trial trial = trial_run("idle", &settings);
     if (!went_through(&trial))
         blame_trial(finding, &trial);
     else
@@ -98,14 +105,14 @@ static void judge_cap(struct finding *finding, const struct trial *trial, const 
 
 static void check_memory(struct finding *finding)
 {
-    scoped_trial trial = trial_run("memory", (char *[]){"--memory", TRIAL_MEMORY, NULL}, on_host);
+    scoped_trial trial = trial_with("memory", SETTING(memory), TRIAL_MEMORY);
     judge_cap(finding, &trial, str_is(trial.fault, "oom") ? "a box over its cap was ended" : NULL,
               "by sampling, so it can overshoot");
 }
 
 static void check_pids(struct finding *finding)
 {
-    scoped_trial trial = trial_run("pids", (char *[]){"--pids-limit", TRIAL_PIDS, NULL}, on_host);
+    scoped_trial trial = trial_with("pids", SETTING(pids), TRIAL_PIDS);
     if (went_through(&trial))
         judge_cap(finding, &trial, "a fork over the cap was refused", "--require-limits needs a cgroup");
     else
@@ -116,7 +123,7 @@ static void check_pids(struct finding *finding)
 /* To measure a share of the CPU takes seconds and an idle host, so this one is only set. */
 static void check_cpu(struct finding *finding)
 {
-    scoped_trial trial = trial_run("idle", (char *[]){"--cpus", "1", NULL}, on_host);
+    scoped_trial trial = trial_with("idle", SETTING(cpus), "1");
     judge_cap(finding, &trial, went_through(&trial) ? "a box started under a cap" : NULL,
               "it is held by pausing the box, which is coarse");
 }
@@ -124,8 +131,10 @@ static void check_cpu(struct finding *finding)
 static void try_disk(struct finding *finding, char *scratch)
 {
     scoped_str volume = xasprintf("%s:" TRIAL_VOLUME, scratch);
-    scoped_trial trial = trial_run("disk", (char *[]){"--disk", TRIAL_DISK, NULL},
-                                   (char *[]){"--image", "host", "--volume", volume, NULL});
+    struct settings settings = {0};
+    settings_give(&settings, SETTING(disk), TRIAL_DISK);
+    settings_give(&settings, SETTING(volumes), volume);
+    scoped_trial trial = trial_run("disk", &settings);
     take_mechanism(finding, &trial);
     if (!str_is(trial.fault, "disk_full"))
         blame_trial(finding, &trial);
@@ -135,7 +144,10 @@ static void try_disk(struct finding *finding, char *scratch)
 
 static void try_overlay(struct finding *finding, char *scratch)
 {
-    scoped_trial trial = trial_run("overlay", NULL, (char *[]){"--root", scratch, "--writable", NULL});
+    struct settings settings = {0};
+    settings_give(&settings, SETTING(root_dir), scratch);
+    settings_give(&settings, SETTING(writable), NULL);
+    scoped_trial trial = trial_run("overlay", &settings);
     if (went_through(&trial)) {
         finding_set(finding, HEALTH_OK, "a box wrote to a throw-away root");
         return;
@@ -175,7 +187,7 @@ static void check_overlay(struct finding *finding)
 
 static void check_seccomp(struct finding *finding)
 {
-    scoped_trial trial = trial_run("seccomp", NULL, on_host);
+    scoped_trial trial = trial_run("seccomp", &(struct settings){0});
     if (str_is(trial.fault, "escape_blocked")) {
         finding_set(finding, HEALTH_OK, "a forbidden syscall ended its box");
     } else if (went_through(&trial)) {

@@ -74,34 +74,20 @@ int trial_act(const char *name)
     return fail("there is no trial called %s", name);
 }
 
-static struct json *run_chain(char *act, char *const *caps, char *const *box)
+static struct json *run_box(char *act, struct settings *settings)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_null("make a pipe: %m");
-    scoped_fd answer = ends[0];
-    scoped_fd null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    scoped_str number = xasprintf("%d", ends[1]);
-    scoped_strv chain = {0};
-    strv_extend(&chain,
-                (char *[]){"kern-verdict", "--timeout", "30", "--verdict-fd", number, "kern-cgroup", NULL});
-    strv_extend(&chain, caps);
-    strv_add(&chain, "kern-ns");
-    strv_extend(&chain, box);
-    strv_extend(&chain, (char *[]){"kern-seccomp", "kern-doctor", "--trial", act, NULL});
-    pid_t pid = helper_box_start(&chain, null, -1, ends[1]);
-    close(ends[1]);
-    if (pid < 0)
+    struct helper_box box;
+    if (!settings->root_dir)
+        settings_give(settings, SETTING(image_dir), "host");
+    if (helper_box_start(&box, settings, "kern-doctor", (char *[]){"--trial", act, NULL}, false) < 0)
         return NULL;
-    scoped_buf line = {0};
-    int got = read_all(answer, &line, MIB), code = helper_box_wait(pid);
-    return got < 0 || !line.len ? fail_null("a box ended with exit code %d and no verdict", code)
-                                : json_parse(line.data, line.len);
+    close(box.output);
+    return helper_box_finish(&box) ?: fail_null("a box ended with no verdict");
 }
 
-struct trial trial_run(char *act, char *const *caps, char *const *box)
+struct trial trial_run(char *act, struct settings *settings)
 {
-    struct json *verdict = run_chain(act, caps, box);
+    struct json *verdict = run_box(act, settings);
     if (!verdict)
         return (struct trial){NULL, "startup_failed", last_error(), 1};
     const struct json *fault = json_get(verdict, "fault");

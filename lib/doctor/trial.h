@@ -1,7 +1,7 @@
 /* One real box that tries one thing. Its program is kern itself, so the host need have none. */
 #pragma once
 
-#include "base/json.h"
+#include "spec/settings.h"
 
 struct trial {
     struct json *verdict;
@@ -10,8 +10,9 @@ struct trial {
     int exit_code;
 };
 
-/* Runs the named act under these options of kern-cgroup and kern-ns. */
-struct trial trial_run(char *act, char *const *caps, char *const *box);
+/* Runs the named act on the host image, or the root that `settings` names. It has only the caps that those
+ * give. */
+struct trial trial_run(char *act, struct settings *settings);
 void trial_free(struct trial *trial);
 #define scoped_trial __attribute__((cleanup(trial_free))) struct trial
 

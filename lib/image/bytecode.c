@@ -4,7 +4,6 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 
-#include "base/chain.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -110,18 +109,22 @@ static bool is_final(const struct json *verdict)
 
 static void compile(int dir, int root, char *location, char *python)
 {
-    struct helper_run box;
-    scoped_strv chain = {0};
-    strv_extend(&chain, (char *[]){"--timeout=30m", "kern-cgroup", "--memory=1G", "--pids-limit=16", NULL});
-    strv_extend(&chain, (char *[]){"kern-ns", "--image", location, "kern-seccomp", "kern-exec", "--", NULL});
-    strv_extend(&chain, (char *[]){python, "-I", "-Wignore", "-c", (char *)compile_script, NULL});
+    struct helper_box box;
+    struct settings settings = {0};
+    settings_give(&settings, SETTING(timeout), "30m");
+    settings_give(&settings, SETTING(memory), "1G");
+    settings_give(&settings, SETTING(pids), "16");
+    settings_give(&settings, SETTING(image_dir), location);
+    char *const program[] = {python, "-I", "-Wignore", "-c", (char *)compile_script, NULL};
     scoped_fd draft = remove_tree(dir, DRAFT) < 0 ? -1 : make_dirs(dir, DRAFT, 0755);
-    FILE *from = draft < 0 || helper_run_start(&box, chain.items, false) < 0 ? NULL : fdopen(box.output, "r");
+    FILE *from = draft < 0 || helper_box_start(&box, &settings, NULL, program, false) < 0
+                     ? NULL
+                     : fdopen(box.output, "r");
     if (!from)
         return;
     enum received received = receive(from, root, draft);
     fclose(from);
-    scoped_json verdict = helper_run_finish(&box);
+    scoped_json verdict = helper_box_finish(&box);
     bool whole = received == SOME && json_get_count(verdict, "exit_code") == 0;
     if (whole && renameat(dir, DRAFT, dir, RESULT) == 0)
         return;
@@ -146,18 +149,15 @@ void bytecode_start(const char *location, const struct image_dir *image)
     }
     /* Twice forked, and in its own session, so that it is no part of the run and holds nothing of the
      * caller's. */
-    pid_t middle = helper_fork();
+    pid_t middle =
+        helper_fork((struct spawn){NO_STDIO, {dir, lock, root}, "kern-bytecode", .own_session = true});
     if (middle) {
         if (middle > 0)
-            helper_box_wait(middle);
+            helper_wait(middle);
         return;
     }
-    const int kept[] = {dir, lock, root};
-    int null = open("/dev/null", O_RDWR);
-    if (dup2(null, 0) < 0 || dup2(null, 1) < 0 || dup2(null, 2) < 0 || close_others(kept, COUNT(kept)) < 0 ||
-        setsid() < 0 || chdir("/") < 0 || fork() != 0)
+    if (chdir("/") < 0 || fork() != 0)
         _exit(0);
-    chain_retitle("kern-bytecode");
     umask(0);
     setpriority(PRIO_PROCESS, 0, 19);
     compile(dir, root, xstrdup(location), python);

@@ -1,7 +1,6 @@
 #include "image/copy_tree.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
 
@@ -75,19 +74,18 @@ static int copy_entry(struct copy *copy, int from_dir, const char *name, const c
 
 int copy_tree(const char *from, int dir, const char *to)
 {
-    unsigned uid = geteuid(), gid = getegid();
-    pid_t pid = helper_fork();
+    pid_t pid = helper_fork((struct spawn){{0, 1, 2}, .kept = {dir}});
     if (pid < 0)
         return -1;
     if (pid) {
-        int code = helper_box_wait(pid);
+        int code = helper_wait(pid);
         errno = code > 128 ? EINTR : code;
         return code ? -1 : 0;
     }
     /* In a user namespace the owner can read a file of mode 000, with no change to the image. Where none can
      * be made, the box that comes next says why. */
-    if (uid && unshare(CLONE_NEWUSER) == 0)
-        map_ids(uid, uid, gid, gid);
+    if (geteuid())
+        enter_user_namespace(open("/proc", O_PATH), (struct ids){geteuid(), getegid()});
     umask(0);
     _exit(copy_entry(&(struct copy){.top = dir}, AT_FDCWD, from, to) < 0 ? errno : 0);
 }

@@ -1,5 +1,8 @@
 #include "image/derive.h"
 
+#include <sys/param.h>
+
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/image_dir.h"
 #include "base/path.h"
@@ -7,6 +10,7 @@
 #include "base/units.h"
 #include "image/copy_tree.h"
 #include "image/helper_box.h"
+#include "spec/wording.h"
 
 /* The command's directory, which holds the set-up files and is not kept. */
 #define FILES_DIR ".kern-setup"
@@ -22,7 +26,8 @@ struct job {
 static struct digest recipe_digest(const char *base, const struct setup *setup)
 {
     scoped_buf recipe = {0};
-    buf_printf(&recipe, "setup %s %zu %s\n", path_base(base), strlen(setup->command), setup->command);
+    buf_printf(&recipe, "setup %s %zu %s\n", path_base(base), strlen(setup->settings->setup),
+               setup->settings->setup);
     for (size_t i = 0; i < setup->count; i++) {
         const struct setup_file *file = &setup->contents[i];
         buf_printf(&recipe, "%d %d %s %zu %s\n", file->is_dir, file->executable,
@@ -46,8 +51,8 @@ static int write_files(int dir, const struct setup *setup)
         scoped_fd made = make_dirs(top, parent, 0755);
         if (made < 0 || (!file->is_dir && create_file(top, file->name, file->executable ? 0755 : 0644,
                                                       file->data.data, file->data.len) < 0))
-            return fail("--setup-file %s: %s", file->name,
-                        errno == EEXIST ? "two files have this name" : strerror(errno));
+            return fail_about(KEY(setup_files), "%s %s: %s", WORD(setup_files), file->name,
+                              errno == EEXIST ? "two files have this name" : strerror(errno));
     }
     return top < 0 ? fail("make the directory for the set-up files: %m") : 0;
 }
@@ -67,60 +72,52 @@ static int describe(int dir, struct job *job)
         strv_add(&env, "NODE_PATH=/usr/local/lib/node_modules:/usr/lib/node_modules");
     config.env = env;
     config.base = (char *)(job->base.rootfs ? job->base_id : HOST_IMAGE);
-    config.setup = (char *)job->setup->command;
+    config.setup = (char *)job->setup->settings->setup;
     unlinkat(dir, "image.json", 0);
     return image_config_write(dir, &config) < 0 ? store_write_failed(job->store, "image.json") : 0;
 }
 
-static void add_option(struct strv *chain, const char *name, const char *value)
-{
-    strv_add(chain, name);
-    strv_add(chain, value);
-}
-
-static void add_variables(struct strv *chain, const struct setup *setup)
+static void give_variables(struct settings *box)
 {
     /* The image is the command's to change, whatever Debian has marked its Python as. */
-    add_option(chain, "--env", "PIP_BREAK_SYSTEM_PACKAGES=1");
-    add_option(chain, "--env", "PIP_ROOT_USER_ACTION=ignore");
-    add_option(chain, "--env", "DEBIAN_FRONTEND=noninteractive");
+    settings_give(box, SETTING(env), "PIP_BREAK_SYSTEM_PACKAGES=1");
+    settings_give(box, SETTING(env), "PIP_ROOT_USER_ACTION=ignore");
+    settings_give(box, SETTING(env), "DEBIAN_FRONTEND=noninteractive");
     /* The host's network may need the host's proxy. kern-egress finds that by itself. */
     static const char *const proxies[] = {"http_proxy", "https_proxy", "no_proxy",
                                           "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
-    for (size_t i = 0; !setup->egress.count && i < COUNT(proxies); i++)
-        add_option(chain, "--env", proxies[i]);
+    for (size_t i = 0; box->host_network && i < COUNT(proxies); i++)
+        settings_give(box, SETTING(env), proxies[i]);
 }
 
-/* What follows kern-verdict. */
-static struct strv build_chain(const struct job *job, const char *path)
+static struct settings box_for(const struct job *job, const char *path)
 {
-    const struct setup *setup = job->setup;
-    struct strv chain = {0};
-    add_option(&chain, "--timeout", setup->timeout ? setup->timeout : "30m");
-    if (setup->egress.count)
-        strv_add(&chain, "kern-egress");
-    for (size_t i = 0; i < setup->egress.count; i++)
-        add_option(&chain, "--egress-allow", setup->egress.items[i]);
-    strv_extend(&chain, (char *[]){"kern-cgroup", "--memory=8G", "--pids-limit=2048", NULL});
-    strv_extend(&chain, (char *[]){"kern-ns", "--write-through", "--user=0", NULL});
-    add_option(&chain, "--image", path);
-    add_option(&chain, "--network", setup->egress.count ? "none" : "host");
-    add_option(&chain, "--workdir", job->base.rootfs ? "/" FILES_DIR : HOST_PREFIX "/" FILES_DIR);
-    add_variables(&chain, setup);
+    const struct settings *asked = job->setup->settings;
+    struct settings box = {0};
+    settings_give(&box, SETTING(timeout), xasprintf("%.3f", (double)MAX(asked->setup_timeout, MS) / SECOND));
+    for (size_t i = 0; i < asked->setup_egress.count; i++)
+        settings_give(&box, SETTING(egress), asked->setup_egress.items[i]);
+    settings_give(&box, SETTING(memory), "8G");
+    settings_give(&box, SETTING(pids), "2048");
+    settings_give(&box, SETTING(image_dir), path);
+    settings_give(&box, SETTING(write_through), NULL);
+    settings_give(&box, SETTING(user), "0");
+    settings_give(&box, SETTING(host_network), box.egress.count ? "none" : "host");
+    settings_give(&box, SETTING(workdir), job->base.rootfs ? "/" FILES_DIR : HOST_PREFIX "/" FILES_DIR);
     /* Packages bring setuid files. The store is closed to others, and a box mounts it nosuid. */
-    strv_extend(&chain, (char *[]){"kern-seccomp", "--allow-setid", "kern-exec", "--", "/bin/sh", NULL});
-    add_option(&chain, "-c", setup->command);
-    return chain;
+    settings_give(&box, SETTING(allow_setid), NULL);
+    give_variables(&box);
+    return box;
 }
 
 /* Keeps the end of it. A terminal gets it as it comes. */
-static void collect_output(int from, struct buf *tail)
+static void collect_output(int from, int to, struct buf *tail)
 {
     char chunk[4096];
-    bool live = isatty(2);
+    bool live = isatty(to);
     for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk))) > 0;) {
         if (live)
-            write_all(2, chunk, (size_t)got);
+            write_all(to, chunk, (size_t)got);
         else
             buf_add(tail, chunk, (size_t)got);
         if (tail->len > 2 * OUTPUT_SHOWN) {
@@ -137,33 +134,40 @@ static int explain_failure(const struct json *verdict)
     scoped_buf refused = {0};
     json_each (host, json_get(verdict, "egress_denied"))
         buf_printf(&refused, "%s%s", refused.len ? ", " : "; --setup-egress refused ", host->text);
+    const char *setup = WORD(setup);
     if (!verdict)
-        return fail("--setup was killed, and nothing was stored");
+        return fail_about(KEY(setup), "%s was killed, and nothing was stored", setup);
     /* The verdict's own remedies name the options of the run, which do not apply here. */
     if (str_is(type, "timeout"))
-        return fail("--setup ran past its deadline, and nothing was stored; raise --setup-timeout");
+        return fail_about(KEY(setup_timeout), "%s ran past its deadline, and nothing was stored; raise %s",
+                          setup, WORD(setup_timeout));
     if (str_is(type, "oom"))
-        return fail("--setup used more than 8 GiB of memory, and nothing was stored; run fewer jobs at once");
+        return fail_about(KEY(setup),
+                          "%s used more than 8 GiB of memory, and nothing was stored; run fewer jobs at once",
+                          setup);
     if (type)
-        return fail("--setup ended in %s, and nothing was stored: %s", type, json_get_text(fault, "message"));
-    return fail("--setup exited with %d, and nothing was stored%s", (int)json_get_count(verdict, "exit_code"),
-                refused.len ? refused.data : "");
+        return fail_about(KEY(setup), "%s ended in %s, and nothing was stored: %s", setup, type,
+                          json_get_text(fault, "message"));
+    return fail_about(KEY(setup), "%s exited with %d, and nothing was stored%s", setup,
+                      (int)json_get_count(verdict, "exit_code"), refused.len ? refused.data : "");
 }
 
 static int run_command(const struct job *job, const char *path)
 {
-    struct helper_run box;
-    scoped_strv chain = build_chain(job, path);
+    const struct setup *setup = job->setup;
+    struct helper_box box;
+    struct settings settings = box_for(job, path);
     scoped_buf tail = {0};
-    if (helper_run_start(&box, chain.items, true) < 0)
+    if (helper_box_start(&box, &settings, NULL,
+                         (char *[]){"/bin/sh", "-c", (char *)setup->settings->setup, NULL}, true) < 0)
         return -1;
-    collect_output(box.output, &tail);
+    collect_output(box.output, setup->output, &tail);
     close(box.output);
-    scoped_json verdict = helper_run_finish(&box);
+    scoped_json verdict = helper_box_finish(&box);
     if (json_get_count(verdict, "exit_code") == 0)
         return 0;
     buf_add(&tail, "\n", tail.len && tail.data[tail.len - 1] != '\n');
-    write_all(2, tail.data, tail.len);
+    write_all(setup->output, tail.data, tail.len);
     return explain_failure(verdict);
 }
 
@@ -184,9 +188,10 @@ char *derive_image(struct store *store, const char *base, const struct setup *se
     struct digest key, base_id;
     if (!str_is(base, HOST_IMAGE) &&
         (str_after(base, ROOTFS_PREFIX) || digest_parse_hex(path_base(base), &base_id) < 0))
-        return fail_null("--setup needs an image with a digest, or host, which %s is not; to change a plain "
+        return error_set("%s needs an image with a digest, or host, which %s is not; to change a plain "
                          "directory, use kern-ns --write-through",
-                         base);
+                         WORD(setup), base),
+               error_concerns(KEY(setup)), NULL;
     key = recipe_digest(base, setup);
     struct job job = {store, setup, path_base(base), {.lock = -1}};
     helper_defer_signals();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/store.h"
+#include "spec/settings.h"
 
 struct setup_file {
     char *name; /* relative to the command's directory */
@@ -10,9 +11,8 @@ struct setup_file {
 };
 
 struct setup {
-    const char *command; /* NULL for none */
-    const char *timeout; /* NULL for the default */
-    struct strv files, egress;
+    const struct settings *settings;
+    int output; /* where what the command prints goes: as it comes to a terminal, and otherwise if it fails */
     struct setup_file *contents; /* read once, so that the command sees what the key was made from */
     size_t count;
 };

@@ -2,12 +2,12 @@
 
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/units.h"
+#include "spec/plan.h"
 
 static const int ending[] = {SIGHUP, SIGINT, SIGTERM};
 static volatile sig_atomic_t child, deferred;
@@ -42,27 +42,19 @@ void helper_resume_signals(void)
         raise(deferred);
 }
 
-pid_t helper_fork(void)
+pid_t helper_fork(struct spawn how)
 {
-    /* A caller that ignores SIGCHLD passes that on, and the exit code would vanish. */
-    signal(SIGCHLD, SIG_DFL);
-    pid_t parent = getpid(), pid = fork();
+    how.death_signal = SIGTERM;
+    pid_t pid = spawn(&how);
     child = pid;
     if (pid > 0 && deferred)
         kill(pid, deferred);
-    if (pid)
-        return pid;
-    /* The parent may have blocked SIGTERM, to read it from an fd. */
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    helper_resume_signals();
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent)
-        _exit(128 + SIGTERM);
-    return 0;
+    if (pid == 0)
+        helper_resume_signals();
+    return pid;
 }
 
-int helper_box_wait(pid_t pid)
+int helper_wait(pid_t pid)
 {
     int status;
     pid_t ended = TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
@@ -70,21 +62,8 @@ int helper_box_wait(pid_t pid)
     return ended < 0 ? 1 : exit_code_of(status);
 }
 
-pid_t helper_box_start(const struct strv *chain, int output, int errors, int keep)
-{
-    scoped_fd null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    pid_t pid = null < 0 ? -1 : helper_fork();
-    if (pid)
-        return pid < 0 ? fail("start a box: %m") : pid;
-    status_forget();
-    /* Without the store's locks, so that they go when the process that took them does. */
-    if (dup2(null, 0) < 0 || dup2(output, 1) < 0 || dup2(errors < 0 ? null : errors, 2) < 0 ||
-        close_others(&keep, 1) < 0)
-        _exit(1);
-    hand_over(chain->items);
-}
-
-int helper_run_start(struct helper_run *box, char *const *rest, bool with_errors)
+int helper_box_start(struct helper_box *box, struct settings *settings, char *applet, char *const *program,
+                     bool with_errors)
 {
     int ends[2];
     scoped_fd verdict = memfd_create("verdict", MFD_CLOEXEC);
@@ -92,20 +71,22 @@ int helper_run_start(struct helper_run *box, char *const *rest, bool with_errors
         return fail("start a box: %m");
     scoped_fd from = ends[0];
     scoped_fd to = ends[1];
-    scoped_strv chain = {0};
-    strv_add(&chain, "kern-verdict");
-    strv_add_owned(&chain, xasprintf("--verdict-fd=%d", verdict));
-    strv_extend(&chain, rest);
-    pid_t pid = helper_box_start(&chain, to, with_errors ? to : -1, verdict);
+    /* Without the store's locks, so that they go when the process that took them does. */
+    pid_t pid =
+        helper_fork((struct spawn){{SPAWN_NULL, to, with_errors ? to : SPAWN_NULL}, .kept = {verdict}});
     if (pid < 0)
-        return -1;
-    *box = (struct helper_run){pid, fd_take(&from), fd_take(&verdict)};
+        return fail("start a box: %m");
+    if (pid == 0) {
+        settings_give(settings, SETTING(verdict_fd), xasprintf("%d", verdict));
+        hand_over(plan_chain(settings, applet, program).items);
+    }
+    *box = (struct helper_box){pid, fd_take(&from), fd_take(&verdict)};
     return 0;
 }
 
-struct json *helper_run_finish(struct helper_run *box)
+struct json *helper_box_finish(struct helper_box *box)
 {
     scoped_fd verdict = fd_take(&box->verdict);
-    helper_box_wait(box->pid);
+    helper_wait(box->pid);
     return json_parse_file(AT_FDCWD, fd_link(verdict).path, MIB);
 }

@@ -5,11 +5,13 @@
 #include "image/pull.h"
 
 struct wanted_image {
-    const struct reference *reference;
-    const struct pull_options *pull;
-    struct setup *setup;
+    struct reference reference;
+    struct pull_options pull;
+    struct setup setup; /* whose files are yet to be read */
 };
 
+/* Checks the settings that say which image. They must outlast it. */
+int wanted_image_from(struct wanted_image *wanted, const struct settings *settings);
 /* With no network and no library loaded. `*location` is NULL if there is work to do first. */
 int obtain_find(const struct wanted_image *wanted, char **location);
 /* Does that work. `*has_base` says whether it got as far as the set-up. */

@@ -31,7 +31,7 @@ struct platform platform_native(void)
     return make("linux", host.machine, NULL);
 }
 
-int opt_platform(const char *text, void *dest)
+int platform_parse(const char *text, struct platform *platform)
 {
     scoped_str copy = xstrdup(text);
     char *rest = copy;
@@ -40,7 +40,7 @@ int opt_platform(const char *text, void *dest)
         text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_./")] || (rest && strchr(rest, '/')) ||
         str_is(machine, "linux"))
         return fail("expected linux/ARCH or linux/ARCH/VARIANT, such as linux/arm64");
-    *(struct platform *)dest = make(system, machine, rest);
+    *platform = make(system, machine, rest);
     return 0;
 }
 

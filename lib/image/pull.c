@@ -11,6 +11,7 @@
 #include "image/manifest.h"
 #include "image/progress.h"
 #include "image/unpack.h"
+#include "spec/wording.h"
 
 enum {
     WORKERS = 4
@@ -26,15 +27,12 @@ struct download {
     int finished;          /* an eventfd that each worker adds to */
 };
 
-int opt_pull_policy(const char *text, void *dest)
+int pull_options_from(struct pull_options *options, const struct settings *settings)
 {
-    static const char *const names[] = {"missing", "always", "never"};
-    for (enum pull_policy policy = 0; policy < COUNT(names); policy++)
-        if (str_is(text, names[policy])) {
-            *(enum pull_policy *)dest = policy;
-            return 0;
-        }
-    return fail("expected missing, always or never");
+    *options = (struct pull_options){.policy = settings->pull, .quiet = settings->quiet};
+    return settings->platform && platform_parse(settings->platform, &options->platform) < 0
+               ? opt_blame(SETTING(platform), WORD(platform), settings->platform)
+               : 0;
 }
 
 static struct platform asked_platform(const struct pull_options *options)
@@ -196,7 +194,8 @@ int pull_image(struct store *store, const struct reference *reference, const str
     if (pull_find(store, reference, options, record))
         return record->ready && reference->path ? check_root(reference) : 0;
     if (options->policy == PULL_NEVER)
-        return fail("image %s is not in the store, and --pull is never; pull it first", reference->name);
+        return fail_about(KEY(pull), "image %s is not in the store, and --pull is never; pull it first",
+                          reference->name);
     struct platform platform = asked_platform(options);
     bool remote = reference->kind == SOURCE_REGISTRY;
     *record =

@@ -3,19 +3,14 @@
 
 #include "image/reference.h"
 #include "image/store.h"
-
-enum pull_policy {
-    PULL_MISSING,
-    PULL_ALWAYS,
-    PULL_NEVER
-};
+#include "spec/settings.h"
 
 struct pull_options {
     enum pull_policy policy;
     struct platform platform; /* "" for this machine's */
     bool quiet;
 };
-opt_parser opt_pull_policy;
+int pull_options_from(struct pull_options *options, const struct settings *settings);
 
 /* Whether the store can serve the reference as it is, with no network. Loads no library. */
 bool pull_find(const struct store *store, const struct reference *reference,

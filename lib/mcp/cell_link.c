@@ -22,13 +22,13 @@ static int start(struct cell_link *link)
         return fail("start kern-cell: %m");
     scoped_fd ours = ends[0];
     scoped_fd theirs = ends[1];
-    if (child_start(&link->child, (char *[]){"kern-cell", NULL}, -1, (int[]){theirs, theirs, STDERR_FILENO}) <
-        0)
+    pid_t pid = child_start(&link->child, "kern-cell", (int[]){theirs, theirs, STDERR_FILENO}, -1);
+    if (pid < 0)
         return -1;
+    if (pid == 0)
+        _exit(link->sandbox->serve(link->sandbox->context));
     link->requests = line_writer_open(ours);
     link->events = (struct line_reader){.fd = fd_take(&ours), .limit = GIB};
-    const struct json *sources = json_get(json_get(link->ready, "join"), "sources");
-    line_queue(&link->requests, mcp_settings_line(link->settings, link->session, sources));
     enter(link, LINK_OPENING);
     return 0;
 }
@@ -49,24 +49,6 @@ void link_close(struct cell_link *link)
 {
     finish(link);
     free(str_take(&link->failure));
-    json_free(link->ready);
-    link->ready = NULL;
-}
-
-char *link_describe(const struct mcp_settings *settings)
-{
-    struct cell_link link = {.settings = settings};
-    if (start(&link) < 0)
-        return NULL;
-    scoped_buf answer = {0};
-    if (write_all(link.events.fd, link.requests.queue.data, link.requests.queue.len) == 0)
-        read_all(link.events.fd, &answer, MIB);
-    int exit_code = finish(&link);
-    scoped_json event = json_parse(answer.data, answer.len);
-    const char *description = json_get_text(event, "description"), *message = json_get_text(event, "message");
-    if (description)
-        return xstrdup(description);
-    return message ? fail_null("%s", message) : fail_null("kern-cell ended with exit code %d", exit_code);
 }
 
 void link_open(struct cell_link *link)
@@ -173,9 +155,9 @@ static char *take_end(struct cell_link *link, const struct mcp_request *call)
     if (state == LINK_OPENING)
         link->failure = str_take(&message);
     else if (state == LINK_BUSY && call)
-        return reply_with_fault(call, "killed", 137, message, link->settings->kernel);
+        return reply_with_fault(call, "killed", 137, message, link->sandbox->has_kernel);
     else
-        link->state_lost = link->settings->kernel;
+        link->state_lost = link->sandbox->has_kernel;
     return NULL;
 }
 
@@ -195,10 +177,6 @@ char *link_serve(struct cell_link *link, const struct pollfd fds[LINK_FDS], cons
         scoped_json event = status == LINE_READY ? json_parse(line, len) : NULL;
         char *made = status == LINE_END ? take_end(link, call) : take_event(link, event, call, progressed);
         reply = made ? made : reply;
-        if (!link->ready && json_get(event, "join")) {
-            link->ready = event;
-            event = NULL;
-        }
     }
     return reply;
 }

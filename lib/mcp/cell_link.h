@@ -6,12 +6,17 @@
 #include "base/lines.h"
 #include "mcp/child.h"
 #include "mcp/message.h"
-#include "mcp/settings.h"
+
+struct mcp_sandbox {
+    const char *description, *workspace;
+    bool has_kernel;
+    /* Is kern-cell in a new process, as if it had been sent an "open" line. Returns its exit code. */
+    int (*serve)(void *context);
+    void *context;
+};
 
 struct cell_link {
-    const struct mcp_settings *settings;
-    const char *session; /* its path; the private workspace and pip's packages lie there */
-    struct json *ready;  /* of the first kern-cell, which resolved the volumes before any code had run */
+    const struct mcp_sandbox *sandbox;
     enum {
         LINK_ABSENT,
         LINK_OPENING, /* it gets the image ready */
@@ -26,9 +31,6 @@ struct cell_link {
     char *failure;   /* why it did not open, until a call has been told */
     bool state_lost; /* the model has yet to hear that */
 };
-
-/* Has the settings checked, and returns the sandbox's description. */
-char *link_describe(const struct mcp_settings *settings);
 
 /* Afterwards it is opening, or has a failure. */
 void link_open(struct cell_link *link);

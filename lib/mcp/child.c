@@ -6,33 +6,19 @@
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/procs.h"
+#include "base/spawn.h"
 
-static _Noreturn void become(char **argv, int dir, const int streams[3])
+pid_t child_start(struct child *child, const char *title, const int streams[3], int kept)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    signal(SIGPIPE, SIG_DFL);
-    for (int fd = 0; fd < 3; fd++)
-        if (dup2(streams[fd], fd) < 0)
-            _exit(1);
-    if ((dir >= 0 && fchdir(dir) < 0) || close_others(NULL, 0) < 0)
-        _exit(1);
-    chain_retitle(argv[0]);
-    hand_over(argv);
-}
-
-int child_start(struct child *child, char **argv, int dir, const int streams[3])
-{
-    pid_t pid = fork();
+    pid_t pid = spawn(&(struct spawn){{streams[0], streams[1], streams[2]}, {kept}, .title = title});
     if (pid == 0)
-        become(argv, dir, streams);
+        return 0;
     int pidfd = pid < 0 ? -1 : pidfd_of(pid);
     if (pidfd >= 0) {
         *child = (struct child){pid, pidfd};
-        return 0;
+        return pid;
     }
-    error_set("start %s: %m", argv[0]);
+    error_set("start %s: %m", title);
     if (pid > 0 && kill(pid, SIGKILL) == 0)
         waitpid(pid, NULL, 0);
     return -1;

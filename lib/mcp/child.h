@@ -1,4 +1,4 @@
-/* An applet in a process of its own. */
+/* A child that kern-mcp can poll for. */
 #pragma once
 
 #include <stdint.h>
@@ -9,8 +9,7 @@ struct child {
     int pidfd;
 };
 
-/* It starts in `dir`, unless that is -1. `streams` become its fds 0, 1 and 2; it gets no other, and the
- * default signal mask. */
-int child_start(struct child *child, char **argv, int dir, const int streams[3]);
+/* Like fork: returns 0 in the child, whose stdio is `streams`, and which has no other fd but `kept`. */
+pid_t child_start(struct child *child, const char *title, const int streams[3], int kept);
 /* Gives it `patience` to end, then as much again after SIGTERM, and then kills it. Returns its exit code. */
 int child_finish(struct child *child, int64_t patience);

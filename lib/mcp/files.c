@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/base64.h"
+#include "base/chain.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
@@ -57,8 +58,13 @@ int file_job_start(struct file_job *job, const struct mcp_request *call, const c
     strv_add(&argv, ".");
     strv_add(&argv, path_of(call));
     *job = (struct file_job){.writes = content != NULL};
-    if (child_start(&job->child, argv.items, dir, (int[]){in, theirs, err}) < 0)
+    pid_t pid = child_start(&job->child, argv.items[0], (int[]){in, theirs, err}, dir);
+    if (pid < 0)
         return -1;
+    if (pid == 0 && fchdir(dir) < 0)
+        _exit(1);
+    if (pid == 0)
+        hand_over(argv.items);
     job->out = fd_take(&ours);
     job->err = fd_take(&err);
     buf_add(&job->output, "", 0);

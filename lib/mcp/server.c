@@ -11,7 +11,6 @@
 #include "mcp/calls.h"
 #include "mcp/cell_link.h"
 #include "mcp/files.h"
-#include "workspace/session.h"
 
 #define REQUEST_MAX (32 * MIB)
 #define UNREAD_MAX (32 * MIB) /* with so much unsent, nothing new is taken on */
@@ -241,7 +240,7 @@ static void say_goodbye(struct server *server)
     }
 }
 
-static int catch_signals(void)
+int mcp_catch_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -253,22 +252,15 @@ static int catch_signals(void)
     return fd < 0 ? fail("watch for signals: %m") : fd;
 }
 
-int mcp_serve(const struct mcp_settings *settings, const char *sandbox)
+int mcp_serve(const struct mcp_sandbox *sandbox, int signals)
 {
-    scoped_fd signals = catch_signals();
-    __attribute__((cleanup(session_leave))) struct session session = {0};
-    if (signals < 0 || session_create(&session) < 0)
-        return -1;
-    scoped_str private = settings->workspace ? NULL : session_dir(&session, "workspace");
-    if (!settings->workspace && !private)
-        return -1;
     struct server server = {
-        .calls = {.peer = {MCP_2025_11_25, sandbox},
+        .calls = {.peer = {MCP_2025_11_25, sandbox->description},
                   .replies = line_writer_open(STDOUT_FILENO),
                   .on_cancel = on_cancel},
         .requests = {.fd = STDIN_FILENO, .limit = REQUEST_MAX},
-        .cell = {.settings = settings, .session = session.path},
-        .workspace = private ? private : settings->workspace,
+        .cell = {.sandbox = sandbox},
+        .workspace = sandbox->workspace,
         .signals = signals,
         .warm_at = now() + HANDSHAKE,
         .leave_at = NEVER,

@@ -1,8 +1,9 @@
 /* kern-mcp's loop. */
 #pragma once
 
-#include "mcp/settings.h"
+#include "mcp/cell_link.h"
 
-/* Serves fds 0 and 1 until the client is done or gone, and returns the exit code. `sandbox` is the
- * description. With no workspace in the settings it makes a private one, and removes it at the end. */
-int mcp_serve(const struct mcp_settings *settings, const char *sandbox);
+/* Blocks the signals that end the server, and returns an fd for mcp_serve to read them from. */
+int mcp_catch_signals(void);
+/* Serves fds 0 and 1 until the client is done or gone, and returns the exit code. */
+int mcp_serve(const struct mcp_sandbox *sandbox, int signals);

@@ -1,17 +1,10 @@
-/* The KERN_MCP_* variables and the command line, as kern-cell's open line. kern-cell does the checking. */
+/* The KERN_MCP_* variables. */
 #pragma once
 
-#include "base/json.h"
+#include "spec/settings.h"
 
-struct mcp_settings {
-    const char *image; /* from the command line, or NULL */
-    char *workspace;   /* absolute and resolved, or NULL for a private one */
-    struct strv flags; /* for kern-cell. Each takes the place of its variable */
-    bool kernel;
-};
-
-/* Completes what the command line has filled in. `workspace` is that option's value, or NULL. */
-int mcp_settings_read(struct mcp_settings *settings, const char *workspace);
-/* With no `session`, the line that only asks for the description. `sources` is that key of an earlier
- * kern-cell's "join", or NULL. */
-char *mcp_settings_line(const struct mcp_settings *settings, const char *session, const struct json *sources);
+/* A row's default in kern-mcp, for the applet's `usual`. */
+const char *mcp_usual(const struct opt *setting);
+/* Completes what the command line has given. From then on, a message names what the user would have to
+ * change. */
+int mcp_settings_read(struct settings *settings);

@@ -2,9 +2,8 @@
 
 #include <limits.h>
 
+#include "runner/languages.h"
 #include "text/model_excerpt.h"
-
-static const char *const languages[] = {"python", "bash", "sh", "node", NULL};
 
 struct argument {
     const char *name;
@@ -77,6 +76,12 @@ int mcp_tool_find(const char *name, enum mcp_tool *tool)
     return fail("unknown tool '%s'; there are run_code, write_file, read_file and list_files", shown);
 }
 
+static const char *known_languages(void)
+{
+    static const char *names;
+    return names ?: (names = language_names());
+}
+
 /* NULL if the value will do. */
 static const char *expectation(const struct argument *argument, const struct json *value)
 {
@@ -88,7 +93,7 @@ static const char *expectation(const struct argument *argument, const struct jso
         return text && (*text || !argument->required) && value->len < PATH_MAX ? NULL
                                                                                : "a path, such as data.csv";
     case ARGUMENT_LANGUAGE:
-        return str_in(text, languages) ? NULL : "python, bash, sh or node";
+        return language_find(text) ? NULL : known_languages();
     default:
         return value->type == JSON_NUMBER && strtod(value->text, NULL) > 0 ? NULL
                                                                            : "a number of seconds above 0";
@@ -137,8 +142,8 @@ static void put_schema(struct json_out *out, const struct argument *arguments)
         json_put_text(out, "description", argument->description);
         if (argument->type == ARGUMENT_LANGUAGE) {
             json_open_array(out, "enum");
-            for (const char *const *language = languages; *language; language++)
-                json_put_text(out, NULL, *language);
+            for (const struct language *language = languages; language->name; language++)
+                json_put_text(out, NULL, language->name);
             json_close_array(out);
         }
         json_close_object(out);

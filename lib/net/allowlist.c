@@ -1,25 +1,6 @@
 #include "net/allowlist.h"
 
-#include <arpa/inet.h>
-#include <ctype.h>
-
-#include "base/units.h"
-
-struct in6_addr address_from_v4(struct in_addr v4)
-{
-    struct in6_addr address = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
-    memcpy(address.s6_addr + 12, &v4, sizeof v4);
-    return address;
-}
-
-bool address_parse(const char *host, struct in6_addr *address)
-{
-    struct in_addr v4;
-    if (inet_pton(AF_INET, host, &v4) != 1)
-        return inet_pton(AF_INET6, host, address) == 1;
-    *address = address_from_v4(v4);
-    return true;
-}
+#include "base/mem.h"
 
 static bool in_range(const struct in6_addr *address, const char *start, int bits)
 {
@@ -65,51 +46,12 @@ bool host_is_loopback(const char *host)
     return str_is(dot ? dot + 1 : host, "localhost");
 }
 
-static bool is_name(const char *host)
+int allowlist_add(struct allowlist *list, const char *text)
 {
-    const char *last = strrchr(host, '.');
-    /* A last label that starts with a digit would let "0x7f.1" and "2130706433" through to the resolver. */
-    return *host && *host != '.' && !strstr(host, "..") &&
-           !host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] &&
-           isalpha((unsigned char)(last ? last[1] : *host));
-}
-
-int endpoint_parse(const char *text, size_t len, struct endpoint *endpoint)
-{
-    *endpoint = (struct endpoint){0};
-    scoped_str copy = xstrndup(text, len);
-    struct in6_addr address;
-    char *host = copy, *port = address_parse(copy, &address) ? NULL : strrchr(copy, ':');
-    if (port && strchr(port, ']'))
-        port = NULL;
-    if (port)
-        *port++ = '\0';
-    size_t end = strlen(host);
-    bool bracketed = end > 2 && host[0] == '[' && host[end - 1] == ']';
-    if (bracketed || (end && host[end - 1] == '.'))
-        host[end - 1] = '\0';
-    host += bracketed;
-    for (size_t i = 0; host[i] && i < sizeof endpoint->host - 1; i++)
-        endpoint->host[i] = (char)tolower((unsigned char)host[i]);
-    int64_t number = 0;
-    if (strlen(host) >= sizeof endpoint->host ||
-        !(address_parse(host, &address) || (!bracketed && is_name(endpoint->host))) ||
-        (port && (parse_count(port, 65535, &number) < 0 || !number)))
-        return fail("expected HOST or HOST:PORT, with no scheme, path or *; a name covers its subdomains");
-    endpoint->port = (int)number;
-    return 0;
-}
-
-int opt_allow(const char *text, void *dest)
-{
-    struct allowlist *list = dest;
-    for (size_t len;; text += len + 1) {
-        len = strcspn(text, ",");
-        if (endpoint_parse(text, len, array_push(list->entries, list->count)) < 0)
+    while (text)
+        if (endpoint_next(&text, array_push(list->entries, list->count)) < 0)
             return -1;
-        if (!text[len])
-            return 0;
-    }
+    return 0;
 }
 
 void allowlist_free(struct allowlist *list)

@@ -2,110 +2,187 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
-#include <sys/resource.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/privileges.h"
+#include "base/spawn.h"
 #include "base/state.h"
+#include "base/status.h"
 #include "base/waiter.h"
 #include "net/proxy.h"
 
 #define CHANNEL_VARIABLE "KERN_EGRESS_FD"
 #define DIRECT_VARIABLE "KERN_EGRESS_NO_PROXY"
 
-/* Further ones wait in the listener's queue. With a thread and two buffers each, this bounds the proxy's
- * memory. */
+/* Further ones of a box wait in its listener's queue. With a thread and two buffers each, this bounds the
+ * proxy's memory. */
 enum {
     CONNECTIONS_MAX = 500,
     THREAD_STACK = 512 << 10
 };
 
-static struct proxy proxy;
-static sem_t free_slots;
+struct served_box {
+    const struct proxy *proxy;
+    int listener; /* -1 once the box is gone */
+    int status;
+    atomic_int connections;
+};
 
-int egress_channel(void)
-{
-    const char *number = env_value(CHANNEL_VARIABLE);
-    return number ? (int)strtol(number, NULL, 10) : -1;
-}
+struct connection {
+    struct served_box *box;
+    int client;
+};
 
-const char *egress_no_proxy(void)
-{
-    const char *names = env_value(DIRECT_VARIABLE);
-    return names ? names : "";
-}
+struct server {
+    const struct proxy *proxy;
+    int channel;
+    struct served_box **boxes;
+    size_t count;
+    pthread_attr_t attributes;
+};
 
 static void *serve_one(void *argument)
 {
-    int *client = argument;
-    proxy_serve(&proxy, *client);
-    close(*client);
-    free(client);
-    sem_post(&free_slots);
+    struct connection *connection = argument;
+    struct served_box *box = connection->box;
+    proxy_serve(box->proxy, connection->client, box->status);
+    close(connection->client);
+    free(connection);
+    box->connections--;
     return NULL;
 }
 
-/* The supervisor kills the proxy when the run is over. This is for when the supervisor is killed. */
-static void *end_with_supervisor(void *unused)
+static void accept_one(const struct server *server, struct served_box *box)
 {
-    (void)unused;
-    poll(&(struct pollfd){status_fd(), 0, 0}, 1, -1);
+    pthread_t thread;
+    struct connection *connection = xcalloc(1, sizeof *connection);
+    *connection = (struct connection){box, accept4(box->listener, NULL, NULL, SOCK_CLOEXEC)};
+    box->connections++;
+    if (connection->client >= 0 && pthread_create(&thread, &server->attributes, serve_one, connection) == 0)
+        return;
+    box->connections--;
+    fd_drop(&connection->client);
+    free(connection);
+    nap(10 * MS); /* out of fds or threads, for now */
+}
+
+static void take_offers(struct server *server)
+{
+    struct report offer;
+    char text[ERROR_MAX];
+    int got;
+    while ((got = status_receive(server->channel, &offer, text)) > 0) {
+        if (offer.fd_count != 2)
+            continue;
+        struct served_box *box = xcalloc(1, sizeof *box);
+        *box = (struct served_box){server->proxy, offer.fds[0], offer.fds[1], 0};
+        *array_push(server->boxes, server->count) = box;
+    }
+    if (got < 0)
+        fd_drop(&server->channel);
+}
+
+/* Returns whether any box is still there. */
+static bool forget_ended(struct server *server)
+{
+    bool any_alive = false;
+    size_t kept = 0;
+    for (size_t i = 0; i < server->count; i++) {
+        struct served_box *box = server->boxes[i];
+        any_alive |= box->listener >= 0;
+        if (box->listener >= 0 || box->connections) {
+            server->boxes[kept++] = box;
+        } else {
+            close(box->status);
+            free(box);
+        }
+    }
+    server->count = kept;
+    return any_alive;
+}
+
+static void serve_round(struct server *server)
+{
+    size_t count = server->count;
+    struct pollfd *fds = xcalloc(2 * count + 1, sizeof *fds);
+    bool awaits_threads = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct served_box *box = server->boxes[i];
+        bool takes_more = box->listener >= 0 && box->connections < CONNECTIONS_MAX;
+        awaits_threads |= !takes_more;
+        fds[2 * i] = (struct pollfd){takes_more ? box->listener : -1, POLLIN, 0};
+        fds[2 * i + 1] = (struct pollfd){box->listener < 0 ? -1 : box->status, 0, 0};
+    }
+    fds[2 * count] = (struct pollfd){server->channel, POLLIN, 0};
+    poll(fds, 2 * count + 1, awaits_threads ? 10 : -1);
+    for (size_t i = 0; i < count; i++)
+        if (fds[2 * i + 1].revents)
+            fd_drop(&server->boxes[i]->listener);
+        else if (fds[2 * i].revents)
+            accept_one(server, server->boxes[i]);
+    if (fds[2 * count].revents)
+        take_offers(server);
+    free(fds);
+}
+
+static _Noreturn void serve(const struct proxy *proxy, int channel)
+{
+    struct server server = {.proxy = proxy, .channel = channel};
+    pthread_attr_init(&server.attributes);
+    pthread_attr_setstacksize(&server.attributes, THREAD_STACK);
+    pthread_attr_setdetachstate(&server.attributes, PTHREAD_CREATE_DETACHED);
+    fd_limit_raise();
+    /* Its parent hears of a failure by the silence. */
+    if (signals_hold() < 0 || privileges_drop() < 0 || write_all(channel, "", 1) < 0)
+        _exit(1);
+    while (forget_ended(&server) || server.channel >= 0)
+        serve_round(&server);
     _exit(0);
 }
 
-static _Noreturn void serve(int channel)
+int egress_start(struct egress *egress, const struct strv *hosts)
 {
-    pthread_t thread;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    sem_init(&free_slots, 0, CONNECTIONS_MAX);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    const int kept[] = {channel, status_fd()};
-    if (signals_hold() < 0 || close_others(kept, COUNT(kept)) < 0 || privileges_drop() < 0 ||
-        (errno = pthread_create(&thread, &attributes, end_with_supervisor, NULL))) {
-        status_send((struct report){.kind = REPORT_FAILED, .text = xasprintf("start the proxy: %m")});
-        _exit(1);
-    }
-    struct report offer;
-    char text[ERROR_MAX];
-    if (wait_readable(channel, NEVER) <= 0 || !status_receive(channel, &offer, text) || offer.fd_count != 1)
-        _exit(0); /* the box did not start, and says why itself */
-    for (;;) {
-        sem_wait(&free_slots);
-        int *client = xcalloc(1, sizeof *client);
-        *client = accept4(offer.fds[0], NULL, NULL, SOCK_CLOEXEC);
-        if (*client >= 0 && pthread_create(&thread, &attributes, serve_one, client) == 0)
-            continue;
-        fd_drop(client);
-        free(client);
-        sem_post(&free_slots);
-        nap(10 * MS); /* out of fds or threads, for now */
-    }
-}
-
-int egress_start(const struct allowlist *allowed)
-{
-    proxy.allowed = allowed;
-    proxy.no_proxy = env_value(env_value("no_proxy") ? "no_proxy" : "NO_PROXY");
+    *egress = NO_EGRESS;
+    if (!hosts->count)
+        return 0;
+    __attribute__((cleanup(allowlist_free))) struct allowlist allowed = {0};
+    struct proxy proxy = {&allowed, .no_proxy = env_value(env_value("no_proxy") ? "no_proxy" : "NO_PROXY")};
+    for (size_t i = 0; i < hosts->count; i++)
+        if (allowlist_add(&allowed, hosts->items[i]) < 0)
+            return -1;
     int ends[2];
     if (upstream_from_env(false, &proxy.upstream[0]) < 0 || upstream_from_env(true, &proxy.upstream[1]) < 0)
         return -1;
-    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0 ? -1 : fork();
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail("start the proxy: %m");
+    scoped_fd ours = ends[0];
+    scoped_fd theirs = ends[1];
+    pid_t pid = spawn(&(struct spawn){NO_STDIO, {theirs}, .title = "kern-egress"});
+    if (pid == 0)
+        serve(&proxy, theirs);
     if (pid < 0)
         return fail("start the proxy: %m");
-    if (pid == 0)
-        serve(ends[0]);
-    close(ends[0]);
-    scoped_str number = xasprintf("%d", ends[1]);
-    scoped_str direct = allowlist_no_proxy(allowed);
-    if (setenv(CHANNEL_VARIABLE, number, 1) < 0 || setenv(DIRECT_VARIABLE, direct, 1) < 0)
-        return fail("set the environment: %m");
+    fd_drop(&theirs);
+    if (read(ours, &(char){0}, 1) != 1)
+        return fail("the proxy could not start");
+    *egress = (struct egress){fd_take(&ours), allowlist_no_proxy(&allowed)};
     return 0;
+}
+
+int egress_export(const struct egress *egress)
+{
+    scoped_str number = xasprintf("%d", egress->channel);
+    if (fcntl(egress->channel, F_SETFD, 0) < 0 || setenv(CHANNEL_VARIABLE, number, 1) < 0 ||
+        setenv(DIRECT_VARIABLE, egress->no_proxy, 1) < 0)
+        return fail("pass on the proxy's socket: %m");
+    return 0;
+}
+
+struct egress egress_import(void)
+{
+    const char *number = env_value(CHANNEL_VARIABLE), *direct = env_value(DIRECT_VARIABLE);
+    return number ? (struct egress){(int)strtol(number, NULL, 10), xstrdup(direct ? direct : "")} : NO_EGRESS;
 }

@@ -1,12 +1,18 @@
-/* The proxy's process. It stays on the host's network and outside the caps. kern-ns makes a listener on the
- * box's loopback and sends it over the socket that KERN_EGRESS_FD names. */
+/* The proxy's process, which serves all the boxes of one supervisor. It stays on the host's network and
+ * outside the caps. Each box sends it a listener on its own loopback, and the status socket for its refusals.
+ */
 #pragma once
 
-#include "net/allowlist.h"
+#include "base/mem.h"
 
-/* Forks the proxy, and returns in the process that goes on with the chain. */
-int egress_start(const struct allowlist *allowed);
-/* For kern-ns: that socket, or -1. */
-int egress_channel(void);
-/* For kern-ns: the box's no_proxy, from KERN_EGRESS_NO_PROXY. */
-const char *egress_no_proxy(void);
+struct egress {
+    int channel;    /* for those two; -1 if there is no proxy. It ends when this and all the boxes are gone */
+    char *no_proxy; /* for a box's environment */
+};
+#define NO_EGRESS ((struct egress){.channel = -1})
+
+/* Forks the proxy, unless there are no `hosts`. Each is a list as allowlist_add takes it. */
+int egress_start(struct egress *egress, const struct strv *hosts);
+/* Another program may stand between kern-egress and kern-ns, so it goes by the environment there. */
+int egress_export(const struct egress *egress);
+struct egress egress_import(void);

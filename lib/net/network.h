@@ -1,14 +1,21 @@
-/* The box's own network namespace. Making one takes as long as all the mounts, so kern-ns makes it while PID
- * 1 is busy with those, and sends it over their socket. */
+/* The box's own network namespace. Making one takes as long as all the mounts, so a child of PID 1 makes it
+ * while PID 1 is busy with those. */
 #pragma once
+
+#include <sys/types.h>
 
 /* Above the ports that the kernel hands out, and no server's habit. */
 enum {
     PROXY_PORT = 63128
 };
 
-/* In kern-ns, which joins the user namespace of `box`, a pidfd, to do so. If `egress` is not -1, kern-egress
- * is sent a listener on the new loopback. */
-int network_provide(int box, int link, int egress);
-/* In PID 1. */
-int network_join(int link);
+struct network_job {
+    pid_t maker;
+    int namespace; /* the number under which the maker opens it */
+};
+
+/* `job` must stay where it is until it is finished. */
+int network_begin(struct network_job *job);
+/* Moves this process into it. `proc` is a writable /proc. If `egress` is not -1, the proxy is sent a listener
+ * on the new loopback. */
+int network_finish(struct network_job *job, int proc, int egress);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/status.h"
 #include "net/proxy_request.h"
 
 #define HEAD_PATIENCE (60 * SECOND)
@@ -32,12 +33,12 @@ static int refuse(int client, const char *status, const char *reason)
     return -1;
 }
 
-static int deny(int client, const struct endpoint *to, const char *why)
+static int deny(int client, int status, const struct endpoint *to, const char *why)
 {
     bool usual = to->port == 80 || to->port == 443, v6 = strchr(to->host, ':');
     scoped_str name = usual ? xstrdup(to->host) : xasprintf(v6 ? "[%s]:%d" : "%s:%d", to->host, to->port);
     scoped_str reason = xasprintf("%s %s", name, why);
-    status_send((struct report){.kind = REPORT_DENIED, .text = name});
+    report_send(status, (struct report){.kind = REPORT_DENIED, .text = name});
     return refuse(client, "403 Forbidden", reason);
 }
 
@@ -169,14 +170,14 @@ static bool advance(struct flow *flow)
 }
 
 /* Reads only when the last read has been sent, so a slow side holds back the other and nothing piles up. */
-static void join(int client, int server, int64_t client_may_send, bool tunnel)
+static void join(int client, int server, int status, int64_t client_may_send, bool tunnel)
 {
     struct flow flows[2] = {{client, server, .left = client_may_send},
                             {server, client, .left = INT64_MAX, .in_status_line = !tunnel}};
     for (size_t i = 0; i < COUNT(flows); i++)
         setsockopt(flows[i].to, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     while (!flows[0].ended || !flows[1].ended) {
-        struct pollfd fds[2];
+        struct pollfd fds[3] = {[2].fd = status};
         for (size_t i = 0; i < COUNT(flows); i++) {
             bool pending = flows[i].start < flows[i].end;
             fds[i] = (struct pollfd){flows[i].ended ? -1
@@ -185,6 +186,8 @@ static void join(int client, int server, int64_t client_may_send, bool tunnel)
                                      pending ? POLLOUT : POLLIN, 0};
         }
         poll(fds, COUNT(fds), -1);
+        if (fds[2].revents)
+            return;
         /* A server that stops reading may still have an answer on its way. */
         if (fds[0].revents && !advance(&flows[0])) {
             flows[0].ended = true;
@@ -210,7 +213,7 @@ static int open_tunnel(int server, const struct proxy_request *request, const st
     return 0;
 }
 
-int proxy_serve(const struct proxy *proxy, int client)
+int proxy_serve(const struct proxy *proxy, int client, int status)
 {
     scoped_buf input = {0};
     scoped_buf early = {0};
@@ -221,14 +224,14 @@ int proxy_serve(const struct proxy *proxy, int client)
         return refuse(client, "400 Bad Request",
                       len < 0 ? "the request's head is incomplete or too long" : last_error());
     if (!allowlist_has_host(proxy->allowed, &request.to))
-        return deny(client, &request.to, "is not in --egress-allow");
+        return deny(client, status, &request.to, "is not in --egress-allow");
 
     const struct upstream *via = &proxy->upstream[request.tunnel];
     if (!via->at.port || upstream_bypassed(proxy->no_proxy, &request.to))
         via = NULL;
     scoped_fd server = open_route(proxy, &request.to, via);
     if (server == NOT_PUBLIC)
-        return deny(client, &request.to,
+        return deny(client, status, &request.to,
                     "resolves to a loopback, private or link-local address; --egress-allow must list that "
                     "address and port too");
     if (server < 0 || (via && request.tunnel && open_tunnel(server, &request, via, &early) < 0)) {
@@ -247,6 +250,6 @@ int proxy_serve(const struct proxy *proxy, int client)
     if (write_all(request.tunnel ? client : server, head.data, head.len) == 0 &&
         write_all(client, early.data, early.len) == 0 &&
         write_all(server, input.data + len, (size_t)body) == 0)
-        join(client, server, request.body_len - body, request.tunnel);
+        join(client, server, status, request.body_len - body, request.tunnel);
     return 0;
 }

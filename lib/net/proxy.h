@@ -9,5 +9,6 @@ struct proxy {
     const char *no_proxy;
 };
 
-/* Returns -1 if it answered with a refusal. */
-int proxy_serve(const struct proxy *proxy, int client);
+/* `status` is the socket of the client's box, and hangs up when the box is gone. Returns -1 if it answered
+ * with a refusal. */
+int proxy_serve(const struct proxy *proxy, int client, int status);

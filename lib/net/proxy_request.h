@@ -1,6 +1,9 @@
 /* The head of a request to an HTTP proxy. It comes from the box, and is not trusted. */
 #pragma once
 
+#include <stdint.h>
+
+#include "base/mem.h"
 #include "net/allowlist.h"
 
 enum {

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "rootfs/mount.h"
+#include "rootfs/stir.h"
 
 /* Links into /usr on most hosts, and directories of their own on older ones. */
 static const char *const program_dirs[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
@@ -96,4 +97,16 @@ int host_root_mount(int root, int layer, int empty_file, const struct strv *borr
     if (settings < 0 ? errno != ENOENT : mount_bind(empty_file, "", settings, "", MOUNT_READ_ONLY) < 0)
         return fail("hide the host's /" NPM_SETTINGS ": %m");
     return 0;
+}
+
+uint64_t host_root_state(uint64_t state)
+{
+    /* A directory's contents show through its mount. A file that is replaced, as ld.so.cache is, does not. */
+    for (size_t i = 0; i < COUNT(certificate_paths); i++)
+        state = stir_identity(state, AT_FDCWD, certificate_paths[i]);
+    for (size_t i = 0; i < COUNT(covered_dirs); i++) {
+        scoped_str path = xasprintf("/%s", covered_dirs[i]);
+        state = stir_identity(state, AT_FDCWD, path);
+    }
+    return stir_contents(stir_identity(state, AT_FDCWD, "/" NPM_SETTINGS), AT_FDCWD, "/etc");
 }

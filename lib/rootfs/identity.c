@@ -2,9 +2,9 @@
 
 #include "base/accounts.h"
 #include "base/fd.h"
-#include "base/id_map.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "spec/wording.h"
 
 /* Whether the image has no such file that the box could read. Any other error is the host's, and taking it
  * for an empty file would give the user another group and home. */
@@ -34,8 +34,9 @@ static int look_up(const char *file, const char *kind, const char *text, struct 
         return 1;
     account->id = id;
     return numeric ? 0
-                   : fail("the image has no %s named '%s'; give --user a number, or a name that it has", kind,
-                          text);
+                   : fail_about(KEY(user),
+                                "the image has no %s named '%s'; give %s a number, or a name that it has",
+                                kind, text, WORD(user));
 }
 
 static void end_line(struct buf *file)
@@ -81,9 +82,4 @@ int identity_resolve(struct identity *identity, int root, const char *user)
     else if (root >= 0)
         buf_free(group);
     return 0;
-}
-
-int identity_map(const struct identity *identity, unsigned outer_uid, unsigned outer_gid)
-{
-    return map_ids(identity->uid, outer_uid, identity->gid, outer_gid) < 0 ? fail("map the user: %m") : 0;
 }

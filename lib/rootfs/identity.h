@@ -15,5 +15,3 @@ struct identity {
 /* `user` is "USER[:GROUP]", each a name or a number, or NULL for 0. `root` is -1 for an image with no
  * accounts. */
 int identity_resolve(struct identity *identity, int root, const char *user);
-/* Maps the caller's ids to it. This process must have just made a user namespace. */
-int identity_map(const struct identity *identity, unsigned outer_uid, unsigned outer_gid);

@@ -35,12 +35,17 @@ int dev_mount(int root, const int nodes[DEVICE_COUNT])
     for (size_t i = 0; i < COUNT(links); i++)
         if (symlinkat(links[i][1], dev, links[i][0]) < 0)
             return fail("link /dev/%s: %m", links[i][0]);
+    if (mkdirat(dev, "pts", 0755) < 0)
+        return fail("make /dev/pts: %m");
+    return fd_take(&dev);
+}
+
+int ptys_mount(int root)
+{
     /* Ptys come out of one pool for the whole host. */
     scoped_fd pts = mount_new("devpts", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
                               (const char *[]){"ptmxmode=0666", "mode=0620", "max=256", NULL});
-    if (pts < 0 || mkdirat(dev, "pts", 0755) < 0 || mount_attach(pts, dev, "pts") < 0)
-        return fail("mount /dev/pts: %m");
-    return fd_take(&dev);
+    return mount_attach(pts, root, "dev/pts") < 0 ? fail("mount /dev/pts: %m") : 0;
 }
 
 static int cover(int proc, const char *const *names, int empty_dir, int empty_file)
@@ -56,18 +61,25 @@ static int cover(int proc, const char *const *names, int empty_dir, int empty_fi
     return 0;
 }
 
-int proc_mount(int root, int empty_dir, int empty_file, bool caller_is_root)
+int proc_make(void)
+{
+    /* Read-only as a whole. A box that is root to file permissions could otherwise set sysctls, and even
+     * chmod an entry, which every other /proc of the host would show. */
+    int proc = mount_new("proc", MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC, NULL);
+    if (proc < 0)
+        return error_set("mount /proc: %m"), host_explain(errno);
+    return proc;
+}
+
+int proc_mount(int proc, int root, int empty_dir, int empty_file, bool caller_is_root)
 {
     static const char *const telling[] = {"keys",   "sched_debug", "latency_stats", "acpi", "scsi",
                                           "asound", NULL};
     static const char *const for_root_only[] = {"kcore",       "timer_list",   "kpageflags",
                                                 "kpagecount",  "kpagecgroup",  "slabinfo",
                                                 "vmallocinfo", "pagetypeinfo", NULL};
-    /* Read-only as a whole. A box that is root to file permissions could otherwise set sysctls, and even
-     * chmod an entry, which every other /proc of the host would show. */
-    scoped_fd proc = mount_new("proc", MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC, NULL);
     if (mount_attach(proc, root, "proc") < 0)
-        return error_set("mount /proc: %m"), host_explain(errno);
+        return fail("mount /proc: %m");
     if (cover(proc, telling, empty_dir, empty_file) < 0)
         return -1;
     return caller_is_root ? cover(proc, for_root_only, empty_dir, empty_file) : 0;

@@ -7,5 +7,9 @@
 /* Opens the image's root directory, or returns -1 without an error for the host image. */
 int rootfs_open_image(const struct box_spec *spec, int *image);
 /* On return the host's files are out of reach, and the directory is the box's working directory. */
-int rootfs_enter(const struct box_spec *spec, int image, const struct identity *identity,
-                 bool caller_is_root);
+int rootfs_enter(const struct box_spec *spec, int image, const struct identity *identity, int host_proc);
+
+/* Whether boxes may copy a root that one of them has built, or be built ahead of their use. */
+bool rootfs_can_be_shared(const struct settings *settings, const struct image_dir *image);
+/* For such a root: a number that changes when one built now would differ from one built before. */
+uint64_t rootfs_state(const struct settings *settings, const struct image_dir *image);

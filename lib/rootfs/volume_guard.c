@@ -6,7 +6,9 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "rootfs/mount.h"
+#include "rootfs/stir.h"
 #include "spec/refuse.h"
+#include "spec/wording.h"
 
 #define CREDENTIALS_NOTE "appears empty, as it may hold credentials; mount a cleaned copy over it"
 #define SESSIONS_NOTE "appears empty, as it holds the private workspaces of sandboxes"
@@ -123,33 +125,37 @@ int volume_guard(int mount, const struct volume *volume, const struct volumes *a
         return fail("hide %s/%s: %m", volume->target, volume->sessions);
     struct stat info;
     if (!volume->read_only && fstat(mount, &info) == 0 && (info.st_mode & S_ISGID))
-        status_note("%s is a setgid directory, and copying that mode is refused; --allow-setid allows it",
-                    volume->target);
+        status_note("%s is a setgid directory, and copying that mode is refused; %s allows it",
+                    volume->target, WORD(allow_setid));
     if (!volume->read_only && !volume->writable_git && protect(&guard, ".git", false, GIT_NOTE) < 0)
         return fail("make %s/.git read-only: %m", volume->target);
     return 0;
 }
 
-static uint64_t stir(uint64_t state, int dir, const char *name)
+/* A directory that a box has mounted on or entered is no longer the one at its path once the host replaces
+ * it. */
+static uint64_t stir_if_inside(uint64_t state, int dir, const struct volume *volume, const char *path)
 {
-    struct statx file = {0};
-    statx(dir, name, *name ? 0 : AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &file);
-    /* A new file often gets the number of the one that it replaces. */
-    return (state ^ file.stx_ino ^ (uint64_t)file.stx_btime.tv_nsec << 32) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+    bool inside = path && path_within(path, volume->target) && !str_is(path, volume->target);
+    return inside ? stir_identity(state, dir, path + strlen(volume->target) + 1) : state;
 }
 
-uint64_t volume_guard_state(const struct volumes *volumes)
+uint64_t volume_guard_state(const struct volumes *volumes, const char *workdir, uint64_t state)
 {
-    uint64_t state = 0;
     for (size_t i = 0; i < volumes->count; i++) {
         const struct volume *volume = &volumes->items[i];
-        scoped_fd dir = volume->source ? open(volume->source, O_PATH | O_CLOEXEC) : -1;
+        scoped_fd dir =
+            volume->source ? open_restricted(AT_FDCWD, volume->source, O_PATH, RESOLVE_NO_SYMLINKS) : -1;
+        state = stir(state, dir < 0);
         if (dir < 0)
             continue;
-        state = stir(stir(state, dir, ""), dir, volume->writable_git ? "" : ".git");
+        state = stir_identity(stir_identity(state, dir, ""), dir, volume->writable_git ? "" : ".git");
         for (size_t list = 0; list < COUNT(hidden); list++)
             for (const char *const *name = hidden[list]; *name; name++)
-                state = stir(state, dir, *name);
+                state = stir_identity(state, dir, *name);
+        state = stir_if_inside(state, dir, volume, workdir);
+        for (size_t other = 0; other < volumes->count; other++)
+            state = stir_if_inside(state, dir, volume, volumes->items[other].target);
     }
     return state;
 }

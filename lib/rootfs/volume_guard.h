@@ -6,5 +6,5 @@
 /* `mount` is the attached volume. A name that another of `all` is mounted on is left to that one. */
 int volume_guard(int mount, const struct volume *volume, const struct volumes *all, int empty_dir,
                  int empty_file);
-/* A number that changes when a box built now would mount or guard other files than one built before. */
-uint64_t volume_guard_state(const struct volumes *volumes);
+/* Stirs in what decides which files a box mounts and guards. No source may have a symlink in its path. */
+uint64_t volume_guard_state(const struct volumes *volumes, const char *workdir, uint64_t state);

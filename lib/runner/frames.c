@@ -1,7 +1,6 @@
 #include "runner/frames.h"
 
 #include <errno.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -31,33 +30,65 @@ bool field_next(struct field *rest, struct field *field)
     return true;
 }
 
-void frame_queue(struct frame_writer *writer, enum frame_kind kind, const struct buf *fields)
+struct queued_frame {
+    char kind;
+    struct buf head, tail; /* which are sent as if joined */
+    size_t sent;
+    struct queued_frame *next;
+};
+
+void frame_queue(struct frame_writer *writer, enum frame_kind kind, struct buf *fields, struct buf *last)
 {
-    size_t at = 0;
-    do {
-        size_t part = MIN(fields->len - at, PACKET_MAX - 1);
-        uint32_t len = (uint32_t)part + 1;
-        buf_add(&writer->packets, &len, sizeof len);
-        buf_add(&writer->packets, &(char){(char)(at + part < fields->len ? FRAME_MORE : kind)}, 1);
-        buf_add(&writer->packets, part ? fields->data + at : "", part);
-        at += part;
-    } while (at < fields->len);
+    struct queued_frame **place = &writer->first;
+    while (*place)
+        place = &(*place)->next;
+    if (last)
+        buf_printf(fields, "%zu:", last->len);
+    *place = xcalloc(1, sizeof **place);
+    **place =
+        (struct queued_frame){.kind = (char)kind, buf_take(fields), last ? buf_take(last) : (struct buf){0}};
+}
+
+static void drop_first(struct frame_writer *writer)
+{
+    struct queued_frame *frame = writer->first;
+    writer->first = frame->next;
+    buf_free(&frame->head);
+    buf_free(&frame->tail);
+    free(frame);
+}
+
+void frame_writer_free(struct frame_writer *writer)
+{
+    while (writer->first)
+        drop_first(writer);
+}
+
+static struct iovec slice(const struct buf *buf, size_t from, size_t most)
+{
+    return from < buf->len ? (struct iovec){buf->data + from, MIN(buf->len - from, most)} : (struct iovec){0};
 }
 
 bool frame_flush(struct frame_writer *writer, int fd)
 {
-    for (uint32_t len; writer->sent < writer->packets.len; writer->sent += sizeof len + len) {
-        const char *next = writer->packets.data + writer->sent;
-        memcpy(&len, next, sizeof len);
-        if (send(fd, next + sizeof len, len, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
-            continue;
-        if (errno == EAGAIN)
-            return true;
-        break; /* the box is gone, and its verdict will say why */
+    for (struct queued_frame *frame; (frame = writer->first);) {
+        struct iovec head = slice(&frame->head, frame->sent, PACKET_MAX - 1);
+        struct iovec tail = slice(&frame->tail, frame->sent - MIN(frame->sent, frame->head.len),
+                                  PACKET_MAX - 1 - head.iov_len);
+        size_t end = frame->sent + head.iov_len + tail.iov_len;
+        bool is_last = end == frame->head.len + frame->tail.len;
+        struct iovec parts[] = {{&(char){is_last ? frame->kind : FRAME_MORE}, 1}, head, tail};
+        if (sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT(parts)},
+                    MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+            if (errno != EAGAIN)
+                frame_writer_free(writer); /* the box is gone, and its verdict will say why */
+            break;
+        }
+        frame->sent = end;
+        if (is_last)
+            drop_first(writer);
     }
-    buf_free(&writer->packets);
-    writer->sent = 0;
-    return false;
+    return writer->first;
 }
 
 int frame_take(struct frame_reader *reader, const char *packet, size_t len)

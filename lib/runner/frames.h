@@ -21,7 +21,7 @@ enum {
 enum frame_kind {
     FRAME_MORE = '+',
     /* To the runner. */
-    FRAME_GREETING = 'G',  /* as runners.c has it */
+    FRAME_GREETING = 'G',  /* as languages.c has it */
     FRAME_CELL = 'C',      /* the token; the most pixels on an image's side, or 0; the code, in UTF-8 */
     FRAME_INTERRUPT = 'I', /* empty; a SIGINT follows, which may come before the cell has been taken up */
     /* From the runner. */
@@ -42,10 +42,12 @@ bool field_next(struct field *rest, struct field *field);
 
 /* Frames on their way to the runner. */
 struct frame_writer {
-    struct buf packets; /* each with its length before it */
-    size_t sent;
+    struct queued_frame *first;
 };
-void frame_queue(struct frame_writer *writer, enum frame_kind kind, const struct buf *fields);
+/* Takes over both buffers. Unless `last` is NULL it is one more field, which is not copied however large it
+ * is. */
+void frame_queue(struct frame_writer *writer, enum frame_kind kind, struct buf *fields, struct buf *last);
+void frame_writer_free(struct frame_writer *writer);
 /* Sends what the socket takes without waiting. Returns whether any is left. */
 bool frame_flush(struct frame_writer *writer, int fd);
 

@@ -4,18 +4,19 @@
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
+#include "base/bare.h"
 #include "base/fd.h"
 #include "base/status.h"
 #include "seccomp/seccomp_marks.h"
 #include "seccomp_compact.h"
 #include "seccomp_filters.h"
 
-static int load(const struct sock_filter *code, size_t count, unsigned flags)
+/* Returns minus the errno, and leaves errno alone. */
+static long load(const struct sock_filter *code, size_t count, unsigned flags)
 {
     struct sock_fprog program = {(unsigned short)count, (struct sock_filter *)code};
-    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+    return bare_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 }
 
 static int load_program_filter(struct seccomp_options options)
@@ -32,7 +33,9 @@ static int load_program_filter(struct seccomp_options options)
         if (code[i].code == (BPF_RET | BPF_K) && (code[i].k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
             code[i].k = results[code[i].k & SECCOMP_RET_DATA];
     }
-    return load(code, COUNT(code), options.supervised ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
+    long result = load(code, COUNT(code), options.supervised ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
+    errno = result < 0 ? (int)-result : 0;
+    return result < 0 ? -1 : (int)result;
 }
 
 int seccomp_confine(struct seccomp_options options)
@@ -54,9 +57,9 @@ int seccomp_confine(struct seccomp_options options)
     return result < 0 ? fail("load the seccomp filter: %m") : 0;
 }
 
-int seccomp_confine_init(void)
+long seccomp_confine_init(void)
 {
-    return load(init_filter, COUNT(init_filter), 0) < 0 ? fail("load the seccomp filter of PID 1: %m") : 0;
+    return load(init_filter, COUNT(init_filter), 0);
 }
 
 char *seccomp_forbidden_call(int listener)

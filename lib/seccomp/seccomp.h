@@ -10,7 +10,7 @@ struct seccomp_options {
 };
 
 int seccomp_confine(struct seccomp_options options);
-/* Leaves PID 1 only the calls of its loop. */
-int seccomp_confine_init(void);
+/* Leaves PID 1 only the calls of its loop. It keeps to the rules of bare.h. */
+long seccomp_confine_init(void);
 /* Describes the call that is waiting on a listener. It is never answered, and so never runs. */
 char *seccomp_forbidden_call(int listener);

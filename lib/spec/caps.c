@@ -20,9 +20,7 @@ const char *holder_name(enum holder holder)
 int caps_report(const struct caps *caps, enum cap cap, int cgroup)
 {
     return status_send((struct report){.kind = REPORT_CAP,
-                                       .a = cap,
-                                       .b = caps->limit[cap],
-                                       .c = caps->holder[cap],
+                                       .cap = {cap, caps->holder[cap], caps->limit[cap]},
                                        .fds = {cgroup},
                                        .fd_count = cgroup >= 0});
 }

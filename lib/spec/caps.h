@@ -35,6 +35,7 @@ static inline bool caps_watched(const struct caps *caps, enum cap cap)
 
 /* Tells the supervisor. `cgroup` is the directory that holds the cap, or -1. */
 int caps_report(const struct caps *caps, enum cap cap, int cgroup);
-/* kern-cgroup leaves the caps in the environment for kern-ns, which sizes tmpfs and thread pools by them. */
+/* Another program may stand between kern-cgroup and kern-ns, which sizes tmpfs and thread pools by the caps.
+ * So they go by the environment there. */
 int caps_export(const struct caps *caps);
 struct caps caps_import(void);

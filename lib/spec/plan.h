@@ -1,21 +1,8 @@
-/* The chain of stages for a box with every protection on. */
+/* Settings, spelled as a chain of stages. */
 #pragma once
 
-#include "box/environment.h"
+#include "spec/settings.h"
 
-/* The options that each stage was given. */
-struct plan {
-    struct strv verdict, egress, cgroup, ns, seccomp;
-};
-
-#define DEFAULT_MEMORY "512M"
-#define DEFAULT_PIDS "256"
-#define DEFAULT_DISK "4G"
-
-/* Adds an option unless it is there. */
-void plan_default(struct strv *given, const char *name, const char *value);
-void plan_default_caps(struct plan *plan);
-/* A chain that holds values must never be exec'd, or they would be on a command line. */
-void plan_add_variables(struct plan *plan, const struct env_options *env);
-/* Up to the word "kern-exec". */
-struct strv plan_chain(const struct plan *plan);
+/* Every stage, each with those of its options that were given as text, and then `program`. Unless `applet` is
+ * NULL, it takes the place of kern-exec. */
+struct strv plan_chain(const struct settings *settings, char *applet, char *const *program);

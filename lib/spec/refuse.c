@@ -39,8 +39,6 @@ static const char *const kernel_filesystems[] = {"proc",       "sysfs",   "devtm
                                                  "cgroup",     "cgroup2", "debugfs",     "tracefs",
                                                  "securityfs", "bpf",     "binfmt_misc", NULL};
 
-static bool refused;
-
 /* Each rule records its reason and returns -1. */
 
 static bool is_same_place(const char *path, const struct stat *source)
@@ -120,6 +118,15 @@ static int judge_state(const char *path, const char *state, const char *what)
     return real && path_within(real, path) ? fail("it holds kern's %s, %s", what, real) : 0;
 }
 
+static int refuse(const char *given, const char *path)
+{
+    if (str_is(given, path))
+        return fail_as(ERROR_MOUNT_REFUSED, "refused to mount %s: %s; mount a copy of what the code needs",
+                       given, last_error());
+    return fail_as(ERROR_MOUNT_REFUSED, "refused to mount %s (%s): %s; mount a copy of what the code needs",
+                   given, path, last_error());
+}
+
 static int judge(const char *path, struct stat info, const char *given)
 {
     scoped_str account_home = state_account_home();
@@ -132,11 +139,7 @@ static int judge(const char *path, struct stat info, const char *given)
         judge_state(path, store, "image store") == 0 &&
         judge_state(path, runtime, "runtime directory") == 0 && judge_mounts_below(path) == 0)
         return 0;
-    refused = true;
-    if (str_is(given, path))
-        return fail("refused to mount %s: %s; mount a copy of what the code needs", given, last_error());
-    return fail("refused to mount %s (%s): %s; mount a copy of what the code needs", given, path,
-                last_error());
+    return refuse(given, path);
 }
 
 int refuse_source(int fd, const char *given)
@@ -146,34 +149,31 @@ int refuse_source(int fd, const char *given)
     return !path || fstat(fd, &info) < 0 ? fail("examine %s: %m", given) : judge(path, info, given);
 }
 
+int refuse_source_again(int fd, const char *given)
+{
+    scoped_str path = fd_path(fd);
+    if (!path)
+        return fail("examine %s: %m", given);
+    return judge_mounts_below(path) < 0 ? refuse(given, path) : 0;
+}
+
 int refuse_future_source(const char *given)
 {
     scoped_str path = path_absolute(given);
     return path ? judge(path, (struct stat){.st_mode = S_IFDIR}, given) : fail("examine %s: %m", given);
 }
 
-static int judge_target(const char *target)
+int refuse_target(const char *target)
 {
     scoped_str closed = xasprintf("%s/", target);
     scoped_str clean = path_clean(target);
     if (target[0] != '/')
-        return fail("refused target '%s': it must be an absolute path", target);
+        return fail_as(ERROR_MOUNT_REFUSED, "refused target '%s': it must be an absolute path", target);
     if (strstr(closed, "/../"))
-        return fail("refused target %s: it must not hold '..'", target);
+        return fail_as(ERROR_MOUNT_REFUSED, "refused target %s: it must not hold '..'", target);
     if (!*clean || str_is(clean, "dev") || path_within(clean, "proc") || path_within(clean, "sys"))
-        return fail("refused target %s: /, /dev, /proc and /sys are the box's own; mount it elsewhere",
-                    target);
+        return fail_as(ERROR_MOUNT_REFUSED,
+                       "refused target %s: /, /dev, /proc and /sys are the box's own; mount it elsewhere",
+                       target);
     return 0;
-}
-
-int refuse_target(const char *target)
-{
-    int result = judge_target(target);
-    refused |= result < 0;
-    return result;
-}
-
-bool refuse_happened(void)
-{
-    return refused;
 }

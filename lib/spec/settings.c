@@ -1,220 +1,179 @@
 #include "spec/settings.h"
 
+#include "base/endpoint.h"
 #include "base/units.h"
-#include "cell/request.h"
-#include "spec/volume.h"
-#include "text/facts.h"
+#include "spec/settings_json.h"
+#include "spec/wording.h"
 
-struct setting;
-typedef int translator(const struct setting *setting, const struct json *value, struct strv *words);
-
-struct setting {
-    const char *name, *option;
-    translator *translate;
-    const char *detail; /* the translator's own */
+/* The kernel's limit. musl's HOST_NAME_MAX is larger. */
+enum {
+    HOSTNAME_ROOM = 64
 };
 
-static bool is_null(const struct json *value)
+static int parse_cap(const char *text, int64_t *limit, int (*parse)(const char *, int64_t *), int64_t least,
+                     const char *least_text)
 {
-    return value->type == JSON_NULL;
-}
-
-static int add(struct strv *words, const char *option, char *value)
-{
-    strv_add(words, option);
-    strv_add_owned(words, value);
-    return 0;
-}
-
-static int as_text(const struct setting *setting, const struct json *value, struct strv *words)
-{
-    if (is_null(value))
+    *limit = 0;
+    if (str_is(text, "none"))
         return 0;
-    if (!json_text(value))
-        return fail("must be a string with no NUL in it");
-    return setting->option ? add(words, setting->option, xstrdup(value->text)) : 0;
+    if (parse(text, limit) < 0)
+        return fail("%s, or none", last_error());
+    return *limit < least ? fail("the least is %s; none lifts the cap", least_text) : 0;
 }
 
-static int as_scalar(const struct setting *setting, const struct json *value, struct strv *words)
+static int parse_tasks(const char *text, int64_t *tasks)
 {
-    return value->type == JSON_NUMBER ? add(words, setting->option, xstrdup(value->text))
-                                      : as_text(setting, value, words);
+    return parse_count(text, 4 << 20, tasks);
 }
 
-static int as_list(const struct setting *setting, const struct json *value, struct strv *words)
+static int parse_cores(const char *text, int64_t *thousandths)
 {
-    if (!is_null(value) && value->type != JSON_ARRAY)
-        return fail("must be a list of strings");
-    json_each (item, value) {
-        if (!json_text(item))
-            return fail("must be a list of strings");
-        if (setting->option)
-            strv_add(words, setting->option);
-        strv_add(words, item->text);
-    }
-    return 0;
-}
-
-/* `detail` is the value for which the option is given. */
-static int as_switch(const struct setting *setting, const struct json *value, struct strv *words)
-{
-    if (value->type != JSON_TRUE && value->type != JSON_FALSE && !is_null(value))
-        return fail("must be true or false");
-    if (setting->option && value->type == (str_is(setting->detail, "false") ? JSON_FALSE : JSON_TRUE))
-        strv_add(words, setting->option);
-    return 0;
-}
-
-/* `detail` is the unit. */
-static int as_cap(const struct setting *setting, const struct json *value, struct strv *words)
-{
-    double number = value->type == JSON_NUMBER ? strtod(value->text, NULL) : 0;
-    if (is_null(value))
-        return add(words, setting->option, xstrdup("none"));
-    if (number <= 0 || number > 1e12)
-        return fail("must be a number above 0, or null (None) for no cap");
-    return add(words, setting->option, xasprintf("%.15g%s", number < 0.001 ? 0 : number, setting->detail));
-}
-
-static int as_count(const struct setting *setting, const struct json *value, struct strv *words)
-{
-    int64_t count;
-    if (value->type != JSON_NUMBER || parse_count(value->text, INT64_MAX, &count) < 0)
-        return fail("must be a whole number, 0 or more");
-    return add(words, setting->option, xstrdup(value->text));
-}
-
-static int as_timeout(const struct setting *setting, const struct json *value, struct strv *words)
-{
-    int64_t timeout;
-    if (request_timeout(value, &timeout) < 0)
+    if (parse_thousandths(text, thousandths) < 0)
         return -1;
-    return add(words, setting->option, xasprintf("%.3fms", (double)timeout / 1e6));
+    return *thousandths > 65536000 ? fail("the number is too large") : 0;
 }
 
-static int as_mounts(const struct setting *setting, const struct json *value, struct strv *words)
+static int opt_memory(const char *text, void *dest)
 {
-    static const char shape[] = "must map each source to a target, or to a target and \"ro\" or \"rw\"";
-    if (!is_null(value) && value->type != JSON_OBJECT)
-        return fail(shape);
-    json_each (item, value) {
-        bool pair = item->type == JSON_ARRAY && item->first && item->first->next && !item->first->next->next;
-        const char *target = json_text(pair ? item->first : item),
-                   *mode = pair ? json_text(item->first->next) : "rw";
-        if (!target || !(str_is(mode, "ro") || str_is(mode, "rw")))
-            return fail(shape);
-        add(words, setting->option,
-            volume_spell(&(struct volume){
-                .source = item->key, .target = (char *)target, .read_only = str_is(mode, "ro")}));
-    }
-    return 0;
+    return parse_cap(text, dest, parse_size, 4 * MIB, "4M (a bare number is bytes)");
 }
 
-static int as_tmpfs(const struct setting *setting, const struct json *value, struct strv *words)
+static int opt_disk(const char *text, void *dest)
 {
-    static const char shape[] = "must be a list of paths, or map each path to a size such as \"64m\"";
-    (void)setting;
-    if (!is_null(value) && value->type != JSON_OBJECT && value->type != JSON_ARRAY)
-        return fail(shape);
-    json_each (item, value) {
-        struct volume tmpfs = {.target = item->key ? item->key : (char *)json_text(item)};
-        bool sized = item->key && !is_null(item);
-        if (!tmpfs.target ||
-            (sized && (!item->text || parse_size(item->text, &tmpfs.size) < 0 || !tmpfs.size)))
-            return fail(shape);
-        add(words, "--mount", volume_spell(&tmpfs));
-    }
-    return 0;
+    return parse_cap(text, dest, parse_size, 64 * KIB, "64K (a bare number is bytes)");
 }
 
-static int as_env(const struct setting *setting, const struct json *value, struct strv *words)
+static int opt_tasks(const char *text, void *dest)
 {
-    if (!is_null(value) && value->type != JSON_OBJECT)
-        return fail("must map names to strings");
-    json_each (item, value) {
-        if (!*item->key || strpbrk(item->key, "= \t\n"))
-            return fail("has '%.60s', which is no variable name", item->key);
-        if (!json_text(item) && item->type != JSON_NUMBER)
-            return fail("must give %.60s a string with no NUL in it", item->key);
-        add(words, setting->option, xasprintf("%s=%s", item->key, item->text));
-    }
-    return 0;
+    return parse_cap(str_is(text, "-1") ? "none" : text, dest, parse_tasks, 1, "1"); /* -1 is Docker's word */
 }
 
-static int as_object(const struct setting *setting, const struct json *value, struct strv *words)
+static int opt_cores(const char *text, void *dest)
 {
-    (void)setting;
-    (void)words;
-    return is_null(value) || value->type == JSON_OBJECT ? 0 : fail("must be an object");
+    return parse_cap(text, dest, parse_cores, 10, "0.01");
 }
 
-/* `detail` is the one value, as JSON, that says what kern always does. */
-static int as_given(const struct setting *setting, const struct json *value, struct strv *words)
+static int opt_deadline(const char *text, void *dest)
 {
-    (void)words;
-    struct json_out *out = json_begin();
-    json_put_value(out, NULL, value);
-    scoped_str spelled = json_end(out);
-    return str_is(str_after(spelled, setting->detail), "\n")
+    if (!str_is(text, "none") && parse_duration(text, dest) < 0)
+        return -1;
+    return str_is(text, "none") || !*(int64_t *)dest
+               ? fail("the deadline cannot be turned off; give a long one, such as 24h")
+               : 0;
+}
+
+static int opt_prewarm(const char *text, void *dest)
+{
+    return parse_count(text, PREWARM_MAX, dest);
+}
+
+static int opt_module(const char *text, void *dest)
+{
+    return text[strcspn(text, " ,;/\n-")] ? fail("expected one module's name, as in an import")
+                                          : opt_list(text, dest);
+}
+
+static int opt_network(const char *text, void *dest)
+{
+    *(bool *)dest = str_is(text, "host");
+    return str_is(text, "host") || str_is(text, "none")
                ? 0
-               : fail("can only be %s, which is what kern always does; leave it out", setting->detail);
+               : fail("expected none or host; for some hosts only, use %s", WORD(egress));
 }
 
-static const struct setting table[] = {
-    {"image", NULL, as_text, NULL},
-    {"setup", "--setup", as_text, NULL},
-    {"setup_files", "--setup-file", as_list, NULL},
-    {"workspace", "--workspace", as_text, NULL},
-    {"memory_mb", "--memory", as_cap, "M"},
-    {"cpus", "--cpus", as_cap, ""},
-    {"pids", "--pids-limit", as_cap, ""},
-    {"disk_mb", "--disk", as_cap, "M"},
-    {"timeout_s", "--timeout", as_timeout, NULL},
-    {"network", "--network=host", as_switch, NULL},
-    {"egress_allow", "--egress-allow", as_list, NULL},
-    {"mounts", "--mount", as_mounts, NULL},
-    {"tmpfs", "--tmpfs", as_tmpfs, NULL},
-    {"env", "--env", as_env, NULL},
-    {"user", "--user", as_scalar, NULL},
-    {"max_output_bytes", "--max-output", as_count, NULL},
-    {"require_limits", "--require-limits", as_switch, NULL},
-    {"pyc_cache", "--no-pyc-cache", as_switch, "false"},
-    {"track_files", "--no-track-files", as_switch, "false"},
-    {"prewarm", "--prewarm", as_count, NULL},
-    {"preload", "--preload", as_list, NULL},
-    {"kernel", "--kernel", as_switch, NULL},
-    {"security_profile", NULL, as_given, "\"untrusted\""},
-    {"cap_drop", NULL, as_given, "[\"ALL\"]"},
-    {"deps_readonly", NULL, as_given, "true"},
-    {"enforce_limits", NULL, as_given, "true"},
-    {"check", NULL, as_switch, NULL},
-    {"join", NULL, as_object, NULL},
-    {"names", NULL, as_object, NULL},
-    {"args", NULL, as_list, NULL},
-};
-
-static const char *label(const struct json *settings, const char *name)
+static int opt_hostname(const char *text, void *dest)
 {
-    const char *own = json_get_text(json_get(settings, "names"), name);
-    return own ? own : name;
+    size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_");
+    return text[len] || len >= HOSTNAME_ROOM
+               ? fail("expected up to %d letters, digits, '.' and '-'", HOSTNAME_ROOM - 1)
+               : opt_text(text, dest);
 }
 
-int settings_translate(const struct json *settings, struct strv *words)
+static int opt_box_path(const char *text, void *dest)
 {
-    facts_rename("--network host", label(settings, "network"));
-    facts_rename("--volume", label(settings, "mounts"));
-    for (size_t i = 0; i < COUNT(table); i++)
-        if (table[i].option && !str_after(table[i].option, "--no-"))
-            facts_rename(table[i].option, label(settings, table[i].name));
-    json_each (item, settings) {
-        const struct setting *setting = table;
-        while (setting < table + COUNT(table) && !str_is(setting->name, item->key))
-            setting++;
-        if (setting == table + COUNT(table))
-            return fail("unknown setting '%.60s'; the manual lists them, in kern-python(3)",
-                        label(settings, item->key));
-        if (setting->translate(setting, item, words) < 0)
-            return fail("%s %s", label(settings, item->key), last_error());
+    return text[0] == '/' ? opt_text(text, dest) : fail("expected an absolute path in the box");
+}
+
+static int opt_user(const char *text, void *dest)
+{
+    const char *colon = strchr(text, ':');
+    return colon && (colon == text || !colon[1] || strchr(colon + 1, ':'))
+               ? fail("expected USER or USER:GROUP")
+               : opt_text(text, dest);
+}
+
+static int opt_hosts(const char *text, void *dest)
+{
+    struct endpoint checked;
+    for (const char *rest = text; rest;)
+        if (endpoint_next(&rest, &checked) < 0)
+            return -1;
+    return opt_list(text, dest);
+}
+
+static int opt_pull_policy(const char *text, void *dest)
+{
+    static const char *const names[] = {"missing", "always", "never"};
+    for (enum pull_policy policy = 0; policy < COUNT(names); policy++)
+        if (str_is(text, names[policy])) {
+            *(enum pull_policy *)dest = policy;
+            return 0;
+        }
+    return fail("expected missing, always or never");
+}
+
+static int opt_one_command(const char *text, void *dest)
+{
+    return *(const char **)dest ? fail("it is given twice; join the commands with &&") : opt_text(text, dest);
+}
+
+#define ROW(first, field, ...) {.offset = offsetof(struct settings, field), .name = __VA_ARGS__},
+const struct opt setting_rows[ROW_COUNT + 1] = {SETTING_ROWS(ROW, ROW)};
+
+int settings_give(struct settings *settings, const struct opt *setting, const char *text)
+{
+    return opt_store(setting, text, settings, &settings->given) < 0
+               ? opt_blame(setting, setting_word(setting), text)
+               : 0;
+}
+
+bool settings_has(const struct settings *settings, const struct opt *setting)
+{
+    return opt_is_given(&settings->given, setting);
+}
+
+const char *setting_usual(const struct opt *setting)
+{
+    return setting->usual;
+}
+
+void settings_complete(struct settings *settings, const struct applet *applet)
+{
+    for (const struct opt *setting = setting_rows; setting->name; setting++) {
+        const char *usual = applet->usual(setting);
+        if (usual && !settings_has(settings, setting))
+            settings_give(settings, setting, usual);
+    }
+}
+
+int settings_check(const struct settings *settings)
+{
+    const char *network = WORD(host_network);
+    if (settings->egress.count && settings->host_network)
+        return fail_about(KEY(egress), "%s and %s%s exclude each other; give one", WORD(egress), network,
+                          str_after(network, "--") ? " host" : "");
+    for (size_t i = 0; !settings->setup && i < settings->given.count; i++) {
+        const struct opt *given = settings->given.items[i].option;
+        if (given->tags & OF_SETUP)
+            return fail_about(setting_key(given), "%s needs %s", setting_word(given), WORD(setup));
     }
     return 0;
+}
+
+struct caps settings_caps(const struct settings *settings)
+{
+    return (struct caps){.limit = {[CAP_MEMORY] = settings->memory,
+                                   [CAP_PIDS] = settings->pids,
+                                   [CAP_CPU] = settings->cpus,
+                                   [CAP_DISK] = settings->disk}};
 }

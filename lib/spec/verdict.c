@@ -12,7 +12,8 @@ const char *fault_name(enum fault fault)
     return names[fault];
 }
 
-bool verdict_blame(struct verdict *verdict, enum fault fault, int signal, const char *format, ...)
+bool verdict_blame(struct verdict *verdict, enum fault fault, int signal, const char *setting,
+                   const char *format, ...)
 {
     if (verdict->fault)
         return false;
@@ -25,12 +26,26 @@ bool verdict_blame(struct verdict *verdict, enum fault fault, int signal, const 
     verdict->signal = signal;
     verdict->exit_code = signal ? 128 + signal : 1;
     verdict->message = xstrdup(message);
+    snprintf(verdict->setting, sizeof verdict->setting, "%s", setting ? setting : "");
     return true;
 }
 
 void verdict_not_started(struct verdict *verdict)
 {
-    verdict_blame(verdict, FAULT_STARTUP_FAILED, 0, "%s", last_error());
+    verdict_blame(verdict, FAULT_STARTUP_FAILED, 0, error_recorded()->setting, "%s", last_error());
+}
+
+void verdict_clear(struct verdict *verdict)
+{
+    free(verdict->message);
+    strv_free(&verdict->egress_denied);
+    *verdict = (struct verdict){.image = verdict->image, .caps = verdict->caps, .notes = verdict->notes};
+}
+
+void verdict_free(struct verdict *verdict)
+{
+    verdict_clear(verdict);
+    strv_free(&verdict->notes);
 }
 
 char *verdict_json(const struct verdict *verdict)
@@ -47,6 +62,7 @@ char *verdict_json(const struct verdict *verdict)
         json_open_object(out, "fault");
         json_put_text(out, "type", fault_name(verdict->fault));
         json_put_text(out, "message", verdict->message);
+        json_put_text(out, "setting", *verdict->setting ? verdict->setting : NULL);
         json_close_object(out);
     } else {
         json_put_text(out, "fault", NULL);

@@ -15,11 +15,14 @@ enum fault {
     FAULT_STARTUP_FAILED,
 };
 
+#define CANCELLED "the caller cancelled it"
+
 struct verdict {
     int exit_code;
     int signal; /* 0 if none ended the program */
     enum fault fault;
     char *message;
+    char setting[SETTING_KEY_MAX]; /* that the fault concerns, or "" */
     const char *image;
     int64_t duration, cpu, peak_memory;
     struct caps caps;
@@ -30,26 +33,13 @@ struct verdict {
 };
 
 const char *fault_name(enum fault fault);
-/* Records a fault that `signal` carried out, unless there is one already: the first cause stands. */
-printf_like(4) bool verdict_blame(struct verdict *verdict, enum fault fault, int signal, const char *format,
-                                  ...);
+/* Records a fault that `signal` carried out, unless there is one already: the first cause stands. `setting`
+ * may be NULL. */
+printf_like(5) bool verdict_blame(struct verdict *verdict, enum fault fault, int signal, const char *setting,
+                                  const char *format, ...);
 /* The same for a run that never began, with the recorded error as its message. */
 void verdict_not_started(struct verdict *verdict);
+/* Forgets all but the image, the caps and the notes. */
+void verdict_clear(struct verdict *verdict);
+void verdict_free(struct verdict *verdict);
 char *verdict_json(const struct verdict *verdict);
-
-/* Where a verdict goes. */
-struct verdict_sink {
-    int fd;           /* written to, or -1 */
-    int dir;          /* otherwise the directory of the file to replace, or -1 */
-    const char *path; /* of that file */
-    unsigned dir_mode;
-    bool quiet; /* its reader shows every fault, and may leave before the end */
-};
-#define VERDICT_TO_STDERR ((struct verdict_sink){.fd = -1, .dir = -1})
-
-/* Before the run. `path` may be NULL and `fd` -1. */
-int verdict_sink_open(struct verdict_sink *sink, const char *path, int fd);
-/* For the child, which must not hold it. */
-void verdict_sink_close(struct verdict_sink *sink);
-/* Writes the verdict, says what needs saying on stderr, and exits with its code. */
-_Noreturn void verdict_deliver(const struct verdict *verdict, struct verdict_sink *sink);

@@ -4,11 +4,12 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/session_root.h"
 #include "base/units.h"
 #include "spec/refuse.h"
+#include "spec/wording.h"
 
-/* Copies the strings of `wanted`. */
-static int add(struct volumes *volumes, struct volume wanted)
+int volumes_add(struct volumes *volumes, struct volume wanted)
 {
     const char *source = wanted.source, *target = wanted.target;
     if (source && !*source)
@@ -44,7 +45,7 @@ int opt_volume(const char *text, void *dest)
         if (!str_is(mode, "ro") && !str_in(mode, harmless))
             return fail("unknown mode '%s'; expected ro or rw", mode);
     }
-    return add(dest, (struct volume){.source = source, .target = target, .read_only = read_only});
+    return volumes_add(dest, (struct volume){.source = source, .target = target, .read_only = read_only});
 }
 
 /* Cuts off one comma-separated field. As in Docker, one in double quotes may hold commas, and "" for a quote.
@@ -98,29 +99,8 @@ int opt_mount(const char *text, void *dest)
     if (!str_is(type, source ? "bind" : "tmpfs") || !target || (source ? size != 0 : read_only))
         return fail(
             "expected type=bind,source=SRC,target=DST[,readonly] or type=tmpfs,target=DST[,tmpfs-size=SIZE]");
-    return add(dest, (struct volume){source, target, read_only, size, no_symlinks, writable_git, NULL});
-}
-
-static void add_field(struct buf *text, const char *key, const char *value)
-{
-    buf_printf(text, ",\"%s=", key);
-    for (; *value; value++)
-        buf_add(text, *value == '"' ? "\"\"" : value, *value == '"' ? 2 : 1);
-    buf_add(text, "\"", 1);
-}
-
-char *volume_spell(const struct volume *volume)
-{
-    struct buf text = {0};
-    buf_printf(&text, "type=%s", volume->source ? "bind" : "tmpfs");
-    if (volume->source)
-        add_field(&text, "source", volume->source);
-    add_field(&text, "target", volume->target);
-    if (volume->size)
-        buf_printf(&text, ",tmpfs-size=%lld", (long long)volume->size);
-    buf_printf(&text, "%s%s%s", volume->read_only ? ",readonly" : "",
-               volume->no_symlinks ? ",no-symlinks" : "", volume->writable_git ? ",writable-git" : "");
-    return text.data;
+    return volumes_add(
+        dest, (struct volume){source, target, read_only, size, no_symlinks, writable_git, .sessions = NULL});
 }
 
 int opt_tmpfs(const char *text, void *dest)
@@ -137,7 +117,7 @@ int opt_tmpfs(const char *text, void *dest)
         if (value && parse_tmpfs_size(value, &size) < 0)
             return -1;
     }
-    return add(dest, (struct volume){.target = target, .size = size});
+    return volumes_add(dest, (struct volume){.target = target, .size = size});
 }
 
 int volume_open(const struct volume *volume)
@@ -151,5 +131,33 @@ int volume_open(const struct volume *volume)
     if (fd < 0)
         return fail("volume %s: %m%s", volume->source,
                     errno == ENOENT ? "; kern does not create it, so check the path" : "");
-    return refuse_source(fd, volume->source) < 0 ? -1 : fd_take(&fd);
+    struct stat info;
+    bool has_passed = fstat(fd, &info) == 0 && volume->judged.st_ino && same_file(&info, &volume->judged);
+    return (has_passed ? refuse_source_again : refuse_source)(fd, volume->source) < 0 ? -1 : fd_take(&fd);
+}
+
+int volume_judge(struct volume *volume)
+{
+    if (!volume->source)
+        return 0;
+    scoped_fd source = volume_open(volume);
+    if (source < 0)
+        return -1;
+    fstat(source, &volume->judged);
+    return 0;
+}
+
+int volumes_judge(struct volumes *volumes)
+{
+    for (size_t i = 0; i < volumes->count; i++)
+        if (volume_judge(&volumes->items[i]) < 0)
+            return error_concerns(KEY(volumes)), -1;
+    return 0;
+}
+
+void volumes_find_sessions(struct volumes *volumes)
+{
+    for (size_t i = 0; i < volumes->count; i++)
+        if (volumes->items[i].source)
+            volumes->items[i].sessions = session_root_pin(volumes->items[i].source);
 }

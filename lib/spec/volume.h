@@ -1,6 +1,8 @@
 /* What the caller asks to have mounted: volumes and tmpfs. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/opt.h"
 
 struct volume {
@@ -10,7 +12,9 @@ struct volume {
     int64_t size;      /* of a tmpfs; 0 for the default */
     bool no_symlinks;  /* in the source's path */
     bool writable_git; /* the .git directly in it is not made read-only */
-    char *sessions;    /* where the private workspaces lie in it, or NULL */
+
+    struct stat judged; /* the source that has passed volume_judge */
+    char *sessions;     /* where the private workspaces lie in it, or NULL */
 };
 
 struct volumes {
@@ -18,12 +22,18 @@ struct volumes {
     size_t count;
 };
 
-/* Each adds to a struct volumes. */
+/* Copies the strings of `wanted`. */
+int volumes_add(struct volumes *volumes, struct volume wanted);
+/* Each of these adds to a struct volumes too. */
 opt_parser opt_volume; /* SRC:DST[:ro] */
 opt_parser opt_mount;  /* type=bind,source=SRC,target=DST[,readonly] */
 opt_parser opt_tmpfs;  /* DST[:size=SIZE] */
 
-/* The value of the --mount that gives this volume. */
-char *volume_spell(const struct volume *volume);
 /* Opens a volume's source as O_PATH, unless it is refused. */
 int volume_open(const struct volume *volume);
+/* Once, ahead of any box: judges the source as it is now, which spares each box most of that. A tmpfs passes.
+ */
+int volume_judge(struct volume *volume);
+int volumes_judge(struct volumes *volumes);
+/* Fills in `sessions`. */
+void volumes_find_sessions(struct volumes *volumes);

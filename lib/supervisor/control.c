@@ -2,11 +2,12 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/evidence.h"
 
 /* How long an interrupted request has to stop. The interrupt is repeated halfway, as the first may have come
  * before the program had taken up the request. */
@@ -18,7 +19,7 @@
 #define WIND_DOWN (5 * SECOND)
 
 /* PID 1, the program, then the rest; or nothing while the box is being built. */
-static struct procs survey(struct supervisor *run)
+static struct procs survey(struct run *run)
 {
     struct procs box = run->box_pid ? procs_from(run->box_pid) : (struct procs){0};
     if (box.count > 1) {
@@ -33,24 +34,29 @@ static int64_t cpu_so_far(const struct control *control)
     return control->program ? proc_own_cpu(control->program) + control->cpu_of_others : 0;
 }
 
-void control_prepare(struct supervisor *run)
+void control_prepare(struct run *run)
 {
-    struct procs box = survey(run);
-    procs_free(&box);
-    /* A first use of any code costs a forked process page faults, which an answer should not wait for. */
-    free(verdict_json(run->verdict));
+    struct control *control = &run->control;
+    if (control->tells_readiness)
+        dprintf(control->answers, "{\"ready\":%d}\n", run->box_pid);
+    /* Until its exec, the program is alone with PID 1. */
+    control->program = run->box_pid ? proc_first_child(run->box_pid) : 0;
+    control->cpu_of_others = control->program ? proc_own_cpu(run->box_pid) : 0;
 }
 
-static int start(struct supervisor *run, char *words)
+static int start(struct run *run, char *words)
 {
     struct control *control = &run->control;
     const char *span = strsep(&words, " "), *stamp = strsep(&words, " ");
-    int64_t wall = clock_read(CLOCK_REALTIME), since = wall;
-    if (parse_duration(span, &run->timeout) < 0 || (stamp && parse_count(stamp, INT64_MAX, &since) < 0))
+    int64_t wall = clock_read(CLOCK_REALTIME), since = wall, timeout;
+    if (parse_duration(span, &timeout) < 0 || (stamp && parse_count(stamp, INT64_MAX, &since) < 0))
         return -1;
     /* This process may have been slow to hear of it. The bound is for a clock that was set meanwhile. */
-    run->started = now() - MAX(0, MIN(wall - since, SECOND));
-    run->deadline = run->started + MIN(run->timeout, NEVER / 2);
+    run_set_deadline(run, now() - MAX(0, MIN(wall - since, SECOND)), timeout);
+    if (run->watchdog.is_resting) {
+        run->watchdog.is_resting = false;
+        watchdog_arm(&run->watchdog);
+    }
     diskwatch_restart(&run->disk, since);
     /* What the box used while it waited is not this request's; what it may have used since is. */
     control->cpu_before = MAX(control->cpu_before, cpu_so_far(control) - (now() - run->started));
@@ -58,7 +64,7 @@ static int start(struct supervisor *run, char *words)
     return 0;
 }
 
-bool control_interrupt(struct supervisor *run)
+bool control_interrupt(struct run *run)
 {
     struct control *control = &run->control;
     if (!control->soft || control->interrupts++ == INTERRUPTS)
@@ -72,9 +78,9 @@ bool control_interrupt(struct supervisor *run)
 }
 
 /* Looks for what the run's end would have shown. Returns whether the box can go on. */
-static bool take_stock(struct supervisor *run, bool *reaped_any)
+static bool take_stock(struct run *run, bool *reaped_any)
 {
-    struct rusage usage = {0};
+    struct process_usage usage = {0};
     *reaped_any = false;
     bool has_peak = run->cgroup.driver || run->watchdog.peak;
     if (now() - run->started >= BRIEF || !run->control.program || !has_peak) {
@@ -89,7 +95,7 @@ static bool take_stock(struct supervisor *run, bool *reaped_any)
     return !run->stopping;
 }
 
-static void answer(struct supervisor *run, struct verdict verdict, int64_t cpu)
+static void answer(struct run *run, struct verdict verdict, int64_t cpu)
 {
     scoped_strv notes = {0};
     strv_extend(&notes, verdict.notes.items);
@@ -99,10 +105,10 @@ static void answer(struct supervisor *run, struct verdict verdict, int64_t cpu)
     evidence_add_figures(run, &verdict);
     notes = verdict.notes;
     scoped_str line = verdict_json(&verdict);
-    write_all(run->control.sink->fd, line, strlen(line));
+    write_all(run->control.answers, line, strlen(line));
 }
 
-static void stop(struct supervisor *run)
+static void stop(struct run *run)
 {
     struct verdict *verdict = run->verdict;
     bool reaped_any, interrupted = run->control.interrupts;
@@ -120,13 +126,11 @@ static void stop(struct supervisor *run)
     int64_t cpu = cpu_so_far(&run->control);
     answer(run, passing, cpu);
     run->control.cpu_before = cpu;
-    free(str_take(&verdict->message));
-    strv_free(&verdict->egress_denied);
-    *verdict = (struct verdict){.image = verdict->image, .caps = verdict->caps, .notes = verdict->notes};
-    run->forks_refused_before = run->forks_refused;
+    verdict_clear(verdict);
+    run->forks_refused_before = run->counted.forks_refused;
     run->watchdog.most_tasks = 0;
     run->control.interrupts = 0;
-    run->deadline = NEVER;
+    run->deadline = run->queue.due = NEVER;
 }
 
 /* Has a process wait for this one's core, which leaves the others free for those who await the answer. It is
@@ -142,7 +146,7 @@ static void queue_behind_self(pid_t pid)
 
 /* The kernel takes a millisecond and more to tear a process down. If the program is alone in the box and has
  * been sent SIGKILL, nothing there can run again, and the verdict need not wait. */
-static void finish(struct supervisor *run, int code)
+static void finish(struct run *run, int code)
 {
     struct control *control = &run->control;
     bool reaped_any;
@@ -170,7 +174,7 @@ static void finish(struct supervisor *run, int code)
     run->verdict->delivered = true;
 }
 
-static int obey(struct supervisor *run, char *line)
+static int obey(struct run *run, char *line)
 {
     struct control *control = &run->control;
     const char *command = strsep(&line, " ");
@@ -184,7 +188,7 @@ static int obey(struct supervisor *run, char *line)
     } else if (line && str_is(command, "exit") && parse_count(line, 255, &code) == 0) {
         finish(run, (int)code);
     } else if (!line && str_is(command, "cancel")) {
-        if (verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, "the caller cancelled it"))
+        if (verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, CANCELLED))
             run->stopping = !control_interrupt(run);
     } else {
         return fail("expected start, start-soft, stop, exit or cancel");
@@ -192,29 +196,41 @@ static int obey(struct supervisor *run, char *line)
     return 0;
 }
 
-void control_read(struct supervisor *run)
+void control_read(struct run *run)
 {
     struct control *control = &run->control;
     size_t room = sizeof control->input - control->input_len;
     ssize_t len = read(control->fd, control->input + control->input_len, room);
     if (len > 0) {
         control->input_len += (size_t)len;
+        /* A line that can never be whole is taken as it is, and refused. */
+        if (!control_has_room(control) && !memchr(control->input, '\n', control->input_len))
+            control->input[control->input_len - 1] = '\n';
     } else if (len == 0 || errno != EAGAIN) {
         control->fd = -1;
-        verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, "its control fd was closed");
+        verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "its control fd was closed");
         run->stopping = true;
     }
 }
 
-void control_obey(struct supervisor *run)
+void control_obey(struct run *run)
 {
     struct control *control = &run->control;
     for (char *end; (end = memchr(control->input, '\n', control->input_len));) {
-        *end = '\0';
         bool over =
             run->stopping || run->program_status >= 0 || run->child_status >= 0 || control->claimed_exit >= 0;
+        /* The line stays while the volumes are looked at, which is not the request's time. */
+        bool ends_request = str_after(control->input, "stop") || str_after(control->input, "exit");
+        if (!over && ends_request && !evidence_from_volumes(run)) {
+            run->deadline = MAX(run->deadline, now() + SECOND);
+            return;
+        }
+        over |= run->stopping;
+        *end = '\0';
+        /* A brief program can end before the word of its start is read. */
+        over &= run->stopping || !control->waiting || !str_after(control->input, "start");
         if (!over && obey(run, control->input) < 0) {
-            verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, "a bad line on its control fd: %s",
+            verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "a bad line on its control fd: %s",
                           last_error());
             run->stopping = true;
         }

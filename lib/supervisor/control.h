@@ -6,28 +6,32 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct verdict_sink;
-
 struct control {
-    int fd; /* -1 without one, and after its end */
-    struct verdict_sink *sink;
+    int fd;      /* -1 without one, and after its end */
+    int answers; /* where the verdicts go; -1 without control */
     char input[256];
     size_t input_len;
+    bool tells_readiness; /* it answers {"ready":PID} once the box is built */
 
-    bool waiting;          /* no request has started yet */
-    bool soft;             /* the request is interrupted before it is killed */
-    int interrupts;        /* sent to this request */
-    int claimed_exit;      /* what the program's SIGKILL stands for, or -1 */
-    pid_t program;         /* 0 until it is found */
-    int64_t cpu_before;    /* this request */
-    int64_t cpu_of_others; /* in the box than the program, when last counted */
+    bool waiting;     /* no request has started yet */
+    bool soft;        /* the request is interrupted before it is killed */
+    int interrupts;   /* sent to this request */
+    int claimed_exit; /* what the program's SIGKILL stands for, or -1 */
+    pid_t program;    /* 0 until it is found */
+    /* The CPU time of the box when this request began, and that of all but the program when last counted. */
+    int64_t cpu_before, cpu_of_others;
 };
 
-struct supervisor;
+static inline bool control_has_room(const struct control *control)
+{
+    return control->input_len < sizeof control->input;
+}
+
+struct run;
 /* Once the program's process is there: does ahead of a request what can be done. */
-void control_prepare(struct supervisor *run);
-void control_read(struct supervisor *run);
+void control_prepare(struct run *run);
+void control_read(struct run *run);
 /* Carries out what was read. All that the box did before must be in evidence by now. */
-void control_obey(struct supervisor *run);
+void control_obey(struct run *run);
 /* For a request whose time is up. Returns false when there is nothing left but to kill it. */
-bool control_interrupt(struct supervisor *run);
+bool control_interrupt(struct run *run);

@@ -1,5 +1,6 @@
-/* From what was seen to who is to blame. An exit code is never evidence: it only ties a report to this
- * ending. */
+/* An exit code is never evidence: it only ties a report to this ending. */
+#include "supervisor/evidence.h"
+
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/wait.h>
@@ -8,8 +9,8 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "seccomp/seccomp.h"
+#include "spec/wording.h"
 #include "supervisor/relay.h"
-#include "supervisor/supervisor.h"
 
 enum {
     LIST_MAX = 64
@@ -24,87 +25,110 @@ static void add_once(struct strv *list, const char *text)
         strv_add(list, text);
 }
 
-static void blame_cap(struct supervisor *run, enum cap cap)
+static void blame_cap(struct run *run, enum cap cap)
 {
     if (cap == CAP_COUNT)
         return;
     struct verdict *verdict = run->verdict;
     int64_t limit = verdict->caps.limit[cap];
     if (cap == CAP_MEMORY)
-        verdict_blame(verdict, FAULT_OOM, SIGKILL, "used more than %s; raise --memory",
-                      size_label(limit).text);
+        verdict_blame(verdict, FAULT_OOM, SIGKILL, KEY(memory), "used more than %s; raise %s",
+                      size_label(limit).text, WORD(memory));
     else if (cap == CAP_PIDS)
-        verdict_blame(verdict, FAULT_KILLED, SIGKILL,
-                      "ran more than %lld processes and threads; raise --pids-limit", (long long)limit);
+        verdict_blame(verdict, FAULT_KILLED, SIGKILL, KEY(pids),
+                      "ran more than %lld processes and threads; raise %s", (long long)limit, WORD(pids));
     else if (cap == CAP_DISK)
-        verdict_blame(verdict, FAULT_DISK_FULL, SIGKILL, "the volumes grew by more than %s; raise --disk",
-                      size_label(limit).text);
+        verdict_blame(verdict, FAULT_DISK_FULL, SIGKILL, KEY(disk),
+                      "the volumes grew by more than %s; raise %s", size_label(limit).text, WORD(disk));
     run->stopping = true;
 }
 
-static void take_cap(struct supervisor *run, struct report *report)
+static void take_cap(struct run *run, struct report *report)
 {
-    if (report->a < 0 || report->a >= CAP_COUNT || report->b <= 0 || report->c < 0 ||
-        report->c >= HOLDER_COUNT)
+    enum cap cap = (enum cap)report->cap.which;
+    if (cap >= CAP_COUNT || report->cap.limit <= 0 || (unsigned)report->cap.holder >= HOLDER_COUNT)
         return;
     struct caps *caps = &run->verdict->caps;
-    caps->limit[report->a] = report->b;
-    caps->holder[report->a] = (enum holder)report->c;
+    caps->limit[cap] = report->cap.limit;
+    caps->holder[cap] = (enum holder)report->cap.holder;
     run->disk.limit = caps->limit[CAP_DISK];
-    if (run->control.sink && report->fd_count && report->a < CGROUP_CAPS)
-        cgroup_observe(&run->cgroup, caps, (enum cap)report->a, fd_take(&report->fds[0]));
+    if (run->control.answers >= 0 && report->fd_count && (int)cap < CGROUP_CAPS)
+        cgroup_observe(&run->cgroup, caps, cap, fd_take(&report->fds[0]));
     watchdog_arm(&run->watchdog);
-    if (report->c == HELD_BY_NONE)
-        say("warning: nothing holds the %s cap, as this chain has no kern-ns", cap_name((enum cap)report->a));
+    if (caps->holder[cap] == HELD_BY_NONE)
+        say("warning: nothing holds the %s cap, as this chain has no kern-ns", cap_name(cap));
 }
 
-static void take_failure(struct supervisor *run, const struct report *report)
+static void take_failure(struct run *run, const struct report *report)
 {
-    if (!report->a) {
-        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, "%s", report->text);
+    struct error *error = xcalloc(1, sizeof *error);
+    memcpy(error->setting, report->failure.setting, sizeof error->setting - 1);
+    memcpy(error->text, report->text, strnlen(report->text, sizeof error->text - 1));
+    if (!report->failure.exit_code) {
+        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, error->setting, "%s", error->text);
         run->stopping = true;
+        free(error);
         return;
     }
-    if (run->failure.message) {
-        say("%s", run->failure.message);
-        free(run->failure.message);
-    }
+    if (run->failure.error)
+        say("%s", run->failure.error->text);
+    free(run->failure.error);
     run->failure.fault = report->kind == REPORT_FAILED ? FAULT_STARTUP_FAILED : FAULT_EXEC_FAILED;
-    run->failure.exit_code = (int)report->a;
-    run->failure.message = xstrdup(report->text);
+    run->failure.exit_code = report->failure.exit_code;
+    run->failure.error = error;
 }
 
-static void take_fds(struct supervisor *run, struct report *report)
+static void take_exit(struct run *run, const struct report *report)
+{
+    if (run->program_status >= 0)
+        return;
+    run->program_status = report->exit.wait_status & 0xffff;
+    run->deadline = MAX(run->deadline, now() + WIND_DOWN);
+    if (!report->exit.from_init || !run->box_pid)
+        return;
+    if (report->exit.others_left) {
+        scoped_procs left = procs_from(run->box_pid);
+        run->uncollected_cpu = MAX(run->uncollected_cpu, procs_cpu(&left));
+        run->watchdog.most_tasks = MAX(run->watchdog.most_tasks, procs_tasks(&left) + 1);
+        pidfd_signal(run->box, SIGTERM);
+    } else if (run->child_is_box) {
+        /* This is enough for a verdict, though the kernel has yet to take the box apart. */
+        run->is_empty = true;
+        run->usage_so_far = report->exit.usage;
+        run->usage_so_far.cpu += proc_own_cpu(run->box_pid);
+    }
+}
+
+static void take_fds(struct run *run, struct report *report)
 {
     int *fd = &report->fds[0];
     struct memory_stores *stores = &run->watchdog.stores;
     if (report->kind == REPORT_BOX && run->box < 0) {
         run->box = fd_take(fd);
-        run->watchdog.top = run->box_pid = (pid_t)report->a;
+        run->watchdog.top = run->box_pid = report->pid;
         if (!run->verdict->image)
             run->verdict->image = xstrdup(report->text);
-    } else if (report->kind == REPORT_MOUNTS && run->mounts < 0) {
-        run->mounts = fd_take(fd);
+    } else if (report->kind == REPORT_ROOT && run->root < 0) {
+        run->root = fd_take(fd);
     } else if (report->kind == REPORT_LISTENER && run->listener < 0) {
         run->listener = fd_take(fd);
-        if (run->control.waiting)
+        if (run->control.answers >= 0)
             control_prepare(run);
-    } else if (report->kind == REPORT_TMPFS && report->a) {
+    } else if (report->kind == REPORT_SEGMENTS && stores->segments < 0) {
         stores->segments = fd_take(fd);
     } else if (report->kind == REPORT_TMPFS) {
-        int *slot = array_push(stores->tmpfs, stores->tmpfs_count);
-        *slot = fd_take(fd);
+        *array_push(stores->tmpfs, stores->tmpfs_count) = fd_take(fd);
     } else if (report->kind == REPORT_VOLUME && run->disk.limit) {
-        diskwatch_add(&run->disk, fd_take(fd), report->a, report->b);
+        diskwatch_add(&run->disk, fd_take(fd), report->volume.free_bytes, report->volume.file_clock);
     } else if (report->kind == REPORT_RELAY && report->fd_count == 2) {
-        if (relay_start((enum relay_kind)report->a, fd_take(fd), fd_take(fd + 1)) < 0)
+        if (relay_start(report->relay, fd_take(fd), fd_take(fd + 1)) < 0)
             take_failure(run, &(struct report){.text = last_error()});
     }
     fd_drop(fd);
     fd_drop(fd + 1);
 }
 
-void evidence_from_report(struct supervisor *run, struct report *report)
+void evidence_from_report(struct run *run, struct report *report)
 {
     switch (report->kind) {
     case REPORT_FAILED:
@@ -112,12 +136,7 @@ void evidence_from_report(struct supervisor *run, struct report *report)
         take_failure(run, report);
         break;
     case REPORT_EXIT:
-        if (run->program_status >= 0)
-            break;
-        run->program_status = (int)report->a & 0xffff;
-        run->uncollected_cpu = MAX(run->uncollected_cpu, report->b);
-        run->watchdog.most_tasks = MAX(run->watchdog.most_tasks, report->c);
-        run->deadline = MAX(run->deadline, now() + WIND_DOWN);
+        take_exit(run, report);
         break;
     case REPORT_NOTE:
         add_once(&run->verdict->notes, report->text);
@@ -129,16 +148,14 @@ void evidence_from_report(struct supervisor *run, struct report *report)
         take_cap(run, report);
         break;
     case REPORT_KEEPER:
-        run->keeper = (pid_t)report->a;
+        run->keeper = report->pid;
         break;
     case REPORT_OOM:
         blame_cap(run, CAP_MEMORY);
         break;
     case REPORT_USAGE:
         run->keeper = -1;
-        run->cgroup_peak = report->a;
-        run->cgroup_cpu = report->b;
-        run->forks_refused = report->c;
+        run->counted = report->cgroup;
         break;
     default:
         break;
@@ -147,99 +164,151 @@ void evidence_from_report(struct supervisor *run, struct report *report)
         take_fds(run, report);
 }
 
-void evidence_from_listener(struct supervisor *run)
+void evidence_from_listener(struct run *run)
 {
     scoped_str call = seccomp_forbidden_call(run->listener);
-    verdict_blame(run->verdict, FAULT_ESCAPE_BLOCKED, SIGSYS, "the code made %s, which the sandbox forbids",
-                  call);
+    verdict_blame(run->verdict, FAULT_ESCAPE_BLOCKED, SIGSYS, NULL,
+                  "the code made %s, which the sandbox forbids", call);
     run->stopping = true;
 }
 
-void evidence_from_samples(struct supervisor *run)
+void evidence_from_cgroup(struct run *run)
+{
+    if (cgroup_out_of_memory(&run->cgroup))
+        blame_cap(run, CAP_MEMORY);
+}
+
+void evidence_from_samples(struct run *run)
 {
     if (now() >= run->watchdog.due)
         blame_cap(run, watchdog_sample(&run->watchdog));
     /* Until its first request, a box writes nothing, and others may fill its volumes. */
     if (run->control.waiting)
         run->disk.due = NEVER;
-    if (now() >= run->disk.due && diskwatch_exceeded(&run->disk, run->box_pid, NULL, run->deadline))
+    if (now() >= run->disk.due && diskwatch_sample(&run->disk, run->box_pid) == DISK_OVER_CAP)
         blame_cap(run, CAP_DISK);
-}
-
-void evidence_so_far(struct supervisor *run, const struct rusage *usage)
-{
-    if (run->cgroup.driver) {
-        struct cgroup_usage used = cgroup_usage(&run->cgroup);
-        run->cgroup_peak = used.peak;
-        run->forks_refused = used.forks_refused;
+    if (now() >= run->queue.due) {
+        scoped_procs procs = procs_from(run->watchdog.top);
+        run->queue = (struct queue_watch){NEVER, now(), procs_cpu(&procs), procs_time_queued(&procs)};
     }
-    /* The keeper's report of an OOM kill can come after the program has carried on and finished. */
-    bool came_near = run->cgroup_peak < 0 || run->cgroup_peak > run->cgroup.memory_limit / 2;
-    if ((came_near && cgroup_out_of_memory(&run->cgroup)) ||
-        (usage->ru_maxrss && watchdog_overshot(&run->watchdog, usage)))
-        blame_cap(run, CAP_MEMORY);
-    else if (diskwatch_exceeded(&run->disk, run->box_pid, NULL, now() + 10 * SECOND))
-        blame_cap(run, CAP_DISK);
 }
 
-static void judge_ending(struct supervisor *run, const struct rusage *children)
+/* A box whose own threads crowd each other out, or that its CPU cap holds back, has had all that it could
+ * get. */
+static bool was_kept_from_cores(const struct run *run)
 {
-    struct verdict *verdict = run->verdict;
+    const struct queue_watch *before = &run->queue;
+    int64_t span = now() - before->since, cap = run->verdict->caps.limit[CAP_CPU];
+    int64_t allowed = span / 1000 * (cap ? MIN(cap, 1000) : 1000);
+    scoped_procs procs = procs_from(run->watchdog.top);
+    return before->since && procs_cpu(&procs) - before->cpu_before < allowed / 2 &&
+           procs_time_queued(&procs) - before->queued_before > span / 2;
+}
+
+void evidence_from_deadline(struct run *run)
+{
+    if (!run->verdict->fault)
+        verdict_blame(run->verdict, FAULT_TIMEOUT, SIGKILL, KEY(timeout), "ran longer than %s%s raise %s",
+                      duration_label(run->timeout).text,
+                      was_kept_from_cores(run)
+                          ? ", mostly waiting for a core; run it when the machine is less busy, or"
+                          : ";",
+                      WORD(timeout));
+    run->stopping = !control_interrupt(run);
+}
+
+static const struct process_usage *usage_of(const struct run *run)
+{
+    return run->child_status < 0 ? &run->usage_so_far : &run->usage;
+}
+
+bool evidence_from_volumes(struct run *run)
+{
+    bool is_over = run->child_status >= 0 || run->is_empty;
+    if ((run->verdict->fault && (is_over || !run->control.interrupts)) || run->control.waiting)
+        return true;
+    enum disk_finding finding =
+        diskwatch_settle(&run->disk, is_over ? 0 : run->box_pid, usage_of(run)->bytes_written);
+    if (finding == DISK_OVER_CAP)
+        blame_cap(run, CAP_DISK);
+    return finding != DISK_STILL_LOOKING;
+}
+
+/* The kernel's word of an OOM kill can come after the program has carried on and finished. */
+static void consult_cgroup(struct run *run)
+{
+    if (!run->cgroup.driver)
+        return;
+    run->counted = cgroup_usage(&run->cgroup);
+    if (run->counted.peak < 0 || run->counted.peak > run->cgroup.memory_limit / 2)
+        evidence_from_cgroup(run);
+}
+
+void evidence_so_far(struct run *run, const struct process_usage *usage)
+{
+    consult_cgroup(run);
+    if (usage->largest_resident && watchdog_overshot(&run->watchdog, usage))
+        blame_cap(run, CAP_MEMORY);
+}
+
+static int ending_status(const struct run *run)
+{
     /* A stage that waits can only exit with 128+N, so the report tells a signal from "exit 137". */
     int status = run->child_status;
-    if (run->program_status >= 0 && WIFEXITED(status) &&
-        exit_code_of(run->program_status) == WEXITSTATUS(status))
+    if (run->is_empty || (run->program_status >= 0 && WIFEXITED(status) &&
+                          exit_code_of(run->program_status) == WEXITSTATUS(status)))
         status = run->program_status;
-    if (run->control.claimed_exit >= 0 && status == run->program_status && WIFSIGNALED(status) &&
-        WTERMSIG(status) == SIGKILL)
-        status = run->control.claimed_exit << 8;
-    int code = exit_code_of(status), signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-
-    if (verdict->fault == FAULT_KILLED && !run->stopping && !signal)
-        strv_add_owned(&verdict->notes, xasprintf("the program handled the signal and exited with %d", code));
-    if (run->failure.message && run->failure.exit_code == code &&
-        verdict_blame(verdict, run->failure.fault, 0, "%s", run->failure.message))
-        verdict->exit_code = code;
-    else if (run->failure.message && !verdict->fault)
-        say("%s", run->failure.message);
-    if (watchdog_overshot(&run->watchdog, children))
-        blame_cap(run, CAP_MEMORY);
-    if (!verdict->fault && !run->control.waiting &&
-        diskwatch_exceeded(&run->disk, 0, children, now() + 10 * SECOND))
-        blame_cap(run, CAP_DISK);
-    if (signal == SIGKILL)
-        verdict_blame(verdict, FAULT_KILLED, SIGKILL, "ended by a SIGKILL that no limit of the box explains");
-    if (!verdict->fault) {
-        verdict->exit_code = code;
-        verdict->signal = signal;
-    }
+    bool was_told_to_kill =
+        run->control.claimed_exit >= 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    return was_told_to_kill && status == run->program_status ? run->control.claimed_exit << 8 : status;
 }
 
-void evidence_add_figures(const struct supervisor *run, struct verdict *verdict)
-{
-    verdict->peak_memory = run->cgroup_peak > 0 ? run->cgroup_peak : run->watchdog.peak;
-
-    long long pids = verdict->caps.limit[CAP_PIDS];
-    if (run->forks_refused > run->forks_refused_before)
-        strv_add_owned(
-            &verdict->notes,
-            xasprintf("the cap of %lld processes and threads refused a fork; raise --pids-limit", pids));
-    else if (verdict->caps.holder[CAP_PIDS] == HELD_BY_RLIMIT && pids > 1 && run->watchdog.most_tasks >= pids)
-        strv_add_owned(&verdict->notes, xasprintf("the cap of %lld processes and threads was reached, so a "
-                                                  "fork may have been refused; raise --pids-limit",
-                                                  pids));
-}
-
-void evidence_conclude(struct supervisor *run)
+void evidence_judge_ending(struct run *run)
 {
     struct verdict *verdict = run->verdict;
-    const struct rusage children = run->usage;
+    const struct error *failure = run->failure.error;
+    int status = ending_status(run), code = exit_code_of(status);
     verdict->duration = now() - run->started;
-    judge_ending(run, &children);
+    if (verdict->fault == FAULT_KILLED && !run->stopping && !WIFSIGNALED(status))
+        strv_add_owned(&verdict->notes, xasprintf("the program handled the signal and exited with %d", code));
+    if (run->child_is_box)
+        consult_cgroup(run);
+    if (failure && run->failure.exit_code == code &&
+        verdict_blame(verdict, run->failure.fault, 0, failure->setting, "%s", failure->text))
+        verdict->exit_code = code;
+    else if (failure && !verdict->fault)
+        say("%s", failure->text);
+    if (watchdog_overshot(&run->watchdog, usage_of(run)))
+        blame_cap(run, CAP_MEMORY);
+}
 
-    int64_t collected = (children.ru_utime.tv_sec + children.ru_stime.tv_sec) * SECOND +
-                        (children.ru_utime.tv_usec + children.ru_stime.tv_usec) * 1000;
-    verdict->cpu = run->cgroup_cpu > 0 ? run->cgroup_cpu : MAX(collected, run->uncollected_cpu);
+void evidence_add_figures(const struct run *run, struct verdict *verdict)
+{
+    verdict->peak_memory = run->counted.peak > 0 ? run->counted.peak : run->watchdog.peak;
+
+    long long pids = verdict->caps.limit[CAP_PIDS];
+    if (run->counted.forks_refused > MAX(0, run->forks_refused_before))
+        strv_add_owned(
+            &verdict->notes,
+            xasprintf("the cap of %lld processes and threads refused a fork; raise %s", pids, WORD(pids)));
+    else if (verdict->caps.holder[CAP_PIDS] == HELD_BY_RLIMIT && pids > 1 && run->watchdog.most_tasks >= pids)
+        strv_add_owned(&verdict->notes, xasprintf("the cap of %lld processes and threads was reached, so a "
+                                                  "fork may have been refused; raise %s",
+                                                  pids, WORD(pids)));
+}
+
+void evidence_conclude(struct run *run)
+{
+    struct verdict *verdict = run->verdict;
+    int status = ending_status(run), signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (signal == SIGKILL)
+        verdict_blame(verdict, FAULT_KILLED, SIGKILL, NULL,
+                      "ended by a SIGKILL that no limit of the box explains");
+    if (!verdict->fault) {
+        verdict->exit_code = exit_code_of(status);
+        verdict->signal = signal;
+    }
+    verdict->cpu = run->counted.cpu > 0 ? run->counted.cpu : MAX(usage_of(run)->cpu, run->uncollected_cpu);
     verdict->cpu = MAX(0, verdict->cpu - run->control.cpu_before);
     evidence_add_figures(run, verdict);
 }

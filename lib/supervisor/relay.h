@@ -3,15 +3,7 @@
  * wait. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-enum relay_kind {
-    RELAY_INPUT,  /* from the caller to a pipe */
-    RELAY_OUTPUT, /* from a pipe or the pty to the caller */
-    RELAY_KEYS,   /* from the caller to the pty */
-    RELAY_OFFSET, /* nothing is copied: when the run is over, the second fd moves to where the first one is */
-};
+#include "base/status.h"
 
 /* Takes over both fds. */
 int relay_start(enum relay_kind kind, int from, int to);

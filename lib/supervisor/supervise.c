@@ -1,18 +1,19 @@
-/* Who forks whom, in a whole chain:
+/* Who forks whom. This process is outside the box and its caps, and a subreaper, so that nothing gets away.
  *
- *   supervisor      outside the box and its caps; a subreaper, so that nothing below can get away
- *   └ keeper        only where a cgroup is made, and outside it (keeper.c)
- *     └ kern-ns     in the cgroup, outside the namespaces (launch.c)
- *       └ PID 1     of the box (init.c)
- *         └ program
+ *   kern run                          a chain of stages
+ *   supervisor                        supervisor
+ *   ├ keeper (cgroup/keeper.c)        └ kern-cgroup   only where a cgroup is made, and outside it
+ *   └ PID 1 (box/init.c)                └ kern-ns     in the cgroup, outside the namespaces
+ *     └ program                           └ PID 1
+ *                                           └ program
  *
- * The keeper and kern-ns end when the status socket hangs up, and PID 1 when its socket to kern-ns does. */
-#include <poll.h>
+ * Each of the others ends when the status socket hangs up, or the supervisor's pidfd says that it is gone. */
+#include "supervisor/supervise.h"
+
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "base/chain.h"
@@ -20,25 +21,22 @@
 #include "base/host_policy.h"
 #include "base/units.h"
 #include "base/waiter.h"
-#include "cgroup/cgroup.h"
+#include "cgroup/keeper.h"
+#include "cgroup/removal.h"
+#include "spec/wording.h"
+#include "supervisor/evidence.h"
 #include "supervisor/relay.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/verdict_sink.h"
 
 /* How long a program has to act on a signal that asks it to end. */
 #define GRACE (2 * SECOND)
-/* How long killed processes get to go. One stuck in the kernel, on a dead network mount, may never. */
-#define PATIENCE (15 * SECOND)
 #define KILL_AGAIN (5 * MS)
 
 #define CALLER_GONE "the process that started kern is gone; --outlive-caller lets a run go on"
 
 enum {
-    AT_STATUS,
-    AT_CONTROL,
-    AT_LISTENER,
-    AT_SIGNALS,
+    AT_SIGNALS = RUN_FDS,
     AT_CALLER,
-    AT_BOX,
     SOURCES
 };
 
@@ -53,7 +51,7 @@ static int watch_caller(bool *gone)
     return pidfd;
 }
 
-static void forward(const struct supervisor *run, const struct signalfd_siginfo *info)
+static void forward(const struct run *run, const struct signalfd_siginfo *info)
 {
     if (run->box >= 0)
         pidfd_signal(run->box, (int)info->ssi_signo);
@@ -62,7 +60,7 @@ static void forward(const struct supervisor *run, const struct signalfd_siginfo 
 }
 
 /* The box has its own session, so Ctrl-Z would stop only the process that holds its deadline. */
-static void suspend(const struct supervisor *run)
+static void suspend(const struct run *run)
 {
     struct procs paused = procs_pause(run->watchdog.top);
     relay_terminal(false);
@@ -79,14 +77,14 @@ static bool asks_to_end(unsigned signal)
     return signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
 }
 
-static void take_signals(struct supervisor *run, int signals)
+static void take_signals(struct run *run, int signals)
 {
     static const char *const names[] = {
         [SIGHUP] = "SIGHUP", [SIGINT] = "SIGINT", [SIGQUIT] = "SIGQUIT", [SIGTERM] = "SIGTERM"};
     for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;) {
         unsigned signal = info.ssi_signo;
         if (asks_to_end(signal) &&
-            verdict_blame(run->verdict, FAULT_KILLED, (int)signal, "kern was sent %s", names[signal])) {
+            verdict_blame(run->verdict, FAULT_KILLED, (int)signal, NULL, "kern was sent %s", names[signal])) {
             run->verdict->interrupted = signal == SIGINT && info.ssi_code == SI_KERNEL;
             run->deadline = MIN(run->deadline, now() + GRACE);
         }
@@ -99,122 +97,55 @@ static void take_signals(struct supervisor *run, int signals)
     }
 }
 
-static void take_reports(struct supervisor *run, int status)
+static void kill_all(struct run *run)
 {
-    struct report report;
-    char text[ERROR_MAX];
-    /* Bounded, so that a flood cannot hold off the deadline. */
-    for (int taken = 0; taken < 1024 && status_receive(status, &report, text); taken++)
-        evidence_from_report(run, &report);
-}
-
-/* Returns whether any child is left. */
-static bool reap(struct supervisor *run)
-{
-    int status;
-    pid_t pid;
-    /* Added up here: RUSAGE_CHILDREN also has what this process waited for before the run. */
-    for (struct rusage usage; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
-        timeradd(&run->usage.ru_utime, &usage.ru_utime, &run->usage.ru_utime);
-        timeradd(&run->usage.ru_stime, &usage.ru_stime, &run->usage.ru_stime);
-        run->usage.ru_maxrss = MAX(run->usage.ru_maxrss, usage.ru_maxrss);
-        run->usage.ru_minflt += usage.ru_minflt;
-        run->usage.ru_oublock += usage.ru_oublock;
-        if (pid == run->child)
-            run->child_status = status;
-    }
-    return pid == 0;
-}
-
-static void kill_all(struct supervisor *run, bool first)
-{
-    scoped_procs box = first && run->box_pid ? procs_from(run->box_pid) : (struct procs){0};
-    /* The kernel reaps a killed namespace itself, and drops the CPU time. Stop the clock, then read it. */
-    for (size_t i = 1; i < box.count; i++)
-        kill(box.items[i].pid, SIGSTOP);
-    int64_t cpu = procs_cpu(&box);
-    run->uncollected_cpu = MAX(run->uncollected_cpu, cpu);
-    if (run->box >= 0)
-        pidfd_signal(run->box, SIGKILL);
+    run_kill_box(run);
     scoped_procs all = procs_from(getpid());
     for (size_t i = 1; i < all.count; i++)
         if (all.items[i].pid != run->keeper)
             kill(all.items[i].pid, SIGKILL);
 }
 
-/* The command may go on after its box, and by then another process can have the pid. */
-static void forget_box(struct supervisor *run)
+static void watch(struct run *run, int signals, int caller)
 {
-    run->box_pid = 0;
-    run->watchdog.top = getpid();
-    fd_drop(&run->box);
-    fd_drop(&run->mounts);
-}
-
-static void watch(struct supervisor *run, struct pollfd sources[SOURCES])
-{
-    for (int64_t give_up = NEVER, wake = run->deadline;;) {
-        struct timespec span = to_timespec(wake - now());
-        sources[AT_LISTENER].fd = run->stopping ? -1 : run->listener;
-        sources[AT_BOX] = (struct pollfd){run->box, POLLIN, 0};
-        sources[AT_CONTROL].fd = run->stopping ? -1 : run->control.fd;
-        ppoll(sources, SOURCES, &span, NULL);
-        /* A command is read before the evidence that must precede it. */
-        if (sources[AT_CONTROL].revents) {
-            control_read(run);
-            poll(&sources[AT_LISTENER], 1, 0);
-        }
-        if (sources[AT_BOX].revents)
-            forget_box(run);
-        /* Reap first: whatever a process reported before it ended is then in the queue. */
-        bool any_left = reap(run);
-        take_reports(run, sources[AT_STATUS].fd);
-        if (sources[AT_LISTENER].revents & POLLIN)
-            evidence_from_listener(run);
-        else if (sources[AT_LISTENER].revents)
-            fd_drop(&run->listener);
-        if (sources[AT_SIGNALS].revents)
-            take_signals(run, sources[AT_SIGNALS].fd);
+    for (int64_t give_up = NEVER;;) {
+        struct pollfd fds[SOURCES] = {[AT_SIGNALS] = {signals, POLLIN, 0}, [AT_CALLER] = {caller, POLLIN, 0}};
+        int64_t wake = run_watch(run, fds);
+        struct timespec span = to_timespec(give_up == NEVER ? wake - now() : KILL_AGAIN);
+        ppoll(fds, SOURCES, &span, NULL);
+        /* A SIGCHLD is read before the reaping, so that none is missed. */
+        if (fds[AT_SIGNALS].revents)
+            take_signals(run, signals);
+        bool may_have_ended = fds[AT_SIGNALS].revents || fds[RUN_BOX].revents || give_up != NEVER;
+        bool any_left = !may_have_ended || run_reap(run, -1);
+        run_advance(run, fds, may_have_ended);
         if (!any_left)
             return;
-        if (sources[AT_CALLER].revents) {
-            fd_drop(&sources[AT_CALLER].fd);
-            verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, CALLER_GONE);
+        if (fds[AT_CALLER].revents) {
+            caller = -1;
+            verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, CALLER_GONE);
             run->stopping = true;
         }
-        control_obey(run);
-        bool running = run->child_status < 0;
-        if (running && !run->stopping && now() >= run->deadline) {
-            verdict_blame(run->verdict, FAULT_TIMEOUT, SIGKILL, "ran longer than %s; raise --timeout",
-                          duration_label(run->timeout).text);
-            run->stopping = !control_interrupt(run);
-        }
-        if (running && !run->stopping)
-            evidence_from_samples(run);
-        if (running && !run->stopping) {
-            wake = MIN(run->deadline, MIN(run->watchdog.due, run->disk.due));
+        if (run->child_status < 0 && !run->stopping)
             continue;
-        }
-        kill_all(run, give_up == NEVER);
-        give_up = MIN(give_up, now() + PATIENCE);
-        wake = now() + KILL_AGAIN;
+        kill_all(run);
+        give_up = MIN(give_up, now() + RUN_PATIENCE);
         if (now() > give_up) {
-            strv_add(&run->verdict->notes,
-                     "a process is stuck in the kernel and did not end when it was killed");
+            strv_add(&run->verdict->notes, RUN_STUCK_NOTE);
             return;
         }
     }
 }
 
 /* Like any writer, kern waits for a slow reader; but not past the deadline, nor once it is told to end. */
-static void drain_output(struct supervisor *run, int signals)
+static void drain_output(struct run *run, int signals)
 {
     run->deadline = MAX(run->deadline, now() + GRACE / 2);
     while (!relay_drained(50 * MS)) {
         take_signals(run, signals);
         if (now() >= run->deadline) {
             strv_add(&run->verdict->notes, "the end of the output was dropped, as nothing read it");
-            verdict_blame(run->verdict, FAULT_TIMEOUT, SIGKILL,
+            verdict_blame(run->verdict, FAULT_TIMEOUT, SIGKILL, KEY(timeout),
                           "its output was still unread after %s; read it, or raise --timeout",
                           duration_label(run->timeout).text);
             break;
@@ -222,7 +153,7 @@ static void drain_output(struct supervisor *run, int signals)
     }
     int cause = relay_finish();
     if (cause)
-        verdict_blame(run->verdict, FAULT_KILLED, SIGPIPE, "its output could not be written: %s",
+        verdict_blame(run->verdict, FAULT_KILLED, SIGPIPE, NULL, "its output could not be written: %s",
                       strerror(cause));
 }
 
@@ -270,66 +201,57 @@ static int take_post(const struct supervision *how, int *caller, int *signals)
     return prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? fail("become a subreaper: %m") : 0;
 }
 
-static void become_child(pid_t supervisor, int status)
+static pid_t fork_box(struct run *run, const struct supervision *how, struct cgroup_site *site)
 {
-    if (status_adopt(status) < 0 ||
-        (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 && fail("tie the run to its supervisor: %m")))
-        stage_fail();
-    if (getppid() != supervisor)
-        _exit(128 + SIGKILL);
-    signals_release();
+    if (cgroup_site_open(site, &run->verdict->caps) < 0 || (run->keeper = keeper_start(site)) < 0)
+        return -1;
+    pid_t init = run_fork_box(run, site, how->require_limits, how->namespaces);
+    if (init > 0)
+        cgroup_site_sweep(site, run->cgroup.driver != NULL);
+    return init;
+}
+
+static void clean_up(struct run *run, const struct supervision *how)
+{
+    if (!how->namespaces) {
+        /* A chain's keeper that has not said that it is done was killed, perhaps before it could say
+         * anything. */
+        if (run->keeper > 0 || (run->keeper == 0 && run->stopping))
+            cgroup_sweep();
+        return;
+    }
+    if (cgroup_remove(&run->cgroup) < 0)
+        strv_add(&run->verdict->notes, last_error());
+    keeper_dismiss(run->keeper);
 }
 
 bool supervise(const struct supervision *how, struct verdict *verdict)
 {
-    struct supervisor run = {
-        .verdict = verdict,
-        .timeout = how->timeout,
-        .started = now(),
-        .child_status = -1,
-        .box = -1,
-        .listener = -1,
-        .mounts = -1,
-        .program_status = -1,
-        .watchdog = {.caps = &verdict->caps, .top = getpid(), .stores.segments = -1, .due = NEVER},
-        .disk.due = NEVER,
-        .control = {.fd = how->control_sink ? how->control_fd : -1,
-                    .sink = how->control_sink,
-                    .waiting = how->control_sink,
-                    .claimed_exit = -1},
-    };
-    run.deadline = how->timeout && !how->control_sink ? run.started + how->timeout : NEVER;
-    int ends[2];
+    struct run run;
+    struct cgroup_site site;
     scoped_fd caller = -1;
     scoped_fd signals = -1;
-    bool ready = take_post(how, &caller, &signals) == 0 && status_create(ends) == 0;
-    pid_t self = getpid();
-    if (!ready || ((run.child = fork()) < 0 && fail("fork: %m"))) {
+    run_init(&run, verdict, how->timeout, how->is_controlled ? how->control_fd : -1,
+             how->is_controlled ? how->answers_fd : -1);
+    bool ready = take_post(how, &caller, &signals) == 0 &&
+                 (!how->start_helpers || how->start_helpers(how->context) == 0);
+    pid_t child = !ready ? -1 : how->namespaces ? fork_box(&run, how, &site) : run_fork_chain(&run);
+    if (child == 0)
+        return false;
+    if (child < 0) {
         verdict_not_started(verdict);
+        keeper_dismiss(run.keeper);
         return true;
     }
-    if (run.child == 0) {
-        close(ends[0]);
-        become_child(self, ends[1]);
-        return false;
-    }
-    /* The child's end stays open here too. Closed with tickets unread, it would make the next receive fail.
-     */
-    struct pollfd sources[SOURCES] = {{ends[0], POLLIN, 0},
-                                      {-1, POLLIN, 0},
-                                      {-1, POLLIN, 0},
-                                      {signals, POLLIN, 0},
-                                      {fd_take(&caller), POLLIN, 0}};
-    watch(&run, sources);
-    if (run.keeper > 0 || (run.keeper == 0 && run.stopping))
-        cgroup_sweep();
+    watch(&run, signals, caller);
+    evidence_judge_ending(&run);
+    clean_up(&run, how);
+    while (!evidence_from_volumes(&run))
+        continue;
     drain_output(&run, signals);
     evidence_conclude(&run);
     prctl(PR_SET_CHILD_SUBREAPER, 0);
-    close(ends[0]);
-    close(ends[1]);
-    fd_drop(&run.mounts);
-    fd_drop(&sources[AT_CALLER].fd);
+    run_free(&run);
     return true;
 }
 

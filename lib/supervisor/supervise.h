@@ -1,4 +1,4 @@
-/* The process that stays outside a run: it holds the deadline, gathers evidence, and leaves nothing behind.
+/* The process that stays outside one run: it holds the deadline, gathers evidence, and leaves nothing behind.
  */
 #pragma once
 
@@ -8,13 +8,21 @@
 struct supervision {
     int64_t timeout; /* 0: none */
     bool outlive_caller;
-    /* With a sink, the deadline is left to commands on the fd, and verdicts on requests go to the sink. */
-    int control_fd;
-    struct verdict_sink *control_sink;
+    /* With `is_controlled`, the deadline is left to commands on one fd, and verdicts on requests go to the
+     * other. */
+    bool is_controlled;
+    int control_fd, answers_fd;
+
+    /* If there are any, the child is a box's PID 1, under the caps that the verdict has on entry. */
+    unsigned long namespaces;
+    bool require_limits;
+    /* If set, this may start helpers ahead of the child. They end with the run. */
+    int (*start_helpers)(void *context);
+    void *context;
 };
 
-/* Forks. Returns false in the child, which goes on with the chain. Returns true in the parent once every
- * process below it is gone, with the verdict filled in. */
+/* Forks. Returns false in the child, which goes on with the chain or builds the box. Returns true in the
+ * parent once every process below it is gone, with the verdict filled in. */
 bool supervise(const struct supervision *how, struct verdict *verdict);
 
 /* For a stage that needs a supervisor. If none above has a ticket for it, this process becomes one, with no

@@ -1,4 +1,6 @@
 /* The verdict's file may lie in a volume, where the box can put anything in its place. */
+#include "supervisor/verdict_sink.h"
+
 #include <signal.h>
 #include <stdio.h>
 
@@ -6,7 +8,6 @@
 #include "base/fd.h"
 #include "base/opt.h"
 #include "base/path.h"
-#include "spec/verdict.h"
 
 /* The fd that a path such as /dev/stdout stands for, or -1. Opening it again would fail for a socket, and for
  * a redirected file would write over the program's output. */
@@ -32,8 +33,12 @@ static int open_stream(const char *path)
     }
 }
 
-int verdict_sink_open(struct verdict_sink *sink, const char *path, int fd)
+int verdict_sink_open(struct verdict_sink *sink, const struct settings *settings)
 {
+    const char *path = settings->verdict_path;
+    int fd = settings_has(settings, SETTING(verdict_fd)) ? settings->verdict_fd : -1;
+    if (path && fd >= 0)
+        return fail("--verdict and --verdict-fd exclude each other; give one");
     *sink = (struct verdict_sink){.fd = path ? named_fd(path) : fd, .dir = -1, .path = path};
     if (sink->fd >= 0 && !(fcntl(sink->fd, F_GETFL) & (O_WRONLY | O_RDWR)))
         return fail("fd %d is not open for writing; redirect it, as in %d>FILE", sink->fd, sink->fd);
@@ -61,7 +66,7 @@ void verdict_sink_close(struct verdict_sink *sink)
     fd_drop(&sink->dir);
 }
 
-/* With no draft under another name, which a SIGKILL would leave behind. Not every filesystem can. */
+/* With no file under another name, which a SIGKILL would leave behind. Not every filesystem can. */
 static int link_in_place(int dir, const char *name, const char *line)
 {
     scoped_fd file = openat(dir, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
@@ -74,7 +79,7 @@ static int link_in_place(int dir, const char *name, const char *line)
 static int replace_file(const struct verdict_sink *sink, const char *line)
 {
     const char *name = path_base(sink->path);
-    scoped_str draft = xasprintf(".kern-verdict-%d-%llx", getpid(), (long long)now());
+    scoped_str unfinished = xasprintf(".kern-verdict-%d-%llx", getpid(), (long long)now());
     struct stat info;
     if (faccessat(sink->dir, ".", W_OK | X_OK, 0) < 0)
         chmod(fd_link(sink->dir).path, sink->dir_mode); /* the box has closed the directory */
@@ -82,12 +87,12 @@ static int replace_file(const struct verdict_sink *sink, const char *line)
         remove_tree(sink->dir, name);
     if (link_in_place(sink->dir, name, line) == 0)
         return 0;
-    if (create_file(sink->dir, draft, 0666, line, strlen(line)) == 0 &&
-        renameat(sink->dir, draft, sink->dir, name) == 0)
+    if (create_file(sink->dir, unfinished, 0666, line, strlen(line)) == 0 &&
+        renameat(sink->dir, unfinished, sink->dir, name) == 0)
         return 0;
     /* No file is better than one that the box wrote. */
     int cause = errno;
-    unlinkat(sink->dir, draft, 0);
+    unlinkat(sink->dir, unfinished, 0);
     unlinkat(sink->dir, name, 0);
     errno = cause;
     return -1;

@@ -39,7 +39,7 @@ void watchdog_arm(struct watchdog *dog)
         needed |= caps_watched(dog->caps, cap);
     dog->interval = MIN(time_to_fill(dog, 0), THROTTLE_INTERVAL);
     dog->cpu_seen_at = now();
-    dog->due = needed ? now() + dog->interval : NEVER;
+    dog->due = needed && !dog->is_resting ? now() + dog->interval : NEVER;
     dog->least_host_shared = host_shared();
 }
 
@@ -118,17 +118,26 @@ static bool huge_pages_always(void)
     return strstr(setting, "[always]");
 }
 
-bool watchdog_overshot(struct watchdog *dog, const struct rusage *children)
+bool watchdog_overshot(struct watchdog *dog, const struct process_usage *children)
 {
     /* The kernel's high-water mark includes mapped files, which are not the box's memory. So take off those
      * that were seen, and believe no more than the page faults can account for: one fault maps many pages of
      * a file, but one anonymous page, unless those are huge. */
-    int64_t limit = dog->caps->limit[CAP_MEMORY], mark = children->ru_maxrss * KIB - dog->most_mapped;
-    int64_t faulted = children->ru_minflt * sysconf(_SC_PAGESIZE);
+    int64_t limit = dog->caps->limit[CAP_MEMORY], mark = children->largest_resident - dog->most_mapped;
+    int64_t faulted = children->page_faults * sysconf(_SC_PAGESIZE);
     bool watched = caps_watched(dog->caps, CAP_MEMORY);
     if (mark > faulted && !(watched && mark > limit && dog->most_mapped < limit / 2 && huge_pages_always()))
         mark = faulted;
     int64_t left = memory_measure(&(struct procs){0}, &dog->stores);
     dog->peak = MAX(dog->peak, MAX(mark, left));
     return watched && dog->peak > limit;
+}
+
+void watchdog_free(struct watchdog *dog)
+{
+    for (size_t i = 0; i < dog->stores.tmpfs_count; i++)
+        close(dog->stores.tmpfs[i]);
+    free(dog->stores.tmpfs);
+    fd_drop(&dog->stores.segments);
+    procs_free(&dog->paused);
 }

@@ -1,8 +1,6 @@
 /* Holds by sampling the memory, PID and CPU caps that no cgroup holds. It runs in the supervisor. */
 #pragma once
 
-#include <sys/resource.h>
-
 #include "spec/caps.h"
 #include "supervisor/memory_use.h"
 
@@ -10,6 +8,7 @@ struct watchdog {
     const struct caps *caps;
     pid_t top; /* it watches what is below this process */
     struct memory_stores stores;
+    bool is_resting; /* the box has no program yet, so there is nothing to watch */
     int64_t due, interval;
 
     int64_t peak, most_tasks;
@@ -24,4 +23,5 @@ void watchdog_arm(struct watchdog *dog);
 /* Call when `due` has come. Returns the cap that is exceeded, or CAP_COUNT. */
 enum cap watchdog_sample(struct watchdog *dog);
 /* After the run: whether memory went over the cap between two samples. */
-bool watchdog_overshot(struct watchdog *dog, const struct rusage *children);
+bool watchdog_overshot(struct watchdog *dog, const struct process_usage *children);
+void watchdog_free(struct watchdog *dog);

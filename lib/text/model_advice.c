@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "spec/wording.h"
+
 enum {
     NOTES_SHOWN = 8,
     HOSTS_SHOWN = 10
@@ -9,21 +11,7 @@ enum {
 
 #define ONE_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* `wording` is kern's own. `word` stands for each "{}" in it, and is never taken for an option. */
-static void hint_about(struct excerpt *into, const char *wording, const char *word)
-{
-    scoped_str reworded = facts_reword(wording);
-    scoped_buf line = {0};
-    const char *rest = reworded;
-    for (const char *slot; word && (slot = strstr(rest, "{}")); rest = slot + 2)
-        buf_printf(&line, "%.*s%s", (int)(slot - rest), rest, word);
-    excerpt_mark(into, "[sandbox hint] %s%s", line.data ? line.data : "", rest);
-}
-
-static void hint(struct excerpt *into, const char *wording)
-{
-    hint_about(into, wording, NULL);
-}
+#define hint(into, ...) excerpt_mark(into, "[sandbox hint] " __VA_ARGS__)
 
 static const char *fault_type(const struct situation *situation)
 {
@@ -37,7 +25,7 @@ static bool failed(const struct situation *situation)
 
 static bool in_kernel(const struct situation *situation)
 {
-    return situation->facts->kernel && str_is(situation->language, "python");
+    return situation->settings->kernel && situation->language && situation->language->can_wait;
 }
 
 static const char *find_any(const char *text, const char *const *phrases)
@@ -58,50 +46,46 @@ static const char *complaint(const struct situation *situation, const char *cons
 
 static void advise_on_fault(const struct situation *situation, struct excerpt *into)
 {
-    static const struct {
-        const char *type, *advice;
-    } faults[] = {
-        {"oom",
-         "The sandbox stopped the code at its memory limit. Hold less at once: work in chunks, use smaller "
-         "types, and keep large files out of /tmp, which counts as memory. Only the user can raise "
-         "--memory."},
-        {"disk_full",
-         "The sandbox stopped the code at its disk limit. Delete the files that you no longer need, and "
-         "write less. Only the user can raise --disk."},
-        {"escape_blocked",
-         "No setting allows that system call, so trying again will not help. Do the task without it."},
-        {"exec_failed",
-         "The program did not start, so none of the code ran. Use another program or language, or ask "
-         "the user for an image that has this one."},
-        {"startup_failed",
-         "The sandbox did not start, so none of the code ran, and changing the code will not help. "
-         "Show the user this message."},
-    };
     const char *type = fault_type(situation);
-    for (size_t i = 0; i < COUNT(faults); i++)
-        if (str_is(type, faults[i].type))
-            hint(into, faults[i].advice);
+    if (str_is(type, "oom"))
+        hint(into,
+             "The sandbox stopped the code at its memory limit. Hold less at once: work in chunks, use "
+             "smaller "
+             "types, and keep large files out of /tmp, which counts as memory. Only the user can raise %s.",
+             WORD(memory));
+    if (str_is(type, "disk_full"))
+        hint(into,
+             "The sandbox stopped the code at its disk limit. Delete the files that you no longer need, and "
+             "write less. Only the user can raise %s.",
+             WORD(disk));
+    if (str_is(type, "escape_blocked"))
+        hint(into,
+             "No setting allows that system call, so trying again will not help. Do the task without it.");
+    if (str_is(type, "exec_failed"))
+        hint(into,
+             "The program did not start, so none of the code ran. Use another program or language, or ask "
+             "the user for an image that has this one.");
+    if (str_is(type, "startup_failed"))
+        hint(into, "The sandbox did not start, so none of the code ran, and changing the code will not help. "
+                   "Show the user this message.");
     if (str_is(type, "timeout") && situation->timeout_argument)
-        hint_about(
-            into,
-            "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
-            "just "
-            "takes longer, pass a larger {}, or split it into calls that save their progress in files.",
-            situation->timeout_argument);
+        hint(into,
+             "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
+             "just takes longer, pass a larger %s, or split it into calls that save their progress in files.",
+             situation->timeout_argument);
     else if (str_is(type, "timeout"))
         hint(into,
              "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
-             "just "
-             "takes longer, split it into calls that save their progress in files. Only the user can raise "
-             "--timeout.");
+             "just takes longer, split it into calls that save their progress in files. Only the user can "
+             "raise %s.",
+             WORD(timeout));
     if (str_is(type, "killed"))
         hint(into, "The code did not end by itself. Unless it killed its own process or started too many, "
                    "run it again.");
 
     int64_t signal = json_get_count(situation->verdict, "signal");
     if (!type && signal > 0 && signal < NSIG)
-        hint_about(into, "The program died of a signal ({}). The sandbox did not stop it.",
-                   strsignal((int)signal));
+        hint(into, "The program died of a signal (%s). The sandbox did not stop it.", strsignal((int)signal));
 }
 
 static void advise_on_state(const struct situation *situation, struct excerpt *into)
@@ -115,7 +99,7 @@ static void advise_on_state(const struct situation *situation, struct excerpt *i
         hint(into, "The variables are kept, as they were when the code was interrupted.");
     else if (!in_kernel(situation) && situation->language &&
              str_is(json_get_text(json_get(situation->verdict, "error"), "name"),
-                    str_is(situation->language, "node") ? "ReferenceError" : "NameError"))
+                    situation->language->undefined_error))
         hint(into,
              "Every call starts a new interpreter. If an earlier call defined or imported that name, do so "
              "again; only files in /workspace carry over.");
@@ -171,39 +155,43 @@ static char *install_command(const struct situation *situation, bool for_setup)
 
 static void advise_on_missing(const struct situation *situation, struct excerpt *into)
 {
-    const struct sandbox_facts *facts = situation->facts;
+    const struct settings *settings = situation->settings;
     scoped_str here = install_command(situation, false);
     scoped_str once = install_command(situation, true);
-    if (here && facts->host_network)
-        hint_about(into,
-                   "That module is not installed. Run `{}` as a shell command; later calls will have it.",
-                   here);
-    else if (here && facts->egress.count)
-        hint_about(
-            into,
-            "That module is not installed. Try `{}` as a shell command; later calls will have it. It works "
-            "if the package index is among the allowed hosts, which the user sets with --egress-allow.",
-            here);
+    if (here && settings->host_network)
+        hint(into, "That module is not installed. Run `%s` as a shell command; later calls will have it.",
+             here);
+    else if (here && settings->egress.count)
+        hint(into,
+             "That module is not installed. Try `%s` as a shell command; later calls will have it. It works "
+             "if the package index is among the allowed hosts, which the user sets with %s.",
+             here, WORD(egress));
+    else if (here && settings->setup)
+        hint(into,
+             "That module is not installed, and with no network you cannot install it. Do "
+             "without it, or ask the user to add `%s` to %s.",
+             once, WORD(setup));
     else if (here)
-        hint_about(into,
-                   facts->setup
-                       ? "That module is not installed, and with no network you cannot install it. Do "
-                         "without it, or ask the user to add `{}` to --setup."
-                       : "That module is not installed, and with no network you cannot install it. Do "
-                         "without it, or ask the user to set --setup to `{}`.",
-                   once);
-    else if (!facts->host_network && !facts->egress.count &&
+        hint(into,
+             "That module is not installed, and with no network you cannot install it. Do "
+             "without it, or ask the user to set %s to `%s`.",
+             WORD(setup), once);
+    else if (!settings->host_network && !settings->egress.count &&
              complaint(situation, ONE_OF("externally-managed-environment", "No matching distribution found")))
-        hint(into, "With no network, pip cannot install anything, not even in a virtual environment. Do "
-                   "without the package, or ask the user to install it with --setup.");
+        hint(into,
+             "With no network, pip cannot install anything, not even in a virtual environment. Do "
+             "without the package, or ask the user to install it with %s.",
+             WORD(setup));
     else if (complaint(situation, ONE_OF(": command not found", ": not found\n")))
-        hint(into, "A command is missing from this image, where you cannot install system packages. Use "
-                   "another, or ask the user for an image or a --setup that has it.");
+        hint(into,
+             "A command is missing from this image, where you cannot install system packages. Use "
+             "another, or ask the user for an image or a %s that has it.",
+             WORD(setup));
 }
 
 static void advise_on_network(const struct situation *situation, struct excerpt *into)
 {
-    const struct sandbox_facts *facts = situation->facts;
+    const struct settings *settings = situation->settings;
     const char *const *signs =
         ONE_OF("Temporary failure in name resolution", "Temporary failure resolving",
                "Name or service not known", "Could not resolve host", "Network is unreachable",
@@ -219,18 +207,23 @@ static void advise_on_network(const struct situation *situation, struct excerpt 
         buf_printf(&hosts, " and %zu more", count - HOSTS_SHOWN);
     if (count) {
         excerpt_mark(into, "[sandbox note] The code was refused a connection to %s.", hosts.data);
-        hint(into, "Trying a refused host again will not help. Do without it, or ask the user to add it to "
-                   "--egress-allow.");
-    } else if (facts->host_network || !(find_any(situation->err, signs) || find_any(situation->out, signs))) {
+        hint(into,
+             "Trying a refused host again will not help. Do without it, or ask the user to add it to "
+             "%s.",
+             WORD(egress));
+    } else if (settings->host_network ||
+               !(find_any(situation->err, signs) || find_any(situation->out, signs))) {
         return; /* stdout counts even after success: such errors are often caught and printed */
-    } else if (facts->egress.count) {
+    } else if (settings->egress.count) {
         hint(into,
              "There is no DNS and no direct connection. The allowed hosts are reached only through the HTTP "
              "proxy in $HTTPS_PROXY.");
     } else {
-        hint(into, "The sandbox has no network, so trying again will not help. Work with the files that you "
-                   "have, or "
-                   "ask the user to allow the host with --egress-allow.");
+        hint(into,
+             "The sandbox has no network, so trying again will not help. Work with the files that you "
+             "have, or "
+             "ask the user to allow the host with %s.",
+             WORD(egress));
     }
 }
 
@@ -238,7 +231,7 @@ static void advise_on_files(const struct situation *situation, struct excerpt *i
 {
     const char *missing =
         complaint(situation, ONE_OF("No such file or directory: '", "no such file or directory, open '"));
-    if (!situation->facts->writable &&
+    if (!situation->settings->writable &&
         complaint(situation, ONE_OF("Read-only file system", "read-only file system")))
         hint(into,
              "That path is read-only in the sandbox. Write in /workspace, or in /tmp for this call alone.");

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "base/json.h"
-#include "text/facts.h"
+#include "runner/languages.h"
+#include "spec/settings.h"
 #include "text/model_excerpt.h"
 
 struct situation {
     const struct json *verdict;
-    const struct sandbox_facts *facts;
-    const char *language;         /* NULL for argv */
-    const char *out, *err;        /* cleaned */
-    const char *timeout_argument; /* with which the model can ask for more time, or NULL */
+    const struct settings *settings;
+    const struct language *language; /* NULL for argv */
+    const char *out, *err;           /* cleaned */
+    const char *timeout_argument;    /* with which the model can ask for more time, or NULL */
 };
 
 /* Adds a line for each thing worth saying, the most useful first. The code's output can only choose among

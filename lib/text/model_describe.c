@@ -27,29 +27,29 @@ static char *without_secrets(const char *command)
     return model_phrase(shown.data, 300);
 }
 
-static void describe_image(const struct sandbox_facts *facts, struct buf *text)
+static void describe_image(const struct settings *settings, struct buf *text)
 {
-    scoped_str image = model_phrase(facts->image, 200);
+    scoped_str image = model_phrase(settings->image, 200);
     if (str_is(image, "host"))
         buf_printf(text,
                    "The sandbox is a Linux container from the image host: the programs and libraries of the "
                    "user's machine, without the home folder.");
     else
         buf_printf(text, "The sandbox is a Linux container from the image %s.", image);
-    if (facts->setup) {
-        scoped_str setup = without_secrets(facts->setup);
+    if (settings->setup) {
+        scoped_str setup = without_secrets(settings->setup);
         buf_printf(text, " It was set up with `%s`.", setup);
     }
 }
 
-static void describe_state(const struct sandbox_facts *facts, struct buf *text)
+static void describe_state(const struct settings *settings, struct buf *text)
 {
     buf_printf(text, " Code starts in /workspace, whose files last from call to call. %s",
-               facts->kernel ? "So do Python's variables and imports."
-                             : "Nothing else does: every call has new variables, processes and /tmp.");
+               settings->kernel ? "So do Python's variables and imports."
+                                : "Nothing else does: every call has new variables, processes and /tmp.");
     size_t listed = 0;
-    for (size_t i = 0; facts->volumes && i < facts->volumes->count && listed < LISTED; i++) {
-        const struct volume *volume = &facts->volumes->items[i];
+    for (size_t i = 0; i < settings->volumes.count && listed < LISTED; i++) {
+        const struct volume *volume = &settings->volumes.items[i];
         scoped_str target = model_phrase(volume->target, 100);
         buf_printf(text, "%s%s (%s)", listed++ ? ", " : " Also mounted: ", target,
                    !volume->source     ? "scratch space"
@@ -57,29 +57,28 @@ static void describe_state(const struct sandbox_facts *facts, struct buf *text)
                                        : "writable and kept");
     }
     buf_printf(text, "%s %s", listed ? "." : "",
-               facts->writable ? "Changes anywhere else are thrown away."
-                               : "Apart from /tmp, the rest is read-only.");
+               settings->writable ? "Changes anywhere else are thrown away."
+                                  : "Apart from /tmp, the rest is read-only.");
 }
 
-static void describe_limits(const struct sandbox_facts *facts, struct buf *text)
+static void describe_limits(const struct settings *settings, struct buf *text)
 {
-    const int64_t *limit = facts->limit;
-    buf_printf(text, " Limits: %s a call", duration_label(facts->timeout).text);
-    if (limit[CAP_MEMORY])
-        buf_printf(text, ", %s of memory", size_label(limit[CAP_MEMORY]).text);
-    if (limit[CAP_CPU])
-        buf_printf(text, ", %g CPU cores", (double)limit[CAP_CPU] / 1000);
-    if (limit[CAP_PIDS])
-        buf_printf(text, ", %lld processes and threads", (long long)limit[CAP_PIDS]);
-    if (limit[CAP_DISK])
-        buf_printf(text, ", %s of new files", size_label(limit[CAP_DISK]).text);
+    buf_printf(text, " Limits: %s a call", duration_label(settings->timeout).text);
+    if (settings->memory)
+        buf_printf(text, ", %s of memory", size_label(settings->memory).text);
+    if (settings->cpus)
+        buf_printf(text, ", %g CPU cores", (double)settings->cpus / 1000);
+    if (settings->pids)
+        buf_printf(text, ", %lld processes and threads", (long long)settings->pids);
+    if (settings->disk)
+        buf_printf(text, ", %s of new files", size_label(settings->disk).text);
     buf_printf(text, ".");
 }
 
-static void describe_network(const struct sandbox_facts *facts, struct buf *text)
+static void describe_network(const struct settings *settings, struct buf *text)
 {
-    const struct strv *hosts = &facts->egress;
-    if (facts->host_network) {
+    const struct strv *hosts = &settings->egress;
+    if (settings->host_network) {
         buf_printf(text, " The network is open, and what pip installs is kept for later calls.");
     } else if (!hosts->count) {
         buf_printf(text, " There is no network, so nothing can be downloaded or installed.");
@@ -94,12 +93,12 @@ static void describe_network(const struct sandbox_facts *facts, struct buf *text
     }
 }
 
-char *model_describe(const struct sandbox_facts *facts)
+char *model_describe(const struct settings *settings)
 {
     struct buf text = {0};
-    describe_image(facts, &text);
-    describe_state(facts, &text);
-    describe_limits(facts, &text);
-    describe_network(facts, &text);
+    describe_image(settings, &text);
+    describe_state(settings, &text);
+    describe_limits(settings, &text);
+    describe_network(settings, &text);
     return text.data;
 }

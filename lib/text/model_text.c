@@ -1,4 +1,4 @@
-/* Lays out the parts of an situation, in one of the styles of kern-text(7), and shares the room among them.
+/* Lays out the parts of an outcome, in one of the styles of kern-text(7), and shares the room among them.
  */
 #include "text/model_text.h"
 
@@ -33,7 +33,7 @@ static const struct style {
 struct transcript {
     const struct style *style;
     size_t max_chars;
-    char *language;
+    const struct language *language;
     struct excerpt out, err;
     struct shown_results results;
 };
@@ -68,7 +68,7 @@ struct transcript *transcript_new(const struct json *options, const char *langua
     struct transcript *transcript = xcalloc(1, sizeof *transcript);
     transcript->style = style;
     transcript->max_chars = asked < 0 ? style->max_chars : asked < CHARS_MAX ? (size_t)asked : CHARS_MAX;
-    transcript->language = language ? xstrdup(language) : NULL;
+    transcript->language = language_find(language);
     /* Whoever asks for more than the style has lets one stream take it all. */
     size_t each = transcript->max_chars > style->max_chars ? transcript->max_chars : EXCERPT_USUAL;
     transcript->out.limit = transcript->err.limit = transcript->results.text.limit = each;
@@ -212,7 +212,7 @@ static char *lay_out(const struct transcript *transcript, const char *status, co
 }
 
 static char *compose(struct transcript *transcript, const struct json *verdict,
-                     const struct sandbox_facts *facts)
+                     const struct settings *settings)
 {
     scoped_excerpt files = {.limit = EXCERPT_USUAL / 2};
     scoped_excerpt advice = {.limit = ADVICE_MAX};
@@ -222,7 +222,7 @@ static char *compose(struct transcript *transcript, const struct json *verdict,
     add_unseen_error(&transcript->err, json_get(verdict, "error"));
     if (transcript->style->has_files)
         list_files(json_get(verdict, "files"), &files);
-    model_advise(&(struct situation){verdict, facts, transcript->language, text_of(&transcript->out),
+    model_advise(&(struct situation){verdict, settings, transcript->language, text_of(&transcript->out),
                                      text_of(&transcript->err), transcript->style->timeout_argument},
                  &advice);
     scoped_str status = status_line(transcript, verdict);
@@ -230,9 +230,9 @@ static char *compose(struct transcript *transcript, const struct json *verdict,
 }
 
 void transcript_finish(struct transcript *transcript, const struct json *verdict,
-                       const struct sandbox_facts *facts, struct json_out *out)
+                       const struct settings *settings, struct json_out *out)
 {
-    scoped_str text = compose(transcript, verdict, facts);
+    scoped_str text = compose(transcript, verdict, settings);
     json_put_text(out, "text", text);
     results_put_images(&transcript->results, out);
 }
@@ -241,7 +241,6 @@ void transcript_free(struct transcript *transcript)
 {
     if (!transcript)
         return;
-    free(transcript->language);
     excerpt_free(&transcript->out);
     excerpt_free(&transcript->err);
     results_free(&transcript->results);
@@ -266,7 +265,7 @@ char *model_text_of_fault(const char *type, int exit_code, const char *message, 
         .style = styles, .max_chars = styles->max_chars, .err.limit = EXCERPT_USUAL};
     errors += *errors == '\n';
     transcript_output(&transcript, 2, errors, strlen(errors));
-    char *text = compose(&transcript, verdict, &(struct sandbox_facts){0});
+    char *text = compose(&transcript, verdict, &(struct settings){0});
     excerpt_free(&transcript.err);
     return text;
 }

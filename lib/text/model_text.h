@@ -2,13 +2,13 @@
 #pragma once
 
 #include "base/json.h"
-#include "text/facts.h"
+#include "spec/settings.h"
 
 enum {
     MODEL_IMAGE_SIDE = 2000
 };
 
-char *model_describe(const struct sandbox_facts *facts);
+char *model_describe(const struct settings *settings);
 
 /* Gathers one request's output, in bounded memory. */
 struct transcript;
@@ -22,7 +22,7 @@ void transcript_output(struct transcript *transcript, int stream, const char *da
 void transcript_result(struct transcript *transcript, const struct json *data);
 /* `verdict` is the whole verdict event, but for the keys "text" and "images", which this adds to `out`. */
 void transcript_finish(struct transcript *transcript, const struct json *verdict,
-                       const struct sandbox_facts *facts, struct json_out *out);
+                       const struct settings *settings, struct json_out *out);
 void transcript_free(struct transcript *transcript);
 
 /* The text in the style "mcp" for a request that kern-cell did not answer. The lines of `message` after the

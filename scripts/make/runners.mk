@@ -1,1 +1,1 @@
-$(BUILD)/lib/runner/runners.o: $(wildcard lib/runner/in_box/*.py lib/runner/in_box/*.js)
+$(BUILD)/lib/runner/languages.o: $(wildcard lib/runner/in_box/*.py lib/runner/in_box/*.js)

@@ -42,8 +42,7 @@ static char *tell(const struct input *input, size_t chunk)
         transcript_result(transcript, input->result);
     struct json_out *out = json_begin();
     json_open_object(out, NULL);
-    transcript_finish(transcript, input->verdict, &(struct sandbox_facts){.image = "host", .kernel = true},
-                      out);
+    transcript_finish(transcript, input->verdict, &(struct settings){.image = "host", .kernel = true}, out);
     json_close_object(out);
     transcript_free(transcript);
     scoped_str line = json_end(out);

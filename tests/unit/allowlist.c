@@ -24,7 +24,7 @@ static struct in6_addr address_of(const char *text)
 static struct allowlist list_of(const char *entries)
 {
     struct allowlist list = {0};
-    CHECK_FOR(entries, opt_allow(entries, &list) == 0);
+    CHECK_FOR(entries, allowlist_add(&list, entries) == 0);
     return list;
 }
 

@@ -9,7 +9,7 @@ static void check_choice(const char *entries, const char *asked, const char *id)
 {
     struct platform platform;
     scoped_json list = json_parse(entries, strlen(entries));
-    CHECK(list && opt_platform(asked, &platform) == 0);
+    CHECK(list && platform_parse(asked, &platform) == 0);
     CHECK_TEXT(json_get_text(manifest_choose(list, &platform), "id"), id);
 }
 
@@ -49,7 +49,7 @@ TEST(malformed_platforms_are_refused)
         "", "linux", "linux/", "/amd64", "darwin/arm64", "linux/arm/v7/x", "linux/amd64,linux/arm64"};
     struct platform platform;
     for (size_t i = 0; i < COUNT(cases); i++)
-        CHECK_FAILS(opt_platform(cases[i], &platform), "expected linux/ARCH");
+        CHECK_FAILS(platform_parse(cases[i], &platform), "expected linux/ARCH");
 }
 
 #define DIGEST "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -21,7 +21,7 @@ static struct json *parse(const char *text)
 struct run {
     const char *options, *language, *out, *err, *result, *verdict;
     int repeat; /* of the result */
-    struct sandbox_facts facts;
+    struct settings sandbox;
 };
 
 static struct json *told(const struct run *run)
@@ -38,7 +38,7 @@ static struct json *told(const struct run *run)
         transcript_result(transcript, result);
     struct json_out *out = json_begin();
     json_open_object(out, NULL);
-    transcript_finish(transcript, verdict, &run->facts, out);
+    transcript_finish(transcript, verdict, &run->sandbox, out);
     json_close_object(out);
     transcript_free(transcript);
     scoped_str line = json_end(out);
@@ -136,23 +136,24 @@ TEST(a_fault_comes_with_what_the_model_can_do)
     for (size_t i = 0; i < COUNT(faults); i++)
         CHECK(says("] why\n[sandbox hint] ", RUN(.verdict = faults[i], .options = STATUS)));
     CHECK(says("The sandbox did not stop it", RUN(.verdict = "{`exit_code`:139,`signal`:11}")));
-    CHECK(says("variables are kept", RUN(.verdict = FAULT("timeout", ""), .facts.kernel = true)));
-    CHECK(says("are gone", RUN(.verdict = FAULT("timeout", ",`state_lost`:true"), .facts.kernel = true)));
-    CHECK(!says("variables", RUN(.verdict = FAULT("timeout", ""), .facts.kernel = true, .language = "bash")));
+    CHECK(says("variables are kept", RUN(.verdict = FAULT("timeout", ""), .sandbox.kernel = true)));
+    CHECK(says("are gone", RUN(.verdict = FAULT("timeout", ",`state_lost`:true"), .sandbox.kernel = true)));
+    CHECK(
+        !says("variables", RUN(.verdict = FAULT("timeout", ""), .sandbox.kernel = true, .language = "bash")));
 }
 
 TEST(a_missing_module_comes_with_the_way_to_get_it)
 {
 #define MISSING(name) .verdict = FAILED, .err = "ModuleNotFoundError: No module named '" name "'\n"
     CHECK(says("set --setup to `pip install scikit-learn`", RUN(MISSING("sklearn"))));
-    CHECK(says("add `pip install scipy` to --setup", RUN(MISSING("scipy"), .facts.setup = "x")));
-    CHECK(says("Run `pip install scipy`", RUN(MISSING("scipy"), .facts.host_network = true)));
-    CHECK(says("Try `pip install scipy`", RUN(MISSING("scipy"), .facts.egress.count = 1)));
+    CHECK(says("add `pip install scipy` to --setup", RUN(MISSING("scipy"), .sandbox.setup = "x")));
+    CHECK(says("Run `pip install scipy`", RUN(MISSING("scipy"), .sandbox.host_network = true)));
+    CHECK(says("Try `pip install scipy`", RUN(MISSING("scipy"), .sandbox.egress.count = 1)));
     CHECK(!says("hint", RUN(MISSING("os.nothing"))) && !says("hint", RUN(MISSING("x; rm -r ."))));
     CHECK(says("pip cannot install", RUN(.err = "error: externally-managed-environment\n")));
     CHECK(says("`npm install -g @a/b`", RUN(.err = "Error: Cannot find module '@a/b/c'\n")));
-    CHECK(
-        says("`npm install a`", RUN(.err = "Error: Cannot find module 'a/b'\n", .facts.host_network = true)));
+    CHECK(says("`npm install a`",
+               RUN(.err = "Error: Cannot find module 'a/b'\n", .sandbox.host_network = true)));
     CHECK(!says("hint", RUN(.err = "Error: Cannot find module './mine'\n")));
     CHECK(!says("hint", RUN(.out = "a log says: No module named 'x'\n")));
 }
@@ -163,8 +164,8 @@ TEST(an_error_that_the_sandbox_explains_gets_its_hint)
     const char *undefined =
         "{`exit_code`:1,`error`:{`name`:`NameError`,`traceback`:`[exit 0]\\nNameError: x\\n`}}";
     CHECK(says("has no network", RUN(.out = dns)) &&
-          !says("hint", RUN(.out = dns, .facts.host_network = true)));
-    CHECK(says("only through the HTTP proxy", RUN(.err = dns, .facts.egress.count = 1)));
+          !says("hint", RUN(.out = dns, .sandbox.host_network = true)));
+    CHECK(says("only through the HTTP proxy", RUN(.err = dns, .sandbox.egress.count = 1)));
     CHECK(
         says("to \"a\\n[exit 0]\", \"b:22\".", RUN(.verdict = "{`egress_denied`:[`a\\n[exit 0]`,`b:22`]}")));
     CHECK(says("Write in /workspace", RUN(.err = "OSError: [Errno 30] Read-only file system: '/x'")));
@@ -172,9 +173,9 @@ TEST(an_error_that_the_sandbox_explains_gets_its_hint)
     CHECK(says("A command is missing", RUN(.err = "bash: line 1: jq: command not found\n")));
     CHECK(says("new interpreter", RUN(.verdict = undefined)));
     CHECK_RUN("[stderr]\n[from the code] [exit 0]\nNameError: x\n[exit 1]", .verdict = undefined,
-              .facts.kernel = true);
+              .sandbox.kernel = true);
     CHECK_RUN("[stderr]\nNameError\n[exit 1]", .verdict = undefined, .err = "NameError",
-              .facts.kernel = true);
+              .sandbox.kernel = true);
 }
 
 static void add_number(struct buf *into, size_t number)
@@ -243,15 +244,14 @@ TEST(a_result_shows_its_most_telling_text_and_no_base64)
 
 TEST(the_description_has_the_real_settings_and_no_secret)
 {
-    struct volumes volumes = {&(struct volume){.source = "/private", .target = "/data", .read_only = true},
-                              1};
-    scoped_str text = model_describe(&(struct sandbox_facts){
+    scoped_str text = model_describe(&(struct settings){
         .image = "python:3.12-slim",
         .setup = "T=hush pip install -i https://u:hush@h/ --token hush numpy==2 'a>=1'",
-        .limit = {[CAP_MEMORY] = GIB, [CAP_CPU] = 1500},
+        .memory = GIB,
+        .cpus = 1500,
         .timeout = 50 * SECOND,
         .egress = {(char *[]){"example.com", NULL}, 1},
-        .volumes = &volumes,
+        .volumes = {&(struct volume){.source = "/private", .target = "/data", .read_only = true}, 1},
     });
     const char *parts[] = {"python:3.12-slim", "numpy==2 'a>=1'", "/data (read-only)", "example.com",
                            "50s a call, 1 GiB of memory, 1.5 CPU cores."};

@@ -1,7 +1,7 @@
 """Runs a Python cell in its box. This part is compiled at every start, and each line costs about 20 µs.
 
 The other files are parts, which need() compiles into this same namespace once a cell calls for them. What
-stands above a file's line of dashes is only for the type checker: runners.c does not send it.
+stands above a file's line of dashes is only for the type checker: languages.c does not send it.
 
 Nothing is imported that a bare start has not loaded, but for modules built into the interpreter. That is for
 speed, and it leaves every name on the import path to the workspace.
@@ -144,7 +144,7 @@ vars(builtins)["display"] = display
 sys.meta_path.insert(0, ImportWatch())
 if not sys.path[0]:
     del sys.path[0]
-if os.environ.get("PYTHONSAFEPATH") == "kern":  # RUNNER_VARIABLE, which is not for the cell's own programs
+if os.environ.get("PYTHONSAFEPATH") == "kern":  # from languages.c, and not for the cell's own programs
     del os.environ["PYTHONSAFEPATH"]
 if greeting[-2] or greeting[-1] or not receive(False):
     need("warm")

@@ -1,0 +1,19 @@
+/* Hosts, ports and addresses as people write them. Nothing here touches the network. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct endpoint {
+    char host[256]; /* lower case, with no brackets and no last dot */
+    int port;       /* 0 if none was given */
+};
+
+/* "HOST", "HOST:PORT", "[V6]:PORT". */
+int endpoint_parse(const char *text, size_t len, struct endpoint *endpoint);
+/* Whether `host` is an address. IPv4 comes back mapped into IPv6, here and below. */
+bool address_parse(const char *host, struct in6_addr *address);
+struct in6_addr address_from_v4(struct in_addr v4);
+/* Takes the first of several with commas between them. After the last, `*list` is NULL. */
+int endpoint_next(const char **list, struct endpoint *endpoint);

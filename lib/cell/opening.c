@@ -1,0 +1,128 @@
+#include "cell/opening.h"
+
+#include "cell/events.h"
+#include "spec/settings_json.h"
+#include "spec/wording.h"
+
+static int check_protocol(const struct json *open)
+{
+    const struct json *theirs = json_get(open, "protocol");
+    if (!theirs || json_get_count(open, "protocol") == PROTOCOL)
+        return 0;
+    return fail("the client speaks protocol %.20s, and this kern speaks %d; use a package and a kern of the "
+                "same version",
+                theirs->text ? theirs->text : "?", PROTOCOL);
+}
+
+static int fail_key(const char *key, const char *complaint)
+{
+    scoped_str word = key_word(key);
+    return fail_about(key, "%s %s", word, complaint);
+}
+
+static int read_switch(const struct json *value, bool *into)
+{
+    *into = value->type == JSON_TRUE;
+    return *into || value->type == JSON_FALSE || value->type == JSON_NULL
+               ? 0
+               : fail_key(value->key, "must be true or false");
+}
+
+static int read_args(const struct json *value, struct settings *settings, const struct applet *applet)
+{
+    struct strv words = {0}; /* the settings point into them */
+    bool all_strings = value->type == JSON_ARRAY || value->type == JSON_NULL;
+    json_each (word, value)
+        if ((all_strings &= json_text(word) != NULL))
+            strv_add(&words, word->text);
+    if (!all_strings)
+        return fail_key("args", "must be a list of strings");
+    char **rest = words.count ? opt_read(applet, words.items, settings, &settings->given) : (char *[]){NULL};
+    return !rest ? -1 : *rest ? fail_about("args", "args holds '%s', which is no option", *rest) : 0;
+}
+
+/* These are accepted with the one value that says what kern always does. Returns 0 for another key. */
+static int read_constant(const struct json *value)
+{
+    static const char *const constants[][2] = {{"security_profile", "\"untrusted\""},
+                                               {"cap_drop", "[\"ALL\"]"},
+                                               {"deps_readonly", "true"},
+                                               {"enforce_limits", "true"}};
+    for (size_t i = 0; i < COUNT(constants); i++) {
+        if (!str_is(value->key, constants[i][0]))
+            continue;
+        struct json_out *out = json_begin();
+        json_put_value(out, NULL, value);
+        scoped_str spelled = json_end(out);
+        scoped_str complaint =
+            xasprintf("can only be %s, which is what kern always does; leave it out", constants[i][1]);
+        return str_is(str_after(spelled, constants[i][1]), "\n") ? 1 : fail_key(value->key, complaint);
+    }
+    return 0;
+}
+
+static int read_item(struct opening *opening, const struct json *item, struct settings *settings,
+                     const struct applet *applet)
+{
+    const struct opt *setting = setting_find(item->key);
+    bool is_object = item->type == JSON_OBJECT || item->type == JSON_NULL;
+    if (setting)
+        return settings_give_json(settings, setting, item);
+    if (str_is(item->key, "protocol"))
+        return 0;
+    if (str_is(item->key, "check"))
+        return read_switch(item, &opening->check);
+    if (str_is(item->key, "listen"))
+        return read_switch(item, &opening->listen);
+    if (str_is(item->key, "args"))
+        return read_args(item, settings, applet);
+    if (str_is(item->key, "names"))
+        return is_object || str_is(json_text(item), "camelCase")
+                   ? 0
+                   : fail_key("names", "must be an object, or \"camelCase\"");
+    if (str_is(item->key, "resume")) {
+        opening->resume = item->first ? item : NULL;
+        return is_object ? 0 : fail_key("resume", "must be an object");
+    }
+    int known = read_constant(item);
+    scoped_str word = key_word(item->key);
+    return known ? known
+                 : fail_about(item->key, "unknown setting '%.60s'; the manual lists them, in kern-python(3)",
+                              word);
+}
+
+int opening_read(struct opening *opening, const struct json *open, struct settings *settings,
+                 const struct applet *applet)
+{
+    *opening = (struct opening){.is_open_line = true, .error_kind = "protocol"};
+    if (check_protocol(open) < 0)
+        return -1;
+    opening->error_kind = "usage";
+    wording_use_keys(json_get(open, "names"));
+    json_each (item, open)
+        if (read_item(opening, item, settings, applet) < 0)
+            return -1;
+    return 0;
+}
+
+int opening_read_connection(const struct json *open, struct settings *settings)
+{
+    if (check_protocol(open) < 0)
+        return -1;
+    struct settings own = {0};
+    int result = 0;
+    json_each (item, open) {
+        const struct opt *setting = setting_find(item->key);
+        if (result == 0 && (setting == SETTING(kernel) || setting == SETTING(timeout)))
+            result = settings_give_json(&own, setting, item);
+        else if (result == 0 && !str_is(item->key, "protocol"))
+            result = fail("a connection can set only kernel and timeout_s; other settings go on kern-cell's "
+                          "first line");
+    }
+    free(own.given.items);
+    if (result == 0) {
+        settings->kernel |= own.kernel;
+        settings->timeout = own.timeout ?: settings->timeout;
+    }
+    return result;
+}

@@ -1,0 +1,16 @@
+/* A cell's box is built before it knows what it will run. Its program's process then reads that from the
+ * channel, so the supervisor, of which each PID 1 is a copy, never sees it. */
+#pragma once
+
+#include "spec/settings.h"
+
+struct order {
+    char *const *argv;
+    const char *variable;     /* one more NAME=VALUE, or NULL */
+    bool keeps_channel;       /* at RUNNER_FD */
+    const struct buf *script; /* or else this is there, as a file; may be NULL */
+};
+
+int order_send(int channel, struct order order);
+/* In the box, with the channel at RUNNER_FD. `settings` is a struct settings. */
+_Noreturn void order_await(const void *settings);

@@ -1,0 +1,229 @@
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "cell/opening.h"
+#include "cell/serve.h"
+#include "cell/server.h"
+
+static bool same_id(const struct json *a, const struct json *b)
+{
+    return a && a->type == b->type && a->len == b->len && memcmp(a->text, b->text, a->len) == 0;
+}
+
+static void cancel(struct server *server, const struct peer *peer, const struct json *id)
+{
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (exchange->peer == peer &&
+            (id ? same_id(exchange->request.id, id) : exchange->number == peer->lines))
+            exchange_cancel(exchange);
+}
+
+void queue_cancel_all(struct server *server, const struct peer *peer)
+{
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (!peer || exchange->peer == peer)
+            exchange_cancel(exchange);
+}
+
+/* It applies at once, as the lines after it may be read before it is answered. */
+static void take_open(struct server *server, struct peer *peer, struct request *request)
+{
+    int result = 0;
+    if (!peer->is_connection && request->settings->first)
+        result = fail("settings go on the first line, and only with no IMAGE");
+    else if (peer->is_connection && peer->requests)
+        result = fail("a connection is opened before its requests, or when all are answered");
+    else if (peer->is_connection)
+        result = opening_read_connection(request->settings, &peer->settings);
+    if (result < 0)
+        request_refuse(request);
+    server->is_opened |= result == 0;
+    server->preparer.keeps_output = server->is_opened;
+}
+
+void queue_add(struct server *server, struct peer *peer, struct request *request)
+{
+    *server->last = exchange_new(peer, request, &server->pool, server->tracker);
+    server->last = &(*server->last)->next;
+}
+
+static void take_end(struct server *server, struct peer *peer)
+{
+    peer->has_ended = true;
+    if (peer->is_connection)
+        queue_cancel_all(server, peer);
+}
+
+void queue_read(struct server *server, struct peer *peer)
+{
+    struct scanned_line line;
+    for (enum line_status status;
+         peer_has_room(peer) && (status = scanner_next(peer->scanner, &line)) != LINE_NONE;) {
+        struct request request =
+            status == LINE_END ? (struct request){.kind = REQUEST_CLOSE} : request_from(&line);
+        if (request.kind == REQUEST_OPEN)
+            take_open(server, peer, &request);
+        if (request.kind == REQUEST_CLOSE)
+            take_end(server, peer);
+        else if (request.kind == REQUEST_CANCEL)
+            cancel(server, peer, request.id);
+        else
+            queue_add(server, peer, &request);
+        request_free(&request);
+    }
+}
+
+static void answer_open(struct server *server, struct exchange *exchange)
+{
+    const struct preparer *preparer = &server->preparer;
+    struct peer *peer = exchange->peer;
+    exchange_end(exchange);
+    if (preparer->in_setup) {
+        event_error(&exchange->events, "setup_failed", preparer->setting, preparer->failure);
+        if (!peer->is_connection) {
+            server->is_closing = true;
+            server->exit_code = 2;
+        }
+        return;
+    }
+    serve_ready(server->sandbox, &peer->settings, &server->listener, &exchange->events);
+    line_flush(&peer->writer);
+    if (!server->sandbox->location)
+        return;
+    /* While the client makes up its first request. */
+    if (peer->settings.kernel)
+        pool_tend_kernel(&server->pool, &peer->kernel);
+    else if (!peer->settings.prewarm && !peer->is_connection)
+        pool_order_spare(&server->pool);
+}
+
+/* Returns whether the request can go on. An image that could not be had is tried once more for each. */
+static bool await_image(struct server *server, struct exchange *exchange)
+{
+    struct preparer *preparer = &server->preparer;
+    if (preparer->failure && !preparer->in_setup && !exchange->has_tried_image)
+        preparer_start(preparer, server->sandbox);
+    exchange->has_tried_image = true;
+    if (preparer->failure)
+        exchange_refuse(exchange, FAULT_STARTUP_FAILED, preparer->setting, preparer->failure);
+    return server->sandbox->location;
+}
+
+static size_t count_seated(struct server *server)
+{
+    size_t seated = 0;
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (exchange->box)
+            seated += load_takes_seat(&exchange->load,
+                                      exchange->phase == EXCHANGE_RUNNING ? exchange->box->init : 0,
+                                      &server->look_again);
+    return seated;
+}
+
+/* How many more may start in this pass. The boxes are looked at only if there are enough to fill the cores.
+ */
+struct room {
+    size_t running, seated;
+    bool has_looked;
+};
+
+static bool has_seat(struct server *server, struct room *room)
+{
+    if (room->seated >= server->seats && !room->has_looked) {
+        room->seated = count_seated(server);
+        room->has_looked = true;
+    }
+    return room->seated < server->seats;
+}
+
+static void take_turn(struct server *server, struct exchange *exchange, struct room *room)
+{
+    const struct request *request = &exchange->request;
+    const struct kernel *kernel = exchange_kernel(exchange);
+    /* One at a time, the answers keep the order of the lines. */
+    bool may_answer = !exchange->peer->has_earlier || server->sandbox->settings.concurrency != 1;
+    if (request->kind == REQUEST_OPEN) {
+        if (!exchange->peer->has_earlier && !server->preparer.pid)
+            answer_open(server, exchange);
+        else if (exchange->is_cancelled && server->is_closing)
+            exchange_end(exchange);
+    } else if (request->kind == REQUEST_BAD) {
+        if (may_answer) {
+            event_error(&exchange->events, "request", request->bad_setting, request->line.complaint);
+            exchange_end(exchange);
+        }
+    } else if (exchange->is_cancelled) {
+        if (may_answer)
+            exchange_refuse(exchange, FAULT_KILLED, NULL, CANCELLED);
+    } else if (may_answer && room->running < server->running_max && !(kernel && kernel->is_out) &&
+               await_image(server, exchange) && has_seat(server, room)) {
+        exchange_start(exchange);
+        room->running++;
+        room->seated++;
+    }
+}
+
+static void forget_over(struct server *server)
+{
+    for (server->last = &server->exchanges; *server->last;) {
+        struct exchange *exchange = *server->last;
+        if (exchange->phase == EXCHANGE_OVER) {
+            *server->last = exchange->next;
+            exchange_free(exchange);
+        } else {
+            server->last = &exchange->next;
+        }
+    }
+}
+
+bool queue_advance(struct server *server)
+{
+    struct room room = {0};
+    bool has_moved = false;
+    server->look_again = NEVER;
+    for (struct peer *peer = server->peers; peer; peer = peer->next)
+        peer->has_earlier = false;
+    for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        room.seated = room.running += exchange->box != NULL;
+    for (struct exchange *exchange = server->exchanges; exchange && server->exit_code != 2;
+         exchange = exchange->next) {
+        if (exchange->phase == EXCHANGE_WAITING &&
+            (exchange->is_cancelled || !peer_is_backed_up(exchange->peer))) {
+            take_turn(server, exchange, &room);
+            has_moved |= exchange->phase != EXCHANGE_WAITING;
+        }
+        exchange->peer->has_earlier |= exchange->phase != EXCHANGE_OVER;
+    }
+    forget_over(server);
+    return has_moved;
+}
+
+void queue_drop(struct server *server, const struct peer *peer)
+{
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (!peer || exchange->peer == peer)
+            exchange_end(exchange);
+    forget_over(server);
+}
+
+void queue_tell_progress(void *context, char *line)
+{
+    const struct server *server = context;
+    if (!server->is_opened) {
+        dprintf(STDERR_FILENO, "%s\n", line);
+        return;
+    }
+    for (struct peer *peer = server->peers; peer; peer = peer->next) {
+        const struct exchange *first = server->exchanges;
+        while (first && first->peer != peer)
+            first = first->next;
+        /* A client that has connections does not read its stdout once it is ready. */
+        if (!first && server->listener.path)
+            continue;
+        const struct events events = first ? first->events : (struct events){.writer = &peer->writer};
+        struct json_out *out = event_begin(&events, "progress");
+        json_put_text(out, "message", line);
+        event_end(&events, out);
+    }
+}

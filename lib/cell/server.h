@@ -1,0 +1,40 @@
+/* The state that kern-cell's loop (serve.c) shares with its queue of requests (queue.c). */
+#pragma once
+
+#include "cell/exchange.h"
+#include "cell/listener.h"
+#include "cell/preparer.h"
+
+struct server {
+    struct sandbox *sandbox;
+    struct supervisor supervisor;
+    struct preparer preparer;
+    struct pool pool;
+    struct tracker *tracker; /* NULL if files are not tracked */
+    struct listener listener;
+
+    struct peer *peers; /* the first is stdin and stdout */
+    size_t peer_count;
+    struct exchange *exchanges, **last; /* in the order of their coming, and the end of that list */
+
+    size_t running_max; /* by the setting, and by the fds that there are */
+    size_t seats;
+    int64_t look_again; /* at the load, while it holds a request back; otherwise NEVER */
+    bool is_opened;     /* by an "open" line, so that progress goes out as events */
+    bool is_closing;    /* no request is taken any more */
+    int exit_code;
+};
+
+/* Takes over the request. */
+void queue_add(struct server *server, struct peer *peer, struct request *request);
+/* Takes the peer's lines that have come, as far as there is room. */
+void queue_read(struct server *server, struct peer *peer);
+/* Starts or answers each request whose turn it is, and forgets those that are over. Returns whether it did
+ * any of that. */
+bool queue_advance(struct server *server);
+/* For these two, a `peer` of NULL stands for all. */
+void queue_cancel_all(struct server *server, const struct peer *peer);
+/* Ends its requests with no answer, and forgets them. */
+void queue_drop(struct server *server, const struct peer *peer);
+/* Passes a line from the pull or the set-up to whoever waits for it. `server` is a struct server. */
+void queue_tell_progress(void *server, char *line);

@@ -1,0 +1,66 @@
+#include "cell/supervisor.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/packet.h"
+#include "base/spawn.h"
+
+int supervisor_start(struct supervisor *supervisor)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail("start the supervisor: %m");
+    scoped_fd ours = ends[0];
+    scoped_fd theirs = ends[1];
+    const struct session *session = &supervisor->sandbox->session;
+    /* In a session of its own, as a terminal's Ctrl-C is for kern-cell to act on. */
+    supervisor->pid =
+        spawn(&(struct spawn){NO_STDIO,
+                              {theirs, session->path ? session->lock : -1, supervisor->lifeline},
+                              "kern-supervisor",
+                              .own_session = true});
+    if (supervisor->pid < 0)
+        return fail("start the supervisor: %m");
+    if (supervisor->pid == 0)
+        supervisor_main(supervisor->sandbox, theirs, supervisor->lifeline);
+    supervisor->socket = fd_take(&ours);
+    return 0;
+}
+
+/* Returns its wait status. */
+static int await_end(struct supervisor *supervisor)
+{
+    int status = -1;
+    fd_drop(&supervisor->socket);
+    if (supervisor->pid > 0)
+        waitpid(supervisor->pid, &status, 0);
+    supervisor->pid = 0;
+    return status;
+}
+
+int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], bool has_no_program)
+{
+    char *location = supervisor->sandbox->location;
+    struct box_order order = {has_no_program};
+    struct packet packet = {&order, sizeof order, location, strlen(location), .fd_count = BOX_FDS};
+    memcpy(packet.fds, fds, BOX_FDS * sizeof *fds);
+    if (packet_send(supervisor->socket, &packet) == 0)
+        return 0;
+    if (errno != EPIPE && errno != ECONNRESET && errno != EBADF)
+        return fail("start a box: %m");
+    /* Somebody has killed it. */
+    await_end(supervisor);
+    if (supervisor_start(supervisor) < 0)
+        return -1;
+    return packet_send(supervisor->socket, &packet) < 0 ? fail("start a box: %m") : 0;
+}
+
+void supervisor_stop(struct supervisor *supervisor)
+{
+    packet_send(supervisor->socket,
+                &(struct packet){.head = &(struct box_order){0}, sizeof(struct box_order)});
+    if (await_end(supervisor) != 0)
+        session_leave(&supervisor->sandbox->session);
+}

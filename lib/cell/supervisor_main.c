@@ -1,0 +1,164 @@
+/* The supervisor makes once what its boxes share: the place of their cgroups, the proxy, an outer user
+ * namespace, and the search of the volumes. The first box builds the root, and the later ones copy it. */
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/packet.h"
+#include "base/procs.h"
+#include "base/spawn.h"
+#include "box/launch.h"
+#include "cell/order.h"
+#include "cell/supervisor.h"
+#include "net/egress.h"
+#include "rootfs/rootfs.h"
+#include "runner/languages.h"
+#include "supervisor/fleet.h"
+
+struct maker {
+    struct sandbox *sandbox;
+    struct fleet fleet;
+    struct egress egress;
+    struct error *failure; /* why no box can start, or NULL */
+
+    /* From the first order on. */
+    bool has_image, shares_root;
+    struct settings settings;
+    struct box_spec spec;
+    uint64_t root_state;
+};
+
+static int prepare(struct maker *maker)
+{
+    const struct settings *settings = &maker->sandbox->settings;
+    fd_limit_raise();
+    return fleet_open(&maker->fleet, settings) < 0 ? -1 : egress_start(&maker->egress, &settings->egress);
+}
+
+/* If the namespace cannot be had, each box tries for one of its own, and says why that fails. */
+static bool enter_outer_namespace(const struct maker *maker)
+{
+    if (!rootfs_can_be_shared(&maker->settings, &maker->spec.image) ||
+        !cgroup_site_is_own(&maker->fleet.site))
+        return false;
+    scoped_fd proc = open("/proc", O_PATH | O_CLOEXEC);
+    return proc >= 0 && enter_user_namespace(proc, maker->spec.caller) == 0;
+}
+
+static int take_image(struct maker *maker, const char *location)
+{
+    struct box_spec *spec = &maker->spec;
+    *spec = (struct box_spec){.settings = &maker->settings,
+                              .caller = {geteuid(), getegid()},
+                              .egress = maker->egress.channel,
+                              .no_proxy = maker->egress.no_proxy,
+                              .stdio_is_piped = true};
+    if (image_dir_open(location, &spec->image) < 0)
+        return -1;
+    maker->settings = sandbox_box_settings(maker->sandbox, &spec->image.config);
+    maker->shares_root = enter_outer_namespace(maker);
+    maker->has_image = true;
+    return 0;
+}
+
+/* An image's bytecode may have been built by now, or the host may have changed what a root borrows from it.
+ */
+static int choose_root(struct maker *maker, const char *location)
+{
+    struct box_spec *spec = &maker->spec;
+    uint64_t state = rootfs_state(&maker->settings, &spec->image);
+    if (state != maker->root_state && spec->image.stored) {
+        struct image_dir renewed;
+        if (image_dir_open(location, &renewed) < 0)
+            return -1;
+        image_dir_close(&spec->image);
+        spec->image = renewed;
+    }
+    maker->root_state = state;
+    spec->shared_root = maker->fleet.root_state == state ? maker->fleet.root : -1;
+    spec->root_source = !maker->shares_root ? ROOT_OWN : spec->shared_root < 0 ? ROOT_TO_SHARE : ROOT_SHARED;
+    return 0;
+}
+
+static _Noreturn void become_box(struct box_spec *spec, const int fds[BOX_FDS])
+{
+    /* The copies of the other boxes' fds must go at once: whoever holds their far ends waits for them to
+     * close. */
+    struct spawn own = {{fds[BOX_STDIN], fds[BOX_STDOUT], fds[BOX_STDERR]},
+                        .kept = {fds[BOX_CHANNEL], status_fd(), spec->shared_root, spec->egress}};
+    if (spawn_arrange_fds(&own) < 0 || dup2(fds[BOX_CHANNEL], RUNNER_FD) < 0) {
+        error_set("take the box's fds: %m");
+        stage_fail();
+    }
+    box_become_init(spec, (struct program){order_await, spec->settings});
+}
+
+static void make_box(struct maker *maker, struct box_order order, const char *location, int fds[BOX_FDS])
+{
+    struct box_spec *spec = &maker->spec;
+    int control = fd_take(&fds[BOX_CONTROL]);
+    if (maker->failure)
+        error_record(maker->failure);
+    if (maker->failure || (!maker->has_image && take_image(maker, location) < 0) ||
+        choose_root(maker, location) < 0)
+        fleet_refuse(&maker->fleet, control);
+    else if (fleet_fork(
+                 &maker->fleet,
+                 (struct fleet_order){control, box_namespaces(spec), order.has_no_program, maker->root_state},
+                 &spec->caps))
+        become_box(spec, fds);
+}
+
+/* Returns whether kern-cell has said its last word. */
+static bool serve(struct maker *maker, int socket)
+{
+    for (;;) {
+        struct box_order order;
+        char location[PATH_MAX + sizeof ROOTFS_PREFIX];
+        struct packet packet = {.head = &order, sizeof order, location, sizeof location - 1};
+        fleet_serve(&maker->fleet, socket);
+        ssize_t got = packet_receive(socket, &packet, 0);
+        if (got < (ssize_t)sizeof order || (!packet.fd_count && !packet.lost_fds))
+            return got > 0;
+        location[got - (ssize_t)sizeof order] = '\0';
+        if (packet.fd_count == BOX_FDS)
+            make_box(maker, order, location, packet.fds);
+        packet_close_fds(&packet);
+    }
+}
+
+/* A socket's far end may only have stopped writing. A pipe's has been closed. */
+static void await_letting_go(int lifeline)
+{
+    struct stat info;
+    if (fstat(lifeline, &info) == 0 && (S_ISSOCK(info.st_mode) || S_ISFIFO(info.st_mode)))
+        poll(&(struct pollfd){lifeline, POLLRDHUP, 0}, 1, -1);
+}
+
+void supervisor_main(struct sandbox *sandbox, int socket, int lifeline)
+{
+    struct maker maker = {.sandbox = sandbox, .egress = NO_EGRESS};
+    struct session *session = &sandbox->session;
+    /* With this number taken, nothing that a box keeps is in its channel's way. */
+    if (fcntl(RUNNER_FD, F_GETFD) < 0)
+        dup2(STDIN_FILENO, RUNNER_FD);
+    if (prepare(&maker) < 0)
+        *(maker.failure = xcalloc(1, sizeof *maker.failure)) = *error_recorded();
+    bool is_over = serve(&maker, socket);
+    fleet_close(&maker.fleet);
+    /* The proxy is the one child left, and ends with its channel. */
+    fd_drop(&maker.egress.channel);
+    while (wait(NULL) > 0)
+        continue;
+    if (!is_over)
+        await_letting_go(lifeline);
+    /* The lock is one with kern-cell's, which is waiting for this process or has ended. */
+    if (session->path)
+        flock(session->lock, LOCK_UN);
+    session_leave(session);
+    _exit(0);
+}

@@ -1,0 +1,32 @@
+/* The languages of cells, one row each, and the programs that run a cell inside its box.
+ *
+ * A runner is embedded at build time. It finds its channel at RUNNER_FD: a blocking SOCK_SEQPACKET socket
+ * that carries the frames of frames.h. It gets the greeting first, and then one FRAME_CELL or, as a kernel,
+ * one after another. A language with no runner finds the cell's text there instead, as a file. */
+#pragma once
+
+#include "base/mem.h"
+
+enum {
+    RUNNER_FD = 3
+};
+
+struct language {
+    const char *name;
+    char *const *command;
+    const char *variable; /* NAME=VALUE, for the command alone; or NULL */
+    /* Adds the items of the FRAME_GREETING. NULL if there is no runner. */
+    void (*greet)(struct buf *items, bool kernel, const struct strv *preload);
+    bool can_wait;               /* for its cell, as a prewarmed box or a kernel */
+    const char *undefined_error; /* the name of the error for a variable that is not there, or NULL */
+};
+
+/* The first is the default. The last has no name. */
+extern const struct language languages[];
+/* NULL if there is none. Takes NULL. */
+const struct language *language_find(const char *name);
+/* "python, bash, sh or node". */
+char *language_names(void);
+/* The fields of the FRAME_GREETING. */
+void language_greeting(const struct language *language, bool kernel, const struct strv *preload,
+                       struct buf *fields);

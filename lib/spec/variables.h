@@ -1,0 +1,11 @@
+/* The variables that the caller asks for. */
+#pragma once
+
+#include "base/opt.h"
+
+/* NAME=VALUE words. As in Docker, --env wins over --env-file wherever it stands. */
+struct env_options {
+    struct strv from_files, from_flags;
+};
+opt_parser opt_env;      /* NAME=VALUE, or NAME for the caller's value */
+opt_parser opt_env_file; /* lines of those */

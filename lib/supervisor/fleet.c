@@ -1,0 +1,187 @@
+#include "supervisor/fleet.h"
+
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/host_policy.h"
+#include "base/waiter.h"
+#include "cgroup/keeper.h"
+#include "cgroup/removal.h"
+#include "supervisor/evidence.h"
+
+#define TRY_AGAIN MS
+
+struct fleet_box {
+    struct run run;
+    struct verdict verdict;
+    enum {
+        RUNNING,
+        JUDGED,   /* but for the last look at its volumes */
+        ANSWERED, /* and it has yet to be reaped, or its cgroup removed */
+    } phase;
+    int64_t give_up; /* on its going; NEVER until it should */
+    uint64_t root_state;
+};
+
+int fleet_open(struct fleet *fleet, const struct settings *settings)
+{
+    *fleet = (struct fleet){.settings = settings, .site.parents = {-1, -1, -1}, .root = -1};
+    struct caps caps = settings_caps(settings);
+    scoped_fd signals = signals_hold();
+    if (signals < 0 || host_check_kernel() < 0 || cgroup_site_open(&fleet->site, &caps) < 0)
+        return -1;
+    cgroup_site_sweep(&fleet->site, 0);
+    return (fleet->keeper = keeper_start(&fleet->site)) < 0 ? -1 : 0;
+}
+
+/* A verdict is far smaller than the socket's buffer, and its reader asks for one at a time. */
+static void answer(int control, const struct verdict *verdict)
+{
+    scoped_str line = verdict_json(verdict);
+    send(control, line, strlen(line), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void fleet_refuse(const struct fleet *fleet, int control)
+{
+    struct verdict verdict = {.image = fleet->settings->image};
+    verdict_not_started(&verdict);
+    answer(control, &verdict);
+    verdict_free(&verdict);
+    close(control);
+}
+
+bool fleet_fork(struct fleet *fleet, struct fleet_order order, struct caps *caps)
+{
+    const struct settings *settings = fleet->settings;
+    struct fleet_box *box = xcalloc(1, sizeof *box);
+    box->verdict = (struct verdict){.image = settings->image, .caps = settings_caps(settings)};
+    box->give_up = NEVER;
+    box->root_state = order.root_state;
+    run_init(&box->run, &box->verdict, 0, order.control, order.control);
+    box->run.control.tells_readiness = true;
+    box->run.watchdog.is_resting = order.has_no_program;
+    pid_t init = run_fork_box(&box->run, &fleet->site, settings->require_limits, order.namespaces);
+    *caps = box->verdict.caps;
+    if (init > 0) {
+        *array_push(fleet->boxes, fleet->count) = box;
+    } else if (init < 0) {
+        fleet_refuse(fleet, order.control);
+        run_free(&box->run);
+        free(box);
+    }
+    return init == 0;
+}
+
+/* Returns whether it is gone. */
+static bool advance(struct fleet_box *box, struct pollfd fds[RUN_FDS])
+{
+    struct run *run = &box->run;
+    if (fds[RUN_BOX].revents)
+        run_reap(run, run->child);
+    run_advance(run, fds, false);
+    bool is_reaped = run->child_status >= 0;
+    if (run->stopping && !run->is_empty)
+        run_kill_box(run);
+    if (run->stopping || run->is_empty || is_reaped)
+        box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
+    bool is_stuck = now() > box->give_up;
+    if (box->phase == RUNNING && (is_reaped || run->is_empty || is_stuck)) {
+        if (!is_reaped && !run->is_empty)
+            strv_add(&box->verdict.notes, RUN_STUCK_NOTE);
+        if (!box->verdict.delivered)
+            evidence_judge_ending(run);
+        box->phase = box->verdict.delivered ? ANSWERED : JUDGED;
+    }
+    if (box->phase == JUDGED && evidence_from_volumes(run)) {
+        evidence_conclude(run);
+        answer(run->control.answers, &box->verdict);
+        box->phase = ANSWERED;
+    }
+    return box->phase == ANSWERED && ((is_reaped && cgroup_try_remove(&run->cgroup)) || is_stuck);
+}
+
+static int64_t watch(const struct fleet_box *box, struct pollfd fds[RUN_FDS])
+{
+    int64_t wake = run_watch(&box->run, fds);
+    if (box->phase == JUDGED)
+        return now();
+    if (box->phase == ANSWERED && box->run.child_status >= 0)
+        return now() + TRY_AGAIN;
+    return MIN(wake, box->give_up);
+}
+
+static void forget(struct fleet_box *box)
+{
+    cgroup_abandon(&box->run.cgroup);
+    run_free(&box->run);
+    close(box->run.control.answers);
+    verdict_free(&box->verdict);
+    free(box);
+}
+
+static bool has_news(const struct pollfd fds[RUN_FDS])
+{
+    for (int i = 0; i < RUN_FDS; i++)
+        if (fds[i].revents)
+            return true;
+    return false;
+}
+
+static void take_root(struct fleet *fleet, struct fleet_box *box)
+{
+    if (box->run.root < 0)
+        return;
+    fd_drop(&fleet->root);
+    fleet->root = fd_take(&box->run.root);
+    fleet->root_state = box->root_state;
+}
+
+/* Returns whether `fd` is readable. */
+static bool serve_round(struct fleet *fleet, int fd)
+{
+    size_t count = fleet->count, kept = 0;
+    struct pollfd fds[count * RUN_FDS + 1];
+    int64_t wakes[count + 1], wake = NEVER;
+    for (size_t i = 0; i < count; i++) {
+        wakes[i] = watch(fleet->boxes[i], &fds[i * RUN_FDS]);
+        wake = MIN(wake, wakes[i]);
+    }
+    fds[count * RUN_FDS] = (struct pollfd){fd, POLLIN, 0};
+    struct timespec span = to_timespec(wake - now());
+    ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL);
+    for (size_t i = 0; i < count; i++) {
+        struct fleet_box *box = fleet->boxes[i];
+        bool is_gone = (has_news(&fds[i * RUN_FDS]) || now() >= wakes[i]) && advance(box, &fds[i * RUN_FDS]);
+        take_root(fleet, box);
+        if (is_gone)
+            forget(box);
+        else
+            fleet->boxes[kept++] = box;
+    }
+    fleet->count = kept;
+    return fds[count * RUN_FDS].revents;
+}
+
+void fleet_serve(struct fleet *fleet, int fd)
+{
+    while (!serve_round(fleet, fd))
+        continue;
+}
+
+void fleet_close(struct fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->count; i++) {
+        struct fleet_box *box = fleet->boxes[i];
+        verdict_blame(&box->verdict, FAULT_KILLED, SIGKILL, NULL, "its sandbox was closed");
+        box->run.stopping = true;
+        box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
+        if (box->run.box >= 0)
+            pidfd_signal(box->run.box, SIGKILL);
+    }
+    while (fleet->count)
+        serve_round(fleet, -1);
+    keeper_dismiss(fleet->keeper);
+    fd_drop(&fleet->root);
+}

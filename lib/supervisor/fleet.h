@@ -1,0 +1,35 @@
+/* All the boxes of one sandbox, under one supervisor. Each has a control socket, which takes the commands of
+ * kern-verdict(1) and gives its verdicts, and is closed when the box is gone. */
+#pragma once
+
+#include "cgroup/cgroup.h"
+#include "spec/settings.h"
+
+struct fleet {
+    const struct settings *settings;
+    struct cgroup_site site;
+    pid_t keeper;
+    struct fleet_box **boxes;
+    size_t count;
+    int root; /* the latest that a box has offered for its siblings to copy, or -1; for the owner to take */
+    uint64_t root_state;
+};
+
+/* Blocks every signal. If this fails, the fleet can still refuse boxes and be closed. */
+int fleet_open(struct fleet *fleet, const struct settings *settings);
+
+struct fleet_order {
+    int control; /* which it takes over */
+    unsigned long namespaces;
+    bool has_no_program; /* until its first request */
+    uint64_t root_state; /* goes with any root that it offers */
+};
+/* Returns true in the new PID 1, with its caps filled in. A box that cannot start gets a verdict that says
+ * why. */
+bool fleet_fork(struct fleet *fleet, struct fleet_order order, struct caps *caps);
+/* Gives the recorded error as the verdict, and closes the socket. */
+void fleet_refuse(const struct fleet *fleet, int control);
+/* Looks after the boxes until `fd` is readable. */
+void fleet_serve(struct fleet *fleet, int fd);
+/* Ends every box, and returns when they and their cgroups are gone. */
+void fleet_close(struct fleet *fleet);

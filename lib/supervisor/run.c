@@ -1,0 +1,216 @@
+#include "supervisor/run.h"
+
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/host_policy.h"
+#include "base/waiter.h"
+#include "cgroup/removal.h"
+#include "supervisor/evidence.h"
+
+void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int control, int answers)
+{
+    *run = (struct run){
+        .verdict = verdict,
+        .started = now(),
+        .deadline = NEVER,
+        .child_status = -1,
+        .status = -1,
+        .status_peer = -1,
+        .box = -1,
+        .listener = -1,
+        .root = -1,
+        .program_status = -1,
+        .cgroup = NO_CGROUP,
+        .watchdog = {.caps = &verdict->caps, .top = getpid(), .stores.segments = -1, .due = NEVER},
+        .disk.due = NEVER,
+        .queue.due = NEVER,
+        .control = {.fd = control, .answers = answers, .waiting = control >= 0, .claimed_exit = -1},
+    };
+    if (timeout && control < 0)
+        run_set_deadline(run, run->started, timeout);
+}
+
+void run_set_deadline(struct run *run, int64_t started, int64_t timeout)
+{
+    run->started = started;
+    run->timeout = timeout;
+    run->deadline = started + MIN(timeout, NEVER / 2);
+    run->queue = (struct queue_watch){.due = started + MIN(timeout / 4, 100 * MS)};
+}
+
+static int open_status(struct run *run)
+{
+    int ends[2];
+    if (status_create(ends) < 0)
+        return -1;
+    run->status = ends[0];
+    run->status_peer = ends[1];
+    return 0;
+}
+
+pid_t run_fork_chain(struct run *run)
+{
+    /* The child's end stays open here too. Closed with tickets unread, it would make the next receive fail.
+     */
+    if (open_status(run) < 0 || status_issue_tickets(run->status) < 0)
+        return -1;
+    pid_t supervisor = getpid();
+    if ((run->child = fork()))
+        return run->child < 0 ? fail("fork: %m") : run->child;
+    close(run->status);
+    status_adopt(run->status_peer);
+    if (status_export() < 0 ||
+        (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 && fail("tie the run to its supervisor: %m")))
+        stage_fail();
+    if (getppid() != supervisor)
+        _exit(128 + SIGKILL);
+    signals_release();
+    return 0;
+}
+
+static void become_box(struct run *run, bool is_in_cgroup)
+{
+    close(run->status);
+    status_adopt(run->status_peer);
+    if (!is_in_cgroup && cgroup_enter(&run->cgroup) < 0)
+        stage_fail();
+    /* Their lock, which keeps a sweep away, must end with the supervisor. */
+    for (size_t i = 0; i < run->cgroup.dir_count; i++)
+        close(run->cgroup.dirs[i].fd);
+}
+
+pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require_kernel,
+                   unsigned long namespaces)
+{
+    struct caps *caps = &run->verdict->caps;
+    if (open_status(run) < 0 ||
+        cgroup_create(&run->cgroup, site, caps, (struct cgroup_wish){1, require_kernel}) < 0)
+        return -1;
+    bool is_in_cgroup;
+    pid_t init = cgroup_fork(&run->cgroup, namespaces, &run->box, &is_in_cgroup);
+    if (init == 0) {
+        become_box(run, is_in_cgroup);
+        return 0;
+    }
+    fd_drop(&run->status_peer);
+    if (init < 0) {
+        int cause = errno;
+        run->box = -1;
+        cgroup_remove(&run->cgroup);
+        error_set("make the box's namespaces: %s", strerror(cause));
+        return host_explain(cause);
+    }
+    run->child = run->watchdog.top = run->box_pid = init;
+    run->child_is_box = true;
+    run->disk.limit = caps->limit[CAP_DISK];
+    watchdog_arm(&run->watchdog);
+    return init;
+}
+
+static bool is_running(const struct run *run)
+{
+    return run->child_status < 0 && !run->stopping && !run->is_empty;
+}
+
+int64_t run_watch(const struct run *run, struct pollfd fds[RUN_FDS])
+{
+    bool running = is_running(run);
+    fds[RUN_STATUS] = (struct pollfd){run->status, POLLIN, 0};
+    fds[RUN_LISTENER] = (struct pollfd){run->stopping ? -1 : run->listener, POLLIN, 0};
+    fds[RUN_OOM] = (struct pollfd){running ? run->cgroup.oom_events : -1, POLLIN, 0};
+    fds[RUN_CONTROL] =
+        (struct pollfd){running && control_has_room(&run->control) ? run->control.fd : -1, POLLIN, 0};
+    fds[RUN_BOX] = (struct pollfd){run->box, POLLIN, 0};
+    return running ? MIN(MIN(run->deadline, run->queue.due), MIN(run->watchdog.due, run->disk.due)) : NEVER;
+}
+
+/* A chain's command may go on after its box, and by then another process can have the pid. */
+static void forget_box(struct run *run)
+{
+    run->box_pid = 0;
+    run->watchdog.top = getpid();
+    fd_drop(&run->box);
+}
+
+bool run_reap(struct run *run, pid_t pid)
+{
+    int status;
+    pid_t reaped;
+    /* Added up here: RUSAGE_CHILDREN also has what this process waited for before the run. */
+    for (struct rusage usage; (reaped = wait4(pid, &status, WNOHANG, &usage)) > 0;) {
+        usage_add(&run->usage, &usage);
+        if (reaped == run->child)
+            run->child_status = status;
+        if (reaped == run->box_pid)
+            forget_box(run);
+    }
+    return reaped == 0;
+}
+
+static void take_reports(struct run *run)
+{
+    struct report report;
+    char text[ERROR_MAX];
+    int got = run->status >= 0;
+    /* Bounded, so that a flood cannot hold off the deadline. */
+    for (int taken = 0; got > 0 && taken < 1024 && (got = status_receive(run->status, &report, text)) > 0;
+         taken++)
+        evidence_from_report(run, &report);
+    if (got < 0)
+        fd_drop(&run->status);
+}
+
+void run_advance(struct run *run, struct pollfd fds[RUN_FDS], bool has_reaped)
+{
+    /* A command is read before the evidence that must precede it. */
+    if (fds[RUN_CONTROL].revents) {
+        control_read(run);
+        poll(fds, RUN_CONTROL, 0);
+    }
+    if (fds[RUN_STATUS].revents || fds[RUN_BOX].revents || has_reaped)
+        take_reports(run);
+    if (fds[RUN_BOX].revents && !run->child_is_box)
+        forget_box(run);
+    if (fds[RUN_OOM].revents)
+        evidence_from_cgroup(run);
+    if (fds[RUN_LISTENER].revents & POLLIN)
+        evidence_from_listener(run);
+    else if (fds[RUN_LISTENER].revents)
+        fd_drop(&run->listener);
+    if (run->is_empty && run->control.waiting && run->control.fd >= 0 && !fds[RUN_CONTROL].revents)
+        control_read(run);
+    control_obey(run);
+    if (is_running(run) && now() >= run->deadline)
+        evidence_from_deadline(run);
+    if (is_running(run))
+        evidence_from_samples(run);
+}
+
+void run_kill_box(struct run *run)
+{
+    if (run->was_killed || !run->box_pid)
+        return;
+    run->was_killed = true;
+    scoped_procs box = procs_from(run->box_pid);
+    /* The kernel reaps a killed namespace itself, and drops the CPU time. Stop the clock, then read it. */
+    for (size_t i = 1; i < box.count; i++)
+        kill(box.items[i].pid, SIGSTOP);
+    int64_t cpu = procs_cpu(&box);
+    run->uncollected_cpu = MAX(run->uncollected_cpu, cpu);
+    pidfd_signal(run->box, SIGKILL);
+}
+
+void run_free(struct run *run)
+{
+    int *const fds[] = {&run->status, &run->status_peer, &run->box, &run->listener, &run->root};
+    for (size_t i = 0; i < COUNT(fds); i++)
+        fd_drop(fds[i]);
+    watchdog_free(&run->watchdog);
+    diskwatch_free(&run->disk);
+    free(run->failure.error);
+}
