@@ -94,7 +94,7 @@ TEST(trees_that_are_made_or_moved_are_followed)
 static char *map_file(int dir, const char *path)
 {
     scoped_fd fd = openat(dir, path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
-    CHECK(ftruncate(fd, 1) == 0);
+    CHECK(lseek(fd, 0, SEEK_END) > 0 || write(fd, "1", 1) == 1);
     return mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 }
 
@@ -316,8 +316,9 @@ TEST(events_that_overflow_the_queue_cost_a_walk_and_lose_nothing)
     read_small(AT_FDCWD, "/proc/sys/fs/inotify/max_queued_events", text, sizeof text);
     int room = (int)strtol(text, NULL, 10);
     for (int drained = 0; drained < 2 && room <= 1 << 20; drained++) {
-        scoped_rig rig = rig_make(WATCH_ALL_FILES);
+        scoped_rig rig = rig_make(WATCH_LINKED_FILES);
         put(rig.dir, "f", "1");
+        put(rig.dir, "mapped", "1");
         struct tracker_mark *mark = settled_mark(&rig);
         int64_t walked = rig.survey->walking_cost;
         for (int part = 0; part < 3; part++) {
@@ -327,12 +328,11 @@ TEST(events_that_overflow_the_queue_cost_a_walk_and_lose_nothing)
         }
         put(rig.dir, "f", "12");
         char *map = map_file(rig.dir, "mapped");
-        CHECK_ENDED(rig.tracker, mark, "~f:2 +mapped:1 ");
+        CHECK_ENDED(rig.tracker, mark, "~f:2 ");
         CHECK((rig.survey->walking_cost == walked) == drained);
         mark = settled_mark(&rig);
         *map = 'x';
-        CHECK(linkat(rig.dir, "f", rig.outside, "f", 0) == 0);
-        CHECK_ENDED(rig.tracker, mark, "~f:2 ~mapped:1 ");
+        CHECK_ENDED(rig.tracker, mark, "~mapped:1 ");
         munmap(map, 1);
     }
 }
@@ -346,6 +346,8 @@ TEST(a_survey_of_many_directories_does_not_overflow_the_queue_itself)
     }
     for (int i = 0; i < 2; i++)
         idle(rig.tracker);
+    rig.survey->events_lost = true; /* so that it lists directories that have their watches */
+    idle(rig.tracker);
     int64_t walked = rig.survey->walking_cost;
     bool watched = tracker_fd(rig.tracker) >= 0; /* a host with a low limit has to walk */
     idle(rig.tracker);

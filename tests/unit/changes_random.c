@@ -235,6 +235,15 @@ static void race(struct game *game)
     CHECK(status == 0);
 }
 
+/* So many records that the log is compacted while marks are open. */
+static void churn(const struct rig *rig)
+{
+    scoped_fd dir = make_dirs(rig->dir, "padding/churn", 0755);
+    put_many(dir, "", 300);
+    idle(rig->tracker);
+    CHECK(remove_tree(rig->dir, "padding/churn") == 0);
+}
+
 static void play(enum watch_level level, unsigned short seed)
 {
     scoped_rig rig = rig_make(level);
@@ -252,6 +261,8 @@ static void play(enum watch_level level, unsigned short seed)
             idle(rig.tracker);
         else if (kind == 6 && pick(&game, 4) == 0)
             race(&game);
+        else if (kind == 7 && pick(&game, 6) == 0)
+            churn(&rig);
         else
             operate(&game);
     }
