@@ -42,7 +42,7 @@ nonsense|not valid JSON
 {"argv":["cat"],"stdin":"a","stdin_base64":"YQ=="}|one of stdin and stdin_base64
 {"code":"1","id":[1]}|id must be
 {"code":"1","text":{"style":"odd"}}|style
-{"cancel":1}|expected {"cancel":true}
+{"cancel":[1]}|cancel
 {"open":{"memory_mb":5}}|first line
 END
     { cat lines && echo '{"argv":["echo","served"]}'; } | cells "$SMALL"
@@ -143,13 +143,14 @@ END
     done
 }
 
-@test "if a box's supervisor or the spawner is killed, the request is killed and the next is served" {
+@test "if a box's PID 1 or the supervisor is killed, the request is killed and the next is served" {
     start_cell "$SMALL"
-    for depth in 2 1; do
-        send "$(sh_cell "sleep $MARK")"
+    for generations in 1 2; do
+        send "$(sh_cell "exec sleep $MARK")"
         eventually sleepers
-        victim=$(pgrep -P "$CELL" | tail -n 1)
-        [ "$depth" = 1 ] || victim=$(pgrep -nP "$victim")
+        victim=$(sleepers)
+        is "$(ps -o comm= -p "$(parent_of "$victim")")" kern-init
+        for _ in $(seq "$generations"); do victim=$(parent_of "$victim"); done
         kill -KILL "$victim"
         await
         is "$(verdicts .fault.type | tail -n 1)" killed
@@ -169,7 +170,7 @@ END
     is "$(stream stdout | uniq -c | xargs)" "3 True [] in"
     eventually are_gone "${first[@]}"
     eventually has_interpreters 2
-    ask "$(code 'while True: pass')" '[.fault.message, .duration_ms >= 1000]'
+    ask "$(code 'import time; time.sleep(20)')" '[.fault.message, .duration_ms >= 1000]'
     is "$ANSWER" '["ran longer than 1s; raise --timeout",true]'
 }
 
@@ -177,9 +178,9 @@ END
     mkdir ws
     start_cell --prewarm 1 --workspace ws "$PYTHON"
     eventually has_interpreters 1
-    supervisor=$(pgrep -P "$(pgrep -nP "$CELL")")
+    init=$(parent_of "$(interpreters)")
     kill -KILL "$(interpreters)"
-    eventually are_gone "$supervisor"
+    eventually are_gone "$init"
     ask "$(code 1)" '[.fault, .exit_code]'
     is "$ANSWER" '[null,0]'
     eventually has_interpreters 1
@@ -241,70 +242,84 @@ while time.process_time() < x + 0.3: pass' '{"timeout_s":90}')" '.cpu_ms >= 300'
 @test "a kernel that dies between cells is replaced, and the next verdict says so, once" {
     start_cell --kernel "$PYTHON"
     ask "$(code 'x = 1')" .exit_code
-    supervisor=$(pgrep -P "$(pgrep -nP "$CELL")")
+    init=$(parent_of "$(interpreters)")
     kill -KILL "$(interpreters)"
-    eventually are_gone "$supervisor"
+    eventually are_gone "$init"
     ask "$(code 'y = 2')" '[.exit_code, .state_lost, .notes[0]]'
     has "$ANSWER" '[0,true,"the kernel ended between cells'
     ask "$(code y)" '[.exit_code, .state_lost, .notes]'
     is "$ANSWER" '[0,false,[]]'
 }
 
-@test "a source that code has turned into a symlink is never mounted, in this process or one that joins" {
+@test "a source that code has turned into a symlink is never mounted, in this process or one that resumes" {
     mkdir -p ws/a/data outside/data
     echo secret >outside/data/file
-    settings=$(jq -nc --arg image "$SMALL" '{$image, workspace: "ws", mounts: {"ws/a/data": "/data"}}')
+    settings=$(jq -nc --arg image "$SMALL" '{$image, listen: true, workspace: "ws", mounts: {"ws/a/data": "/data"}}')
     start_cell
-    ask "{\"open\":$settings}" .join
-    join=$ANSWER
+    ask "{\"open\":$settings}" .resume
+    resume=$ANSWER
     ask "$(sh_cell "mv a b && ln -s '$PWD/outside' a")" .exit_code
     is "$ANSWER" 0
     ask '{"argv":["cat","/data/file"]}' '[.fault.type, .fault.message]'
     has "$ANSWER" startup_failed
     has "$ANSWER" "a symlink in its path"
-    { jq -c --argjson join "$join" '{open: (. + {$join})}' <<<"$settings" && echo '{"argv":["cat","/data/file"]}'; } | cells
+    { jq -c --argjson resume "$resume" '{open: (. + {$resume})}' <<<"$settings" && echo '{"argv":["cat","/data/file"]}'; } | cells
     is "$(verdicts .fault.type) $(stream stdout)" "startup_failed "
 }
 
-@test "processes that join share a private workspace, and the last to leave removes it" {
-    start_cell
-    ask "{\"open\":{\"image\":\"$SMALL\"}}" '[.workspace, .join]'
-    workspace=$(jq -r '.[0]' <<<"$ANSWER")
-    { jq -c --arg image "$SMALL" '{open: {$image, join: .[1]}}' <<<"$ANSWER" && sh_cell 'mkdir .git; echo hi >.git/a'; } |
-        kern cell >joined
-    ask "$(sh_cell 'echo again >>.git/a; cat .git/a')" .exit_code
-    is "$(stream stdout | xargs)" "hi again"
-    [ -d "$workspace" ]
-    stop_cell
-    [ ! -e "$workspace" ]
-}
-
 @test "a bad setting is one error event that calls it by the caller's name, and nothing is made" {
-    while IFS='|' read -r settings kind cause; do
+    while IFS='|' read -r settings kind setting cause; do
         run --separate-stderr kern cell <<<"{\"open\":{\"image\":\"host\",$settings}}"
-        is "$status ${#lines[@]} $(jq -r .kind <<<"$output") [$stderr]" "2 1 $kind []"
+        is "$status ${#lines[@]} $(jq -r '"\(.kind) \(.setting)"' <<<"$output") [$stderr]" "2 1 $kind $setting []"
         has "$(jq -r .message <<<"$output")" "$cause"
     done <<'END'
-"memory_mb":0|usage|memory_mb must be a number above 0
-"memory_mb":1,"names":{"memory_mb":"memoryMb"}|usage|memoryMb '1M': the least is 4M
-"pids":1.5|usage|pids '1.5'
-"timeout_s":null|usage|timeout_s must be
-"network":true,"egress_allow":["example.org"]|usage|egress_allow and network exclude each other
-"egress_allow":"example.org"|usage|egress_allow must be a list
-"mounts":{".":["/x","r"]}|usage|mounts must map
-"mounts":{".":"/workspace"}|usage|give that directory as workspace
-"mounts":{"/etc":"/x"}|mount_refused|the host's /etc
-"mounts":{".":"/proc/x"}|mount_refused|refused target
-"workspace":"new/.ssh/x"|mount_refused|holds credentials
-"env":{"A=B":"c"}|usage|no variable name
-"cap_drop":[]|usage|cap_drop can only be ["ALL"]
-"prewarm":65|usage|the most is 64
-"memory":5|usage|unknown setting 'memory'
-"args":["--tty"]|usage|unknown option --tty
+"memory_mb":0|usage|memory_mb|memory_mb must be a number above 0
+"memory_mb":1,"names":{"memory_mb":"memoryMb"}|usage|memory_mb|memoryMb '1M': the least is 4M
+"pids":1.5|usage|pids|pids '1.5'
+"timeout_s":null|usage|timeout_s|timeout_s must be
+"network":true,"egress_allow":["example.org"]|usage|egress_allow|egress_allow and network exclude each other
+"egress_allow":"example.org"|usage|egress_allow|egress_allow must be a list
+"mounts":{".":["/x","r"]}|usage|mounts|mounts must map
+"mounts":{".":"/workspace"}|usage|mounts|give that directory as workspace
+"mounts":{"/etc":"/x"}|mount_refused|mounts|the host's /etc
+"mounts":{".":"/proc/x"}|mount_refused|mounts|refused target
+"workspace":"new/.ssh/x"|mount_refused|workspace|holds credentials
+"env":{"A=B":"c"}|usage|env|no variable name
+"cap_drop":[]|usage|cap_drop|cap_drop can only be ["ALL"]
+"prewarm":65|usage|prewarm|the most is 64
+"memory":5|usage|memory|unknown setting 'memory'
+"args":["--tty"]|usage|null|unknown option --tty
+"timeout_s":0,"names":"camelCase"|usage|timeout_s|timeoutS must be
+"join":{}|usage|join|unknown setting 'join'
+"protocol":3|protocol|null|the client speaks protocol 3, and this kern speaks 2
 END
     cells <<<'{"open":{"image":"nowhere.invalid/x","workspace":"new","check":true}}'
     is "$(jq -r .event events)" ready
     [ ! -e new ]
+}
+
+@test "ready gives the protocol, and the value that each setting ended up with" {
+    cells --pids-limit 9 --memory 1G <<<'{"open":{"image":"host","memory_mb":64,"disk_mb":null,"check":true}}'
+    is "$(jq -c '[.protocol, (.settings | .memory_mb, .pids, .disk_mb, .timeout_s)]' events)" '[2,64,9,null,30]'
+}
+
+@test "a fault has its setting's key, and its message the words of whoever asked" {
+    nap='{"argv":["sleep","20"],"timeout_s":0.3}'
+    words='.fault | "\(.setting) \(.message | sub(".*raise "; ""))"'
+    cells "$SMALL" <<<"$nap"
+    is "$(verdicts "$words")" "timeout_s --timeout"
+    for names in null:timeout_s '"camelCase":timeoutS' '{"timeout_s":"limit"}:limit'; do
+        printf '%s\n' "{\"open\":{\"image\":\"$SMALL\",\"names\":${names%:*}}}" "$nap" | cells
+        is "$(verdicts "$words")" "timeout_s ${names##*:}"
+    done
+}
+
+@test "what a program, its name or a set-up says is never reworded" {
+    fresh_store
+    printf '%s\n' "{\"open\":{\"image\":\"$SMALL\"}}" '{"argv":["--memory"]}' | cells
+    has "$(verdicts .fault.message)" "cannot run --memory:"
+    run kern cell <<<"{\"open\":{\"image\":\"$SMALL\",\"setup\":\"echo pip --timeout 60 --memory >&2; false\"}}"
+    has "$(jq -r 'select(.event == "error") | .message' <<<"$output")" $'\npip --timeout 60 --memory'
 }
 
 @test "settings reach the box, and no value of env is on a command line" {

@@ -71,10 +71,10 @@ start_upstream() {
     return 1
 }
 
-# proxy_of PID: below that supervisor, the one process with several threads and no capabilities.
+# proxy_of PID: below that supervisor, the one process of that name, which has no capabilities.
 proxy_of() {
     for child in $(pgrep -P "$1"); do
-        grep -qs '^CapEff:.0*$' "/proc/$child/status" && [ "$(ps -o nlwp= -p "$child")" -gt 1 ] &&
+        grep -qs '^CapEff:.0*$' "/proc/$child/status" && [ "$(ps -o comm= -p "$child")" = kern-egress ] &&
             echo "$child" && return
         proxy_of "$child" && return
     done

@@ -299,8 +299,9 @@ static void read_news(struct exchange *exchange)
             begin(exchange);
         return;
     }
-    /* What kept that one from starting may be over. */
-    if (is_building && box->was_made_ahead) {
+    /* What kept that one from starting may be over, and a supervisor that was dying has been replaced. */
+    if (is_building && (box->was_made_ahead || news == BOX_LOST) && !exchange->has_second_box) {
+        exchange->has_second_box = true;
         cell_box_close(box);
         use_box(exchange, pool_take_new(exchange->pool, exchange_kernel(exchange)));
         return;

@@ -29,6 +29,7 @@ struct exchange {
     struct tracker_mark *mark;
     struct transcript *transcript;
     struct cell_box *box;
+    bool has_second_box; /* the first ended before it was given the request */
     struct box_load load;
     struct capture streams[2];
     struct claims claims;

@@ -3,6 +3,7 @@
 
 import base64
 import json
+import socket
 import subprocess
 import sys
 
@@ -11,20 +12,16 @@ class Raised(Exception):
     pass
 
 
-class Cell:
-    def __init__(self, settings):
-        self.process = subprocess.Popen(["kern", "cell"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.settings = settings
-
-    def open(self):
-        self.ready = self.ask({"open": self.settings})[-1]
+class Conversation:
+    def open(self, settings):
+        self.ready = self.ask({"open": settings})[-1]
 
     def ask(self, request):
-        self.process.stdin.write(json.dumps(request).encode() + b"\n")
-        self.process.stdin.flush()
+        self.requests.write(json.dumps(request).encode() + b"\n")
+        self.requests.flush()
         events = []
         while not events or events[-1]["event"] not in ("ready", "verdict"):
-            event = json.loads(self.process.stdout.readline())
+            event = json.loads(self.events.readline())
             if event["event"] == "error":
                 raise Raised(
                     "MountRefused" if event["kind"] == "mount_refused" else "SandboxError", event["message"]
@@ -42,18 +39,32 @@ class Cell:
             verdict[stream] = data.decode("utf-8", "replace")
         return {**verdict, "results": [event["data"] for event in events if event["event"] == "result"]}
 
+
+class Cell(Conversation):
+    def __init__(self):
+        self.process = subprocess.Popen(["kern", "cell"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.requests, self.events = self.process.stdin, self.process.stdout
+
     def close(self):
-        self.process.stdin.close()
-        self.process.wait()
-        self.process.stdout.close()
+        self.process.communicate()
+
+
+class Connection(Conversation):
+    def __init__(self, path):
+        with socket.socket(socket.AF_UNIX) as link:
+            link.connect(path)
+            self.requests = self.events = link.makefile("rwb")
+
+    def close(self):
+        self.requests.close()
 
 
 class Driver:
     sandbox = kernel = None
 
     def open(self, settings):
-        self.sandbox = Cell(settings)
-        self.sandbox.open()
+        self.sandbox = Cell()
+        self.sandbox.open({**settings, "listen": True})
 
     def close(self):
         for cell in filter(None, (self.kernel, self.sandbox)):
@@ -67,8 +78,8 @@ class Driver:
 
     def cell(self, **request):
         if not self.kernel:
-            self.kernel = Cell({**self.sandbox.settings, "kernel": True, "join": self.sandbox.ready["join"]})
-            self.kernel.open()
+            self.kernel = Connection(self.sandbox.ready["socket"])
+            self.kernel.open({"kernel": True})
         return self.kernel.run(request)
 
     def files(self, verb, path, *options, data=b""):

@@ -68,6 +68,7 @@ def bad_messages():
             (b'"\xff"', None, -32700),
             (b"[" * 1000, None, -32700),
             (b'{"a":"' + b"x" * (33 << 20) + b'"}', None, -32600),
+            (request("ping", {"a": [0] * 100000}), 7, -32600),
             (b"42", None, -32600),
             ([request("ping")], None, -32600),
             ({"id": 7, "method": "ping"}, 7, -32600),

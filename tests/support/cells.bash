@@ -85,3 +85,7 @@ are_gone() {
         ! grep -qs '^State:.[^Z]' "/proc/$pid/status" || return 1
     done
 }
+
+parent_of() {
+    ps -o ppid= -p "$1" | xargs
+}

@@ -1,0 +1,107 @@
+"""A sandbox's boxes share a supervisor, a proxy and the making of their root, and nothing else."""
+
+import http.server
+import os
+import threading
+from pathlib import Path
+
+from client import Cell, fault, run_scenario, same, sh
+
+SCRATCH = "/tmp /dev/shm /scratch"
+LOOK = f"find {SCRATCH} -name left; stat -c %a {SCRATCH}; tail -n +2 /proc/sysvipc/shm; ls /dev/pts"
+
+
+def nothing_passes_on():
+    mark = f"""import ctypes, os
+for place in "{SCRATCH}".split(): open(place + "/left", "w"); os.chmod(place, 0o700)
+os.openpty(); ctypes.CDLL(None).shmget(7, 4096, 0o1600); os.system("{LOOK}")"""
+    with Cell(tmpfs={"/scratch": "1m"}) as cell:
+        clean = cell.output(LOOK)
+        for _ in range(3):
+            same(len(cell.ask({"code": mark})["stdout"].splitlines()), len(clean.splitlines()) + 5)
+            same(cell.output(LOOK), clean)
+
+
+def siblings_are_apart():
+    names = "for name in user mnt pid net ipc uts cgroup; do readlink /proc/self/ns/$name; done"
+    marks = f"for place in {SCRATCH}; do touch $place/left; done"
+    with Cell(tmpfs={"/scratch": "1m"}, concurrency=None, listen=True) as cell:
+        clean = cell.output(LOOK)
+        siblings = [cell.connect() for _ in range(3)]
+        for number, sibling in enumerate(siblings):
+            sibling.send(sh(f"{marks}; ({names}) >part; mv part {number}; sleep 60"))
+            cell.await_file(str(number))
+        seen = [name for number in "012" for name in (cell.workspace / number).read_text().split()]
+        same(len(set(seen)), 21)
+        same(cell.output(LOOK), clean)
+        assert "sleep" not in cell.output("cat /proc/[0-9]*/comm")
+
+
+def later_boxes_are_like_the_first():
+    look = """cut -d ' ' -f 5,6 /proc/self/mountinfo | sort; cat /proc/self/limits; ls /proc/self/fd; env
+grep -E '^(Cap|NoNew|Seccomp|Sig[BI]|Uid|Gid|Umask)' /proc/self/status"""
+    Path("data").mkdir()
+    with Cell(mounts={"data": ["/data", "ro"]}, user=1234) as cell:
+        first = cell.output(look)
+        assert "/data ro," in first and "CapBnd:\t0000000000000000" in first, first
+        for _ in range(4):
+            same(cell.output(look), first)
+
+
+def replace(name, inner=""):
+    """Puts a new file or directory in the place of the old one."""
+    os.rename(name, name + ".old")
+    Path(name, inner).parent.mkdir(exist_ok=True)
+    Path(name, inner).write_text("new")
+
+
+def spare_is_never_stale():
+    for name in ("work", "data"):
+        Path(name).mkdir()
+    Path("file").write_text("old")
+    with Cell(workspace="work", mounts={"data": "/data", "file": "/file"}) as cell:
+
+        def after(change, script):
+            for _ in range(3):
+                cell.output("sleep 0.05")
+            change()
+            return cell.ask(sh(script))
+
+        same(after(lambda: replace("data", "inner"), "cat /data/inner")["stdout"], "new")
+        same(after(lambda: replace("file"), "cat /file")["stdout"], "new")
+        verdict = after(lambda: replace("work", "inner"), "cat inner; touch made")
+        same((verdict["stdout"], [file["path"] for file in verdict["files"]]), ("new", ["made"]))
+        same(after(Path("data/.git").mkdir, "touch /data/.git/hook")["exit_code"], 1)
+        verdict = after(lambda: Path("data/.npmrc").write_text("secret"), "cat /data/.npmrc")
+        same((verdict["exit_code"], verdict["stdout"]), (0, ""))
+
+
+def caps_are_each_box_s_own():
+    hold = "import time; x = bytearray(b'x') * (%d << 20); open('%s', 'w'); time.sleep(60)"
+    with Cell(memory_mb=64, concurrency=None, listen=True) as cell:
+        modest = [cell.connect() for _ in range(3)]
+        for number, connection in enumerate(modest):
+            connection.send({"code": hold % (30, number)})
+            cell.await_file(str(number))
+        same(fault(cell.ask({"code": hold % (200, "greedy")})), "oom")
+        same([fault(connection.ask({"cancel": True})) for connection in modest], ["killed"] * 3)
+
+
+def one_proxy():
+    Path("page").write_text("served")
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    allowed = f"127.0.0.1:{server.server_port}"
+    fetch = "from urllib.request import urlopen\nprint(urlopen('http://%s/page').read().decode())"
+    with Cell(egress_allow=[allowed], concurrency=None, listen=True) as cell:
+        waiting = cell.connect()
+        waiting.send(sh("touch begun; sleep 60"))
+        cell.await_file("begun")
+        same(cell.ask({"code": fetch % "refused.invalid"})["egress_denied"], ["refused.invalid"])
+        verdict = cell.ask({"code": fetch % allowed})
+        same((verdict["stdout"], verdict["egress_denied"]), ("served\n", []))
+        same(len(cell.processes("kern-egress")), 1)
+        same(waiting.ask({"cancel": True})["egress_denied"], [])
+
+
+run_scenario(globals())
