@@ -36,6 +36,14 @@ scenario() {
     scenario concurrency slow_reader
 }
 
+@test "a cell that finished in time is no timeout, though kern-cell saw it late" {
+    scenario concurrency busy_cell_causes_no_timeout
+}
+
+@test "a deadline holds while kern-cell is stopped" {
+    scenario concurrency stopped_cell_lifts_no_deadline
+}
+
 @test "each connection can have a kernel, which ends with it" {
     scenario concurrency kernels
 }
@@ -68,10 +76,18 @@ scenario() {
     scenario sharing spare_is_never_stale
 }
 
+@test "a volume that has come to hold credentials is refused from the next call on" {
+    scenario sharing volumes_are_judged_for_each_box
+}
+
+@test "other sandboxes' workspaces are hidden in a volume, also if their directory is made anew" {
+    scenario sharing other_workspaces_stay_hidden
+}
+
 @test "each box has the whole memory cap, and one that passes it takes no other along" {
     scenario sharing caps_are_each_box_s_own
 }
 
-@test "one proxy serves every box, and a refusal is in the right verdict" {
+@test "one proxy serves every box, puts a refusal in the right verdict, and is replaced if it is killed" {
     scenario sharing one_proxy
 }

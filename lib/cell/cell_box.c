@@ -92,9 +92,12 @@ enum box_news cell_box_read(struct cell_box *box, struct json **verdict)
     while ((status = line_next(&box->answers, &line, &len)) == LINE_READY) {
         struct json *answer = json_parse(line, len);
         int64_t init = json_get_count(answer, "ready");
-        if (init < 0)
+        if (init >= 0)
+            box->init = (pid_t)init;
+        else if (json_get(answer, "due"))
+            box->is_due = true;
+        else
             return (*verdict = answer) ? BOX_VERDICT : BOX_LOST;
-        box->init = (pid_t)init;
         json_free(answer);
     }
     return status == LINE_NONE ? BOX_NO_NEWS : BOX_LOST;

@@ -12,6 +12,7 @@ struct cell_box {
     struct frame_writer frames;
     pid_t init; /* 0 until the box is built */
     bool has_program, is_kernel;
+    bool is_due; /* its supervisor asks whether the request has really run past its deadline */
     bool was_made_ahead;
     uint64_t made_from; /* the state of the files that it mounts, just before it was ordered */
 };
@@ -25,7 +26,7 @@ struct cell_box *cell_box_order_runner(struct supervisor *supervisor, bool is_ke
 int cell_box_give_program(struct cell_box *box, struct request *request);
 
 enum box_news {
-    BOX_NO_NEWS, /* but `init` may be there now */
+    BOX_NO_NEWS, /* but `init` or `is_due` may have changed */
     BOX_VERDICT,
     BOX_LOST /* its supervisor has gone without one */
 };

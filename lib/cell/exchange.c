@@ -16,7 +16,8 @@
 
 enum {
     CHUNK = 64 << 10,
-    PACKETS_AT_ONCE = 64, /* so that a flood holds off no cancel */
+    PACKETS_AT_ONCE = 64,     /* so that a flood holds off no cancel */
+    PACKETS_QUEUED_MAX = 512, /* more than a socket holds */
     PACKETS_LEFT_MAX = 1 << 16
 };
 
@@ -282,10 +283,20 @@ static void finish(struct exchange *exchange, const struct json *verdict)
     const char *fault = json_get_text(json_get(verdict, "fault"), "type");
     bool never_ran =
         str_is(fault, fault_name(FAULT_STARTUP_FAILED)) || str_is(fault, fault_name(FAULT_EXEC_FAILED));
-    outcome.state_lost = exchange->box->is_kernel && !running && !never_ran;
+    outcome.state_lost =
+        exchange->box->is_kernel && (!running || exchange->peer->kernel.is_doomed) && !never_ran;
     pool_give_back(exchange->pool, exchange->box, exchange_kernel(exchange), running);
     exchange->box = NULL;
     conclude(exchange, &outcome);
+}
+
+/* The cell may have finished in time while this process was busy with another. */
+static void confirm_deadline(struct exchange *exchange)
+{
+    exchange->box->is_due = false;
+    read_frames(exchange, PACKETS_QUEUED_MAX);
+    if (!exchange->claims.done)
+        command(exchange, "expire\n");
 }
 
 static void read_news(struct exchange *exchange)
@@ -297,8 +308,11 @@ static void read_news(struct exchange *exchange)
     if (news == BOX_NO_NEWS) {
         if (is_building && box->init)
             begin(exchange);
+        else if (box->is_due)
+            confirm_deadline(exchange);
         return;
     }
+    box->is_due = false;
     /* What kept that one from starting may be over, and a supervisor that was dying has been replaced. */
     if (is_building && (box->was_made_ahead || news == BOX_LOST) && !exchange->has_second_box) {
         exchange->has_second_box = true;
@@ -337,18 +351,19 @@ void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS
         read_news(exchange);
 }
 
-void exchange_cancel(struct exchange *exchange)
+void exchange_cancel(struct exchange *exchange, const char *why)
 {
     struct cell_box *box = exchange->box;
     if (exchange->phase == EXCHANGE_WAITING) {
-        exchange->is_cancelled = true;
+        exchange->cancelled = why;
     } else if (exchange->phase == EXCHANGE_BUILDING) {
-        exchange_refuse(exchange, FAULT_KILLED, NULL, CANCELLED);
+        exchange_refuse(exchange, FAULT_KILLED, NULL, why);
     } else if (exchange->phase == EXCHANGE_RUNNING && !exchange->claims.done) {
         if (box->is_kernel) {
             frame_queue(&box->frames, FRAME_INTERRUPT, &(struct buf){0}, NULL);
             frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
         }
-        command(exchange, "cancel\n");
+        scoped_str line = xasprintf("cancel %s\n", why);
+        command(exchange, line);
     }
 }

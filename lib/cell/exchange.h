@@ -21,8 +21,8 @@ struct exchange {
     uint64_t number; /* among the peer's */
     struct request request;
     struct events events;
-    bool is_cancelled;    /* while it waits */
-    bool has_tried_image; /* an attempt to get the image has been made on its behalf */
+    const char *cancelled; /* why, if that happened while it waited */
+    bool has_tried_image;  /* an attempt to get the image has been made on its behalf */
 
     struct pool *pool;
     struct tracker *tracker; /* NULL if files are not tracked */
@@ -55,6 +55,7 @@ void exchange_end(struct exchange *exchange);
 /* For one with a box: says what to poll, and returns when to look again even so. */
 int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FDS]);
 void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS]);
-void exchange_cancel(struct exchange *exchange);
+/* `why` is the fault's message, and must last. */
+void exchange_cancel(struct exchange *exchange, const char *why);
 /* In any phase. */
 void exchange_free(struct exchange *exchange);

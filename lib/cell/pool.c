@@ -19,7 +19,8 @@ struct pool pool_new(struct supervisor *supervisor)
 /* A box guards the .git and the credentials that its volumes had when it was built. */
 static uint64_t volumes_state(const struct pool *pool, uint64_t state)
 {
-    const struct sandbox *sandbox = pool->supervisor->sandbox;
+    struct sandbox *sandbox = pool->supervisor->sandbox;
+    volumes_find_sessions(&sandbox->mounts);
     return volume_guard_state(&sandbox->mounts, sandbox->settings.workdir, state);
 }
 
@@ -87,12 +88,25 @@ static struct cell_box *take_prewarmed(struct pool *pool)
     return box;
 }
 
+static bool are_volumes_allowed(const struct volumes *mounts)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        struct volume copy = mounts->items[i];
+        if (!copy.is_private && volume_judge(&copy) < 0)
+            return false;
+    }
+    return true;
+}
+
 static struct cell_box *take_spare(struct pool *pool)
 {
     struct cell_box *box = pool->spare;
     pool->spare = NULL;
     pool->plain_boxes_taken++;
-    return box ? if_usable(box, whole_state(pool)) : NULL;
+    if (box && are_volumes_allowed(&pool->supervisor->sandbox->mounts))
+        return if_usable(box, whole_state(pool));
+    cell_box_close(box);
+    return NULL;
 }
 
 struct cell_box *pool_take(struct pool *pool, const struct language *language, struct kernel *kernel)

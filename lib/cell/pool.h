@@ -21,6 +21,7 @@ struct kernel {
     struct cell_box *box; /* NULL while a request has it, and until it is started */
     bool is_out;          /* with a request */
     bool has_state;       /* it has run a cell */
+    bool is_doomed;       /* kern-cell is about to end */
     char *lost_state;     /* why it died between cells, until a verdict has said so */
 };
 

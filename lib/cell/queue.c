@@ -16,14 +16,14 @@ static void cancel(struct server *server, const struct peer *peer, const struct 
     for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         if (exchange->peer == peer &&
             (id ? same_id(exchange->request.id, id) : exchange->number == peer->lines))
-            exchange_cancel(exchange);
+            exchange_cancel(exchange, CANCELLED);
 }
 
-void queue_cancel_all(struct server *server, const struct peer *peer)
+void queue_cancel_all(struct server *server, const struct peer *peer, const char *why)
 {
     for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         if (!peer || exchange->peer == peer)
-            exchange_cancel(exchange);
+            exchange_cancel(exchange, why);
 }
 
 /* It applies at once, as the lines after it may be read before it is answered. */
@@ -52,7 +52,7 @@ static void take_end(struct server *server, struct peer *peer)
 {
     peer->has_ended = true;
     if (peer->is_connection)
-        queue_cancel_all(server, peer);
+        queue_cancel_all(server, peer, CANCELLED);
 }
 
 void queue_read(struct server *server, struct peer *peer)
@@ -87,6 +87,8 @@ static void answer_open(struct server *server, struct exchange *exchange)
         }
         return;
     }
+    if (server->listener.path)
+        supervisor_allow_resume(&server->supervisor);
     serve_ready(server->sandbox, &peer->settings, &server->listener, &exchange->events);
     line_flush(&peer->writer);
     if (!server->sandbox->location)
@@ -146,16 +148,16 @@ static void take_turn(struct server *server, struct exchange *exchange, struct r
     if (request->kind == REQUEST_OPEN) {
         if (!exchange->peer->has_earlier && !server->preparer.pid)
             answer_open(server, exchange);
-        else if (exchange->is_cancelled && server->is_closing)
+        else if (exchange->cancelled && server->is_closing)
             exchange_end(exchange);
     } else if (request->kind == REQUEST_BAD) {
         if (may_answer) {
             event_error(&exchange->events, "request", request->bad_setting, request->line.complaint);
             exchange_end(exchange);
         }
-    } else if (exchange->is_cancelled) {
+    } else if (exchange->cancelled) {
         if (may_answer)
-            exchange_refuse(exchange, FAULT_KILLED, NULL, CANCELLED);
+            exchange_refuse(exchange, FAULT_KILLED, NULL, exchange->cancelled);
     } else if (may_answer && room->running < server->running_max && !(kernel && kernel->is_out) &&
                await_image(server, exchange) && has_seat(server, room)) {
         exchange_start(exchange);
@@ -189,7 +191,7 @@ bool queue_advance(struct server *server)
     for (struct exchange *exchange = server->exchanges; exchange && server->exit_code != 2;
          exchange = exchange->next) {
         if (exchange->phase == EXCHANGE_WAITING &&
-            (exchange->is_cancelled || !peer_is_backed_up(exchange->peer))) {
+            (exchange->cancelled || !peer_is_backed_up(exchange->peer))) {
             take_turn(server, exchange, &room);
             has_moved |= exchange->phase != EXCHANGE_WAITING;
         }

@@ -83,6 +83,10 @@ static int add_mount(struct sandbox *sandbox, struct volume mount, char *source)
 {
     mount.source = source;
     mount.no_symlinks = true;
+    /* What a caller's directory holds can change, so each box judges that anew. */
+    mount.judged = (struct stat){0};
+    if (source && mount.is_private)
+        volume_judge(&mount);
     *array_push(sandbox->mounts.items, sandbox->mounts.count) = mount;
     return source ? 0 : -1;
 }
@@ -93,7 +97,8 @@ static int add_mounts(struct sandbox *sandbox, const struct json *resume)
     /* Nothing on the host runs the hooks of a private one. */
     struct volume workspace = {.source = (char *)settings->workspace,
                                .target = WORKSPACE_IN_BOX,
-                               .writable_git = !settings->workspace};
+                               .writable_git = !settings->workspace,
+                               .is_private = !settings->workspace};
     if (add_mount(sandbox, workspace,
                   workspace.source ? pin_source(&workspace, resume, make_workspace)
                                    : session_dir(&sandbox->session, "workspace")) < 0)
@@ -107,7 +112,7 @@ static int add_mounts(struct sandbox *sandbox, const struct json *resume)
     }
     if (!settings_have_network(settings))
         return 0;
-    return add_mount(sandbox, (struct volume){.target = PACKAGES_TARGET},
+    return add_mount(sandbox, (struct volume){.target = PACKAGES_TARGET, .is_private = true},
                      session_dir(&sandbox->session, "packages"));
 }
 
@@ -194,11 +199,6 @@ struct settings sandbox_box_settings(struct sandbox *sandbox, const struct image
     box.workdir = box.workdir ?: WORKSPACE_IN_BOX;
     if (settings_have_network(&box))
         point_pip(image, &box.env);
-    /* One that does not pass now is judged by each box, which then says why. */
-    for (size_t i = 0; i < box.volumes.count; i++)
-        if (!box.volumes.items[i].judged.st_ino)
-            volume_judge(&box.volumes.items[i]);
-    volumes_find_sessions(&box.volumes);
     return box;
 }
 

@@ -76,8 +76,8 @@ static bool take_signal(struct server *server, int signals)
     server->is_closing = true;
     listener_close(&server->listener);
     for (struct peer *peer = server->peers; peer; peer = peer->next)
-        peer->has_ended = true;
-    queue_cancel_all(server, NULL);
+        peer->has_ended = peer->kernel.is_doomed = true;
+    queue_cancel_all(server, NULL, signalled_message((int)info.ssi_signo));
     return is_first;
 }
 
@@ -242,7 +242,7 @@ static void end(struct server *server)
     }
     preparer_stop(&server->preparer);
     /* After a signal, a client that can resume finds its files again. */
-    if (server->exit_code <= 128 || server->supervisor.lifeline < 0)
+    if (server->exit_code <= 128 || !server->supervisor.can_resume)
         supervisor_stop(&server->supervisor);
 }
 

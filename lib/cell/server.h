@@ -33,7 +33,7 @@ void queue_read(struct server *server, struct peer *peer);
  * any of that. */
 bool queue_advance(struct server *server);
 /* For these two, a `peer` of NULL stands for all. */
-void queue_cancel_all(struct server *server, const struct peer *peer);
+void queue_cancel_all(struct server *server, const struct peer *peer, const char *why);
 /* Ends its requests with no answer, and forgets them. */
 void queue_drop(struct server *server, const struct peer *peer);
 /* Passes a line from the pull or the set-up to whoever waits for it. `server` is a struct server. */

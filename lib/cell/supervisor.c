@@ -7,6 +7,11 @@
 #include "base/packet.h"
 #include "base/spawn.h"
 
+static void tell(const struct supervisor *supervisor, enum supervisor_word word)
+{
+    packet_send(supervisor->socket, &(struct packet){.head = &word, sizeof word});
+}
+
 int supervisor_start(struct supervisor *supervisor)
 {
     int ends[2];
@@ -26,25 +31,31 @@ int supervisor_start(struct supervisor *supervisor)
     if (supervisor->pid == 0)
         supervisor_main(supervisor->sandbox, theirs, supervisor->lifeline);
     supervisor->socket = fd_take(&ours);
+    if (supervisor->can_resume)
+        tell(supervisor, HOLD_SESSION);
     return 0;
 }
 
-/* Returns its wait status. */
-static int await_end(struct supervisor *supervisor)
+void supervisor_allow_resume(struct supervisor *supervisor)
 {
-    int status = -1;
+    if (!supervisor->can_resume)
+        tell(supervisor, HOLD_SESSION);
+    supervisor->can_resume = true;
+}
+
+static void await_end(struct supervisor *supervisor)
+{
     fd_drop(&supervisor->socket);
     if (supervisor->pid > 0)
-        waitpid(supervisor->pid, &status, 0);
+        waitpid(supervisor->pid, NULL, 0);
     supervisor->pid = 0;
-    return status;
 }
 
 int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], bool has_no_program)
 {
     char *location = supervisor->sandbox->location;
-    struct box_order order = {has_no_program};
-    struct packet packet = {&order, sizeof order, location, strlen(location), .fd_count = BOX_FDS};
+    enum supervisor_word word = has_no_program ? MAKE_BOX_WITH_NO_PROGRAM : MAKE_BOX;
+    struct packet packet = {&word, sizeof word, location, strlen(location), .fd_count = BOX_FDS};
     memcpy(packet.fds, fds, BOX_FDS * sizeof *fds);
     if (packet_send(supervisor->socket, &packet) == 0)
         return 0;
@@ -59,8 +70,8 @@ int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], 
 
 void supervisor_stop(struct supervisor *supervisor)
 {
-    packet_send(supervisor->socket,
-                &(struct packet){.head = &(struct box_order){0}, sizeof(struct box_order)});
-    if (await_end(supervisor) != 0)
-        session_leave(&supervisor->sandbox->session);
+    tell(supervisor, LEAVE_SESSION);
+    await_end(supervisor);
+    /* It may have been killed, and in its user namespace it has no power over files of other owners. */
+    session_leave(&supervisor->sandbox->session);
 }

@@ -22,6 +22,7 @@ struct supervisor {
     /* If kern-cell ends without a word, the session is held until the client lets go of this socket or pipe.
      * -1 if the client cannot resume. */
     int lifeline;
+    bool can_resume; /* the client has been told how */
     pid_t pid;
     int socket;
 };
@@ -30,13 +31,18 @@ int supervisor_start(struct supervisor *supervisor);
 /* Once the image is there. It does not wait: the box says on its control socket that it is ready, or why not.
  * With `has_no_program` it is not watched until its first request. */
 int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], bool has_no_program);
+/* Just before the client is told how to resume. */
+void supervisor_allow_resume(struct supervisor *supervisor);
 /* Returns when every box is gone, and the session is left. */
 void supervisor_stop(struct supervisor *supervisor);
 
 /* ---- Between supervisor.c and the process itself, in supervisor_main.c ---- */
 
-/* A box's fds come with this, and the image's location after it. With no fds, it is kern-cell's last word. */
-struct box_order {
-    bool has_no_program;
+/* What kern-cell says. A box's fds come with it, and the image's location after it. */
+enum supervisor_word {
+    MAKE_BOX,
+    MAKE_BOX_WITH_NO_PROGRAM,
+    HOLD_SESSION,
+    LEAVE_SESSION
 };
 _Noreturn void supervisor_main(struct sandbox *sandbox, int socket, int lifeline);

@@ -23,7 +23,7 @@ struct maker {
     struct sandbox *sandbox;
     struct fleet fleet;
     struct egress egress;
-    struct error *failure; /* why no box can start, or NULL */
+    bool is_fleet_open;
 
     /* From the first order on. */
     bool has_image, shares_root;
@@ -32,11 +32,14 @@ struct maker {
     uint64_t root_state;
 };
 
+/* Before each box, as what failed may work now, and the proxy may have been killed. */
 static int prepare(struct maker *maker)
 {
     const struct settings *settings = &maker->sandbox->settings;
-    fd_limit_raise();
-    return fleet_open(&maker->fleet, settings) < 0 ? -1 : egress_start(&maker->egress, &settings->egress);
+    if (!maker->is_fleet_open && fleet_open(&maker->fleet, settings) < 0)
+        return -1;
+    maker->is_fleet_open = true;
+    return egress_keep_up(&maker->egress, &settings->egress);
 }
 
 /* If the namespace cannot be had, each box tries for one of its own, and says why that fails. */
@@ -52,11 +55,8 @@ static bool enter_outer_namespace(const struct maker *maker)
 static int take_image(struct maker *maker, const char *location)
 {
     struct box_spec *spec = &maker->spec;
-    *spec = (struct box_spec){.settings = &maker->settings,
-                              .caller = {geteuid(), getegid()},
-                              .egress = maker->egress.channel,
-                              .no_proxy = maker->egress.no_proxy,
-                              .stdio_is_piped = true};
+    *spec = (struct box_spec){
+        .settings = &maker->settings, .caller = {geteuid(), getegid()}, .stdio_is_piped = true};
     if (image_dir_open(location, &spec->image) < 0)
         return -1;
     maker->settings = sandbox_box_settings(maker->sandbox, &spec->image.config);
@@ -97,36 +97,40 @@ static _Noreturn void become_box(struct box_spec *spec, const int fds[BOX_FDS])
     box_become_init(spec, (struct program){order_await, spec->settings});
 }
 
-static void make_box(struct maker *maker, struct box_order order, const char *location, int fds[BOX_FDS])
+static void make_box(struct maker *maker, bool has_no_program, const char *location, int fds[BOX_FDS])
 {
     struct box_spec *spec = &maker->spec;
     int control = fd_take(&fds[BOX_CONTROL]);
-    if (maker->failure)
-        error_record(maker->failure);
-    if (maker->failure || (!maker->has_image && take_image(maker, location) < 0) ||
-        choose_root(maker, location) < 0)
+    if (prepare(maker) < 0 || (!maker->has_image && take_image(maker, location) < 0) ||
+        choose_root(maker, location) < 0) {
         fleet_refuse(&maker->fleet, control);
-    else if (fleet_fork(
-                 &maker->fleet,
-                 (struct fleet_order){control, box_namespaces(spec), order.has_no_program, maker->root_state},
-                 &spec->caps))
+        return;
+    }
+    spec->egress = maker->egress.channel;
+    spec->no_proxy = maker->egress.no_proxy;
+    volumes_find_sessions(&maker->settings.volumes);
+    struct fleet_order order = {control, box_namespaces(spec), has_no_program, maker->root_state};
+    if (fleet_fork(&maker->fleet, order, &spec->caps))
         become_box(spec, fds);
 }
 
-/* Returns whether kern-cell has said its last word. */
+/* Until kern-cell is gone or has said its last word. Returns whether to hold the session then. */
 static bool serve(struct maker *maker, int socket)
 {
-    for (;;) {
-        struct box_order order;
+    for (bool holds_session = false;;) {
+        enum supervisor_word word;
         char location[PATH_MAX + sizeof ROOTFS_PREFIX];
-        struct packet packet = {.head = &order, sizeof order, location, sizeof location - 1};
+        struct packet packet = {.head = &word, sizeof word, location, sizeof location - 1};
         fleet_serve(&maker->fleet, socket);
         ssize_t got = packet_receive(socket, &packet, 0);
-        if (got < (ssize_t)sizeof order || (!packet.fd_count && !packet.lost_fds))
-            return got > 0;
-        location[got - (ssize_t)sizeof order] = '\0';
+        if (got < (ssize_t)sizeof word)
+            return holds_session;
+        if (word == LEAVE_SESSION)
+            return false;
+        holds_session |= word == HOLD_SESSION;
+        location[got - (ssize_t)sizeof word] = '\0';
         if (packet.fd_count == BOX_FDS)
-            make_box(maker, order, location, packet.fds);
+            make_box(maker, word == MAKE_BOX_WITH_NO_PROGRAM, location, packet.fds);
         packet_close_fds(&packet);
     }
 }
@@ -146,15 +150,15 @@ void supervisor_main(struct sandbox *sandbox, int socket, int lifeline)
     /* With this number taken, nothing that a box keeps is in its channel's way. */
     if (fcntl(RUNNER_FD, F_GETFD) < 0)
         dup2(STDIN_FILENO, RUNNER_FD);
-    if (prepare(&maker) < 0)
-        *(maker.failure = xcalloc(1, sizeof *maker.failure)) = *error_recorded();
-    bool is_over = serve(&maker, socket);
+    fd_limit_raise();
+    prepare(&maker);
+    bool holds_session = serve(&maker, socket);
     fleet_close(&maker.fleet);
     /* The proxy is the one child left, and ends with its channel. */
     fd_drop(&maker.egress.channel);
     while (wait(NULL) > 0)
         continue;
-    if (!is_over)
+    if (holds_session)
         await_letting_go(lifeline);
     /* The lock is one with kern-cell's, which is waiting for this process or has ended. */
     if (session->path)

@@ -172,6 +172,15 @@ int egress_start(struct egress *egress, const struct strv *hosts)
     return 0;
 }
 
+int egress_keep_up(struct egress *egress, const struct strv *hosts)
+{
+    if (egress->channel >= 0 && poll(&(struct pollfd){egress->channel, 0, 0}, 1, 0) <= 0)
+        return 0;
+    fd_drop(&egress->channel);
+    free(egress->no_proxy);
+    return egress_start(egress, hosts);
+}
+
 int egress_export(const struct egress *egress)
 {
     scoped_str number = xasprintf("%d", egress->channel);

@@ -13,6 +13,8 @@ struct egress {
 
 /* Forks the proxy, unless there are no `hosts`. Each is a list as allowlist_add takes it. */
 int egress_start(struct egress *egress, const struct strv *hosts);
+/* The same, unless the one that was started is still there. */
+int egress_keep_up(struct egress *egress, const struct strv *hosts);
 /* Another program may stand between kern-egress and kern-ns, so it goes by the environment there. */
 int egress_export(const struct egress *egress);
 struct egress egress_import(void);

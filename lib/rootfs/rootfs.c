@@ -214,5 +214,12 @@ bool rootfs_can_be_shared(const struct settings *settings, const struct image_di
 uint64_t rootfs_state(const struct settings *settings, const struct image_dir *image)
 {
     uint64_t state = image->rootfs ? stir_identity(0, image->lock, "bytecode") : host_root_state(0);
+    /* The root has a file or a directory to mount each on. */
+    for (size_t i = 0; i < settings->volumes.count; i++) {
+        const struct volume *volume = &settings->volumes.items[i];
+        struct stat source;
+        if (volume->source && !volume->is_private && stat(volume->source, &source) == 0)
+            state = stir(state, S_ISDIR(source.st_mode));
+    }
     return etc_files_state(settings, state);
 }

@@ -153,6 +153,8 @@ uint64_t volume_guard_state(const struct volumes *volumes, const char *workdir, 
         for (size_t list = 0; list < COUNT(hidden); list++)
             for (const char *const *name = hidden[list]; *name; name++)
                 state = stir_identity(state, dir, *name);
+        if (volume->sessions)
+            state = stir_identity(state, dir, volume->sessions);
         state = stir_if_inside(state, dir, volume, workdir);
         for (size_t other = 0; other < volumes->count; other++)
             state = stir_if_inside(state, dir, volume, volumes->items[other].target);

@@ -1,5 +1,7 @@
 #include "spec/verdict.h"
 
+#include <signal.h>
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -81,4 +83,13 @@ char *verdict_json(const struct verdict *verdict)
         json_put_bool(out, "running", true);
     json_close_object(out);
     return json_end(out);
+}
+
+const char *signalled_message(int signal)
+{
+    static const char *const messages[] = {[SIGHUP] = "kern was sent SIGHUP",
+                                           [SIGINT] = "kern was sent SIGINT",
+                                           [SIGQUIT] = "kern was sent SIGQUIT",
+                                           [SIGTERM] = "kern was sent SIGTERM"};
+    return messages[signal];
 }

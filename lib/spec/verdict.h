@@ -16,6 +16,8 @@ enum fault {
 };
 
 #define CANCELLED "the caller cancelled it"
+/* For one of the four signals that ask kern to end. */
+const char *signalled_message(int signal);
 
 struct verdict {
     int exit_code;

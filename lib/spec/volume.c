@@ -157,7 +157,8 @@ int volumes_judge(struct volumes *volumes)
 
 void volumes_find_sessions(struct volumes *volumes)
 {
-    for (size_t i = 0; i < volumes->count; i++)
-        if (volumes->items[i].source)
-            volumes->items[i].sessions = session_root_pin(volumes->items[i].source);
+    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++) {
+        free(volume->sessions);
+        volume->sessions = volume->source && !volume->is_private ? session_root_pin(volume->source) : NULL;
+    }
 }

@@ -13,6 +13,7 @@ struct volume {
     bool no_symlinks;  /* in the source's path */
     bool writable_git; /* the .git directly in it is not made read-only */
 
+    bool is_private;    /* kern has made the source, in a session */
     struct stat judged; /* the source that has passed volume_judge */
     char *sessions;     /* where the private workspaces lie in it, or NULL */
 };
@@ -31,9 +32,8 @@ opt_parser opt_tmpfs;  /* DST[:size=SIZE] */
 
 /* Opens a volume's source as O_PATH, unless it is refused. */
 int volume_open(const struct volume *volume);
-/* Once, ahead of any box: judges the source as it is now, which spares each box most of that. A tmpfs passes.
- */
+/* Judges the source as it is now, which spares a box most of that. A tmpfs passes. */
 int volume_judge(struct volume *volume);
 int volumes_judge(struct volumes *volumes);
-/* Fills in `sessions`. */
+/* Just before a box is made: fills in `sessions`. */
 void volumes_find_sessions(struct volumes *volumes);

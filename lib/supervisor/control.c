@@ -17,6 +17,7 @@
 #define BRIEF (2 * MS)
 /* For the stages to report a program that was killed at its own wish. */
 #define WIND_DOWN (5 * SECOND)
+#define OWNER_PATIENCE (3 * SECOND)
 
 /* PID 1, the program, then the rest; or nothing while the box is being built. */
 static struct procs survey(struct run *run)
@@ -37,7 +38,7 @@ static int64_t cpu_so_far(const struct control *control)
 void control_prepare(struct run *run)
 {
     struct control *control = &run->control;
-    if (control->tells_readiness)
+    if (control->is_from_cell)
         dprintf(control->answers, "{\"ready\":%d}\n", run->box_pid);
     /* Until its exec, the program is alone with PID 1. */
     control->program = run->box_pid ? proc_first_child(run->box_pid) : 0;
@@ -60,8 +61,18 @@ static int start(struct run *run, char *words)
     diskwatch_restart(&run->disk, since);
     /* What the box used while it waited is not this request's; what it may have used since is. */
     control->cpu_before = MAX(control->cpu_before, cpu_so_far(control) - (now() - run->started));
-    control->waiting = false;
+    control->waiting = control->has_asked = false;
     return 0;
+}
+
+bool control_ask_owner(struct run *run)
+{
+    struct control *control = &run->control;
+    if (!control->is_from_cell || control->has_asked || run->verdict->fault)
+        return false;
+    control->has_asked = true;
+    run->deadline = now() + OWNER_PATIENCE;
+    return dprintf(control->answers, "{\"due\":true}\n") > 0;
 }
 
 bool control_interrupt(struct run *run)
@@ -187,8 +198,11 @@ static int obey(struct run *run, char *line)
         stop(run);
     } else if (line && str_is(command, "exit") && parse_count(line, 255, &code) == 0) {
         finish(run, (int)code);
-    } else if (!line && str_is(command, "cancel")) {
-        if (verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, CANCELLED))
+    } else if (control->is_from_cell && str_is(command, "expire")) {
+        if (!run->verdict->fault)
+            run->deadline = now();
+    } else if (str_is(command, "cancel")) {
+        if (verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "%s", line ?: CANCELLED))
             run->stopping = !control_interrupt(run);
     } else {
         return fail("expected start, start-soft, stop, exit or cancel");

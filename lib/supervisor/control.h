@@ -11,10 +11,13 @@ struct control {
     int answers; /* where the verdicts go; -1 without control */
     char input[256];
     size_t input_len;
-    bool tells_readiness; /* it answers {"ready":PID} once the box is built */
+    /* The owner is kern-cell. It hears {"ready":PID} once the box is built, and {"due":true} at a deadline.
+     */
+    bool is_from_cell;
 
     bool waiting;     /* no request has started yet */
     bool soft;        /* the request is interrupted before it is killed */
+    bool has_asked;   /* about this request's deadline */
     int interrupts;   /* sent to this request */
     int claimed_exit; /* what the program's SIGKILL stands for, or -1 */
     pid_t program;    /* 0 until it is found */
@@ -33,5 +36,9 @@ void control_prepare(struct run *run);
 void control_read(struct run *run);
 /* Carries out what was read. All that the box did before must be in evidence by now. */
 void control_obey(struct run *run);
+/* At a deadline. Only kern-cell sees a runner say that it is done, and it may be behind with its reading. So
+ * it is asked, and the deadline is put off until it says "expire", or for a little. Returns whether it was.
+ */
+bool control_ask_owner(struct run *run);
 /* For a request whose time is up. Returns false when there is nothing left but to kill it. */
 bool control_interrupt(struct run *run);

@@ -60,7 +60,7 @@ bool fleet_fork(struct fleet *fleet, struct fleet_order order, struct caps *caps
     box->give_up = NEVER;
     box->root_state = order.root_state;
     run_init(&box->run, &box->verdict, 0, order.control, order.control);
-    box->run.control.tells_readiness = true;
+    box->run.control.is_from_cell = true;
     box->run.watchdog.is_resting = order.has_no_program;
     pid_t init = run_fork_box(&box->run, &fleet->site, settings->require_limits, order.namespaces);
     *caps = box->verdict.caps;

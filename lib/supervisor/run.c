@@ -185,7 +185,7 @@ void run_advance(struct run *run, struct pollfd fds[RUN_FDS], bool has_reaped)
     if (run->is_empty && run->control.waiting && run->control.fd >= 0 && !fds[RUN_CONTROL].revents)
         control_read(run);
     control_obey(run);
-    if (is_running(run) && now() >= run->deadline)
+    if (is_running(run) && now() >= run->deadline && !control_ask_owner(run))
         evidence_from_deadline(run);
     if (is_running(run))
         evidence_from_samples(run);

@@ -79,12 +79,10 @@ static bool asks_to_end(unsigned signal)
 
 static void take_signals(struct run *run, int signals)
 {
-    static const char *const names[] = {
-        [SIGHUP] = "SIGHUP", [SIGINT] = "SIGINT", [SIGQUIT] = "SIGQUIT", [SIGTERM] = "SIGTERM"};
     for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;) {
         unsigned signal = info.ssi_signo;
-        if (asks_to_end(signal) &&
-            verdict_blame(run->verdict, FAULT_KILLED, (int)signal, NULL, "kern was sent %s", names[signal])) {
+        if (asks_to_end(signal) && verdict_blame(run->verdict, FAULT_KILLED, (int)signal, NULL, "%s",
+                                                 signalled_message((int)signal))) {
             run->verdict->interrupted = signal == SIGINT && info.ssi_code == SI_KERNEL;
             run->deadline = MIN(run->deadline, now() + GRACE);
         }

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from client import Cell, eventually, fault, pgrep, run_scenario, same, sh
@@ -81,6 +82,32 @@ def slow_reader():
         same(fault(unread.answer()), "timeout")
 
 
+def busy_cell_causes_no_timeout():
+    """kern-cell is stopped from before the cell's end until after its deadline."""
+    code = "import os, time\nopen('begun', 'w')\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    for kernel in (False, True):
+        with Cell(kernel=kernel) as cell:
+            cell.send({"code": code, "timeout_s": 2})
+            cell.await_file("begun")
+            cell.process.send_signal(signal.SIGSTOP)
+            (cell.workspace / "go").touch()
+            time.sleep(2.2)
+            cell.process.send_signal(signal.SIGCONT)
+            same(fault(cell.answer()), None)
+
+
+def stopped_cell_lifts_no_deadline():
+    with Cell() as cell:
+        cell.send({"argv": ["sleep", "60"], "timeout_s": 1})
+        eventually(lambda: cell.processes("sleep"))
+        cell.process.send_signal(signal.SIGSTOP)
+        try:
+            eventually(lambda: not cell.processes("sleep"))
+        finally:
+            cell.process.send_signal(signal.SIGCONT)
+        same(fault(cell.answer()), "timeout")
+
+
 def kernels():
     with Cell(concurrency=None, listen=True) as cell:
         first, second = cell.connect(), cell.connect()
@@ -127,7 +154,7 @@ def resume_after(number):
         old.process.send_signal(number)
         old.process.wait()
         if number == signal.SIGTERM:
-            same(fault(running.answer()), "killed")
+            same(running.answer()["fault"]["message"], "kern was sent SIGTERM")
         same(running.events.read(), b"")
         assert boxes
         eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in boxes))

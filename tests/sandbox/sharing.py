@@ -1,11 +1,14 @@
 """A sandbox's boxes share a supervisor, a proxy and the making of their root, and nothing else."""
 
+import functools
 import http.server
 import os
+import shutil
+import signal
 import threading
 from pathlib import Path
 
-from client import Cell, fault, run_scenario, same, sh
+from client import Cell, eventually, fault, run_scenario, same, sh
 
 SCRATCH = "/tmp /dev/shm /scratch"
 LOOK = f"find {SCRATCH} -name left; stat -c %a {SCRATCH}; tail -n +2 /proc/sysvipc/shm; ls /dev/pts"
@@ -55,25 +58,55 @@ def replace(name, inner=""):
     Path(name, inner).write_text("new")
 
 
+def ask_after(cell, change, script):
+    """The change is made while a box that was built ahead is waiting."""
+    for _ in range(3):
+        cell.output("sleep 0.05")
+    change()
+    return cell.ask(sh(script))
+
+
 def spare_is_never_stale():
     for name in ("work", "data"):
         Path(name).mkdir()
     Path("file").write_text("old")
     with Cell(workspace="work", mounts={"data": "/data", "file": "/file"}) as cell:
-
-        def after(change, script):
-            for _ in range(3):
-                cell.output("sleep 0.05")
-            change()
-            return cell.ask(sh(script))
-
+        after = functools.partial(ask_after, cell)
         same(after(lambda: replace("data", "inner"), "cat /data/inner")["stdout"], "new")
         same(after(lambda: replace("file"), "cat /file")["stdout"], "new")
+        same(after(lambda: replace("file", "inner"), "cat /file/inner")["stdout"], "new")
         verdict = after(lambda: replace("work", "inner"), "cat inner; touch made")
         same((verdict["stdout"], [file["path"] for file in verdict["files"]]), ("new", ["made"]))
         same(after(Path("data/.git").mkdir, "touch /data/.git/hook")["exit_code"], 1)
         verdict = after(lambda: Path("data/.npmrc").write_text("secret"), "cat /data/.npmrc")
         same((verdict["exit_code"], verdict["stdout"]), (0, ""))
+
+
+def volumes_are_judged_for_each_box():
+    Path("home").mkdir()
+    Path("data/keys").mkdir(parents=True)
+    os.environ["HOME"] = os.path.abspath("home")
+    with Cell(mounts={"data": "/data"}) as cell:
+        verdict = ask_after(cell, lambda: os.symlink("../data/keys", "home/.ssh"), "true")
+        assert "~/.ssh, which holds credentials" in verdict["fault"]["message"], verdict
+        same(verdict["fault"]["setting"], "mounts")
+
+
+def other_workspaces_stay_hidden():
+    """Also after something has removed the directory that holds them, and it has been made again."""
+    Path("work").mkdir()
+    others = []
+
+    def start_another():
+        shutil.rmtree(f"tmp/kern-sessions-{os.geteuid()}")
+        others.append(Cell())
+        others[0].output("touch secret")
+
+    with Cell(workspace="work", mounts={"tmp": "/outer"}) as cell:
+        same(ask_after(cell, start_another, "find /outer -name secret")["stdout"], "")
+        assert list(Path("tmp").rglob("secret"))
+    others[0].process.communicate()
+    shutil.rmtree(f"tmp/kern-sessions-{os.geteuid()}")
 
 
 def caps_are_each_box_s_own():
@@ -102,6 +135,9 @@ def one_proxy():
         same((verdict["stdout"], verdict["egress_denied"]), ("served\n", []))
         same(len(cell.processes("kern-egress")), 1)
         same(waiting.ask({"cancel": True})["egress_denied"], [])
+        (proxy,) = cell.processes("kern-egress")
+        os.kill(proxy, signal.SIGKILL)
+        eventually(lambda: cell.ask({"code": fetch % allowed})["stdout"] == "served\n")
 
 
 run_scenario(globals())
