@@ -144,7 +144,7 @@ END
 }
 
 @test "if a box's PID 1 or the supervisor is killed, the request is killed and the next is served" {
-    start_cell "$SMALL"
+    start_cell --prewarm 2 "$PYTHON"
     for generations in 1 2; do
         send "$(sh_cell "exec sleep $MARK")"
         eventually sleepers
@@ -155,8 +155,10 @@ END
         await
         is "$(verdicts .fault.type | tail -n 1)" killed
         eventually all_gone
-        ask '{"argv":["true"]}' '[.fault, .exit_code]'
-        is "$ANSWER" '[null,0]'
+        for request in '{"argv":["true"]}' '{"code":"1"}'; do
+            ask "$request" '[.fault, .exit_code]'
+            is "$ANSWER" '[null,0]'
+        done
     done
 }
 

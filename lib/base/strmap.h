@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 struct strmap_entry {
-    char *key; /* NULL in a free slot */
-    int64_t a, b;
+    char *key;             /* NULL in a free slot */
+    int64_t number, extra; /* what they mean is up to the user */
 };
 
 struct strmap {

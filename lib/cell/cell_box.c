@@ -99,6 +99,7 @@ enum box_news cell_box_read(struct cell_box *box, struct json **verdict)
         else
             return (*verdict = answer) ? BOX_VERDICT : BOX_LOST;
         json_free(answer);
+        line_fill(&box->answers); /* the end may be right behind it */
     }
     return status == LINE_NONE ? BOX_NO_NEWS : BOX_LOST;
 }

@@ -1,6 +1,5 @@
 #include "cell/pool.h"
 
-#include <poll.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -13,7 +12,7 @@
 
 struct pool pool_new(struct supervisor *supervisor)
 {
-    return (struct pool){supervisor, .mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC)};
+    return (struct pool){supervisor, .host_mounts = mount_watch_new()};
 }
 
 /* A box guards the .git and the credentials that its volumes had when it was built. */
@@ -28,8 +27,8 @@ static uint64_t volumes_state(const struct pool *pool, uint64_t state)
 static uint64_t whole_state(struct pool *pool)
 {
     const struct sandbox *sandbox = pool->supervisor->sandbox;
-    pool->mount_changes += poll(&(struct pollfd){pool->mount_table, POLLPRI, 0}, 1, 0) != 0;
-    return volumes_state(pool, rootfs_state(&sandbox->settings, &sandbox->image) + pool->mount_changes);
+    uint64_t root = rootfs_state(&sandbox->settings, &sandbox->image);
+    return volumes_state(pool, stir_mounts(root, &pool->host_mounts));
 }
 
 static struct cell_box *made_ahead(struct cell_box *box, uint64_t state)
@@ -155,7 +154,7 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
 void pool_order_spare(struct pool *pool)
 {
     const struct sandbox *sandbox = pool->supervisor->sandbox;
-    if (pool->spare || pool->mount_table < 0 || !rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
+    if (pool->spare || !rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
         return;
     sandbox_mend(sandbox);
     uint64_t state = whole_state(pool);
@@ -185,5 +184,5 @@ void pool_close(struct pool *pool)
     cell_box_close(pool->spare);
     while (pool->count)
         cell_box_close(pool->prewarmed[--pool->count]);
-    fd_drop(&pool->mount_table);
+    fd_drop(&pool->host_mounts.table);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cell/cell_box.h"
+#include "rootfs/stir.h"
 
 struct pool {
     struct supervisor *supervisor;
@@ -12,8 +13,7 @@ struct pool {
     size_t plain_boxes_taken;
     struct cell_box *spent; /* its verdict has gone out; closing it can wait */
     int64_t tend_at;        /* when pool_tend has work, or NEVER */
-    int mount_table;        /* the host's, which can be polled for a change */
-    uint64_t mount_changes;
+    struct mount_watch host_mounts;
 };
 
 /* The one interpreter that runs a client's Python cells. */

@@ -74,6 +74,7 @@ static bool take_signal(struct server *server, int signals)
     bool is_first = !server->exit_code;
     server->exit_code = 128 + (int)info.ssi_signo;
     server->is_closing = true;
+    server->give_up = now() + 2 * SECOND;
     listener_close(&server->listener);
     for (struct peer *peer = server->peers; peer; peer = peer->next)
         peer->has_ended = peer->kernel.is_doomed = true;
@@ -137,7 +138,7 @@ static bool is_over(const struct server *server)
 {
     const struct peer *first = server->peers;
     if (server->exit_code > 128)
-        return !server->exchanges;
+        return !server->exchanges && (now() >= server->give_up || (!first->next && !has_unsent(first)));
     return (server->is_closing || is_finished(first)) && !has_unsent(first);
 }
 
@@ -172,7 +173,7 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     fds[AT_LISTENER] = (struct pollfd){server->peer_count < peers_max ? server->listener.fd : -1, POLLIN, 0};
     fds[AT_TRACKER] = (struct pollfd){server->tracker ? tracker_fd(server->tracker) : -1, POLLIN, 0};
     int64_t tend_at = server->sandbox->location && !server->is_closing ? server->pool.tend_at : NEVER;
-    int64_t wake = MIN(tend_at, server->look_again);
+    int64_t wake = MIN(MIN(tend_at, server->look_again), server->exchanges ? NEVER : server->give_up);
     for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         if (exchange->box) {
             int64_t own = exchange_watch(exchange, next);
@@ -257,6 +258,7 @@ int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *
                             .peer_count = 1,
                             .last = &server.exchanges,
                             .seats = load_seats(settings),
+                            .give_up = NEVER,
                             .is_opened = opening->is_open_line};
     /* A write that fails says so, and then gets an answer. */
     signal(SIGPIPE, SIG_IGN);

@@ -22,6 +22,7 @@ struct server {
     int64_t look_again; /* at the load, while it holds a request back; otherwise NEVER */
     bool is_opened;     /* by an "open" line, so that progress goes out as events */
     bool is_closing;    /* no request is taken any more */
+    int64_t give_up;    /* after a signal, on those who do not read their verdicts; otherwise NEVER */
     int exit_code;
 };
 

@@ -16,6 +16,7 @@
 #include "cell/supervisor.h"
 #include "net/egress.h"
 #include "rootfs/rootfs.h"
+#include "rootfs/stir.h"
 #include "runner/languages.h"
 #include "supervisor/fleet.h"
 
@@ -29,6 +30,7 @@ struct maker {
     bool has_image, shares_root;
     struct settings settings;
     struct box_spec spec;
+    struct mount_watch host_mounts;
     uint64_t root_state;
 };
 
@@ -42,7 +44,7 @@ static int prepare(struct maker *maker)
     return egress_keep_up(&maker->egress, &settings->egress);
 }
 
-/* If the namespace cannot be had, each box tries for one of its own, and says why that fails. */
+/* If the namespace cannot be had, each box tries for one of its own, and says why it cannot start. */
 static bool enter_outer_namespace(const struct maker *maker)
 {
     if (!rootfs_can_be_shared(&maker->settings, &maker->spec.image) ||
@@ -61,6 +63,7 @@ static int take_image(struct maker *maker, const char *location)
         return -1;
     maker->settings = sandbox_box_settings(maker->sandbox, &spec->image.config);
     maker->shares_root = enter_outer_namespace(maker);
+    maker->host_mounts = mount_watch_new();
     maker->has_image = true;
     return 0;
 }
@@ -70,7 +73,7 @@ static int take_image(struct maker *maker, const char *location)
 static int choose_root(struct maker *maker, const char *location)
 {
     struct box_spec *spec = &maker->spec;
-    uint64_t state = rootfs_state(&maker->settings, &spec->image);
+    uint64_t state = stir_mounts(rootfs_state(&maker->settings, &spec->image), &maker->host_mounts);
     if (state != maker->root_state && spec->image.stored) {
         struct image_dir renewed;
         if (image_dir_open(location, &renewed) < 0)

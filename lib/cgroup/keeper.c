@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/bare.h"
@@ -20,6 +21,7 @@ static int keep(void *unused)
     close_others_bare(kept, COUNT(kept));
     for (int fd = 0; fd < 3; fd++)
         bare_call(SYS_close, fd);
+    bare_call(SYS_prctl, PR_SET_NAME, "kern-keeper");
     struct pollfd supervisor = {watch.supervisor, POLLIN, 0};
     if (bare_call(SYS_ppoll, &supervisor, 1) != 1)
         return 1;

@@ -14,7 +14,7 @@ const struct member *archive_index_find(const struct archive_index *index, const
 {
     scoped_str clean = path_clean(name);
     const struct strmap_entry *entry = strmap_find(&index->by_name, clean);
-    return entry ? &index->members[entry->a] : NULL;
+    return entry ? &index->members[entry->number] : NULL;
 }
 
 static int spool_member(struct archive_index *index, struct archive *tar, const char *name,
@@ -34,8 +34,8 @@ static int spool_member(struct archive_index *index, struct archive *tar, const 
     if (got < 0)
         return tar_failed(tar);
     member.blob.digest = hasher_finish(&hasher);
-    strmap_put(&index->by_name, name)->a = (int64_t)index->count;
-    strmap_put(&index->by_name, member.blob.digest.text)->a = (int64_t)index->count;
+    strmap_put(&index->by_name, name)->number = (int64_t)index->count;
+    strmap_put(&index->by_name, member.blob.digest.text)->number = (int64_t)index->count;
     struct member *slot = array_push(index->members, index->count);
     *slot = member;
     return 0;
@@ -47,7 +47,7 @@ static void resolve_links(struct archive_index *index, const struct strv *links)
     for (size_t i = 0; i < links->count; i += 2) {
         const struct member *target = archive_index_find(index, links->items[i + 1]);
         if (target)
-            strmap_put(&index->by_name, links->items[i])->a = target - index->members;
+            strmap_put(&index->by_name, links->items[i])->number = target - index->members;
     }
 }
 

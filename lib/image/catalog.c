@@ -193,7 +193,7 @@ int64_t catalog_layer_usage(const struct catalog *catalog, const struct stored_i
     for (const struct stored_name *name = NULL; (name = catalog_next_name(catalog, image, name));)
         for (size_t i = 0; i < name->record.layer_count; i++) {
             struct place place = blob_place(&name->record.layers[i].digest);
-            if (!strmap_put(&seen, place.path)->a++)
+            if (!strmap_put(&seen, place.path)->number++)
                 total += disk_usage(catalog->store->dir, place.path);
         }
     return total;

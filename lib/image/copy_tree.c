@@ -54,9 +54,9 @@ static int copy_entry(struct copy *copy, int from_dir, const char *name, const c
     if (!S_ISDIR(info.st_mode) && info.st_nlink > 1) {
         snprintf(text, sizeof text, "%llx", (unsigned long long)info.st_ino);
         struct strmap_entry *first = strmap_put(&copy->linked, text);
-        if (first->b++)
-            return linkat(copy->top, copy->paths.items[first->a], copy->top, path, 0);
-        first->a = (int64_t)copy->paths.count;
+        if (first->extra++)
+            return linkat(copy->top, copy->paths.items[first->number], copy->top, path, 0);
+        first->number = (int64_t)copy->paths.count;
         strv_add(&copy->paths, path);
         memset(text, 0, sizeof text);
     }

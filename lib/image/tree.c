@@ -23,15 +23,15 @@ static void forget_parent(struct tree *tree)
 static void set_dir(struct tree *tree, const char *path, mode_t mode, int64_t mtime)
 {
     struct strmap_entry *dir = strmap_put(&tree->dirs, path);
-    dir->a = mode;
-    dir->b = mtime;
+    dir->number = mode;
+    dir->extra = mtime;
 }
 
 static void mark_written(struct tree *tree, const char *path)
 {
     scoped_str prefix = xstrdup(path);
     /* With the directories that lead to it. */
-    for (char *slash = prefix; tree->has_lower && slash && !strmap_put(&tree->written, prefix)->a++;)
+    for (char *slash = prefix; tree->has_lower && slash && !strmap_put(&tree->written, prefix)->number++;)
         if ((slash = strrchr(prefix, '/')))
             *slash = '\0';
 }
@@ -248,11 +248,12 @@ int tree_finish(struct tree *tree)
         const struct strmap_entry *dir = &tree->dirs.slots[i];
         scoped_fd fd = open_resolved(tree->root, dir->key, O_RDONLY | O_DIRECTORY);
         if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
-            continue;                                                 /* a later layer took it away */
-        const int64_t fraction = (dir->b % SECOND + SECOND) % SECOND; /* also before 1970 */
-        const struct timespec mtime = {dir->b / SECOND - (dir->b % SECOND < 0), fraction},
+            continue;                                                     /* a later layer took it away */
+        const int64_t fraction = (dir->extra % SECOND + SECOND) % SECOND; /* also before 1970 */
+        const struct timespec mtime = {dir->extra / SECOND - (dir->extra % SECOND < 0), fraction},
                               times[] = {mtime, mtime};
-        if (fd < 0 || (dir->b != NO_MTIME && futimens(fd, times) < 0) || fchmod(fd, (mode_t)dir->a) < 0)
+        if (fd < 0 || (dir->extra != NO_MTIME && futimens(fd, times) < 0) ||
+            fchmod(fd, (mode_t)dir->number) < 0)
             return fail("/%.300s: %m", dir->key);
     }
     return 0;

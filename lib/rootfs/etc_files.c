@@ -52,5 +52,5 @@ uint64_t etc_files_state(const struct settings *settings, uint64_t state)
 {
     if (!settings->host_network)
         return state;
-    return stir_contents(stir_contents(state, AT_FDCWD, "/etc/hosts"), AT_FDCWD, "/etc/resolv.conf");
+    return stir_contents(stir_contents(state, AT_FDCWD, "/etc/hosts", 0), AT_FDCWD, "/etc/resolv.conf", 0);
 }

@@ -108,5 +108,5 @@ uint64_t host_root_state(uint64_t state)
         scoped_str path = xasprintf("/%s", covered_dirs[i]);
         state = stir_identity(state, AT_FDCWD, path);
     }
-    return stir_contents(stir_identity(state, AT_FDCWD, "/" NPM_SETTINGS), AT_FDCWD, "/etc");
+    return stir_contents(stir_identity(state, AT_FDCWD, "/" NPM_SETTINGS), AT_FDCWD, "/etc", 0);
 }

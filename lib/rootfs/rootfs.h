@@ -4,7 +4,7 @@
 #include "rootfs/identity.h"
 #include "spec/spec.h"
 
-/* Opens the image's root directory, or returns -1 without an error for the host image. */
+/* Opens the image's root directory. For the host image, `*image` is -1. */
 int rootfs_open_image(const struct box_spec *spec, int *image);
 /* On return the host's files are out of reach, and the directory is the box's working directory. */
 int rootfs_enter(const struct box_spec *spec, int image, const struct identity *identity, int host_proc);

@@ -140,6 +140,17 @@ static uint64_t stir_if_inside(uint64_t state, int dir, const struct volume *vol
     return inside ? stir_identity(state, dir, path + strlen(volume->target) + 1) : state;
 }
 
+/* A cover is gone if the host has unlinked the name, even if the same file is back there. A pin is gone with
+ * the directory on the way. */
+static uint64_t stir_hidden(uint64_t state, int dir, const char *name)
+{
+    if (faccessat(dir, name, F_OK, 0) < 0 && errno == ENOENT)
+        return state;
+    scoped_str first = xstrndup(name, strcspn(name, "/"));
+    state = stir_contents(stir_contents(state, dir, name, 0), dir, name, AT_SYMLINK_NOFOLLOW);
+    return stir_identity(state, dir, first);
+}
+
 uint64_t volume_guard_state(const struct volumes *volumes, const char *workdir, uint64_t state)
 {
     for (size_t i = 0; i < volumes->count; i++) {
@@ -152,7 +163,7 @@ uint64_t volume_guard_state(const struct volumes *volumes, const char *workdir, 
         state = stir_identity(stir_identity(state, dir, ""), dir, volume->writable_git ? "" : ".git");
         for (size_t list = 0; list < COUNT(hidden); list++)
             for (const char *const *name = hidden[list]; *name; name++)
-                state = stir_identity(state, dir, *name);
+                state = stir_hidden(state, dir, *name);
         if (volume->sessions)
             state = stir_identity(state, dir, volume->sessions);
         state = stir_if_inside(state, dir, volume, workdir);

@@ -1,7 +1,6 @@
 #include "spec/verdict.h"
 
 #include <signal.h>
-
 #include <stdarg.h>
 #include <stdio.h>
 

@@ -61,7 +61,7 @@ static void count_file(struct look *look, const struct statx *file)
     snprintf(key, sizeof key, "%x:%x:%llx", file->stx_dev_major, file->stx_dev_minor,
              (unsigned long long)file->stx_ino);
     if (!since(&file->stx_ctime, &watch->started) ||
-        (file->stx_nlink != 1 && strmap_put(&look->counted, key)->a++))
+        (file->stx_nlink != 1 && strmap_put(&look->counted, key)->number++))
         return;
     int64_t size = (int64_t)file->stx_blocks * 512;
     if ((file->stx_mask & STATX_BTIME) && since(&file->stx_btime, &watch->started)) {
@@ -72,10 +72,10 @@ static void count_file(struct look *look, const struct statx *file)
     struct strmap_entry *known = strmap_find(&watch->older_files, key);
     if (!known) {
         known = strmap_put(&watch->older_files, key);
-        known->a = size;
+        known->number = size;
     }
-    look->grown += size - known->a;
-    look->first_seen += known->a;
+    look->grown += size - known->number;
+    look->first_seen += known->number;
 }
 
 static void count_entry(struct look *look)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/host_policy.h"
@@ -22,6 +23,7 @@ struct fleet_box {
         ANSWERED, /* and it has yet to be reaped, or its cgroup removed */
     } phase;
     int64_t give_up; /* on its going; NEVER until it should */
+    pid_t emptier;   /* which frees the files of its tmpfs, or 0 */
     uint64_t root_state;
 };
 
@@ -69,9 +71,20 @@ bool fleet_fork(struct fleet *fleet, struct fleet_order order, struct caps *caps
     } else if (init < 0) {
         fleet_refuse(fleet, order.control);
         run_free(&box->run);
+        verdict_free(&box->verdict);
         free(box);
     }
     return init == 0;
+}
+
+/* Returns whether nothing is left of a box that has been reaped. */
+static bool clear_away(struct fleet_box *box)
+{
+    if (!box->emptier)
+        box->emptier = memory_stores_free_apart(&box->run.watchdog.stores);
+    if (box->emptier && waitpid(box->emptier, NULL, WNOHANG) != 0)
+        box->emptier = 0;
+    return !box->emptier && cgroup_try_remove(&box->run.cgroup);
 }
 
 /* Returns whether it is gone. */
@@ -99,7 +112,7 @@ static bool advance(struct fleet_box *box, struct pollfd fds[RUN_FDS])
         answer(run->control.answers, &box->verdict);
         box->phase = ANSWERED;
     }
-    return box->phase == ANSWERED && ((is_reaped && cgroup_try_remove(&run->cgroup)) || is_stuck);
+    return box->phase == ANSWERED && ((is_reaped && clear_away(box)) || is_stuck);
 }
 
 static int64_t watch(const struct fleet_box *box, struct pollfd fds[RUN_FDS])

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <sys/statfs.h>
 
-#include "base/strmap.h"
+#include "base/fd.h"
 #include "base/units.h"
 
 static int64_t kib_of(const char *text, const char *key)
@@ -58,7 +58,7 @@ static int64_t memfd_use(const struct proc *proc, struct strmap *seen)
             fstatat(dirfd(fds), entry->d_name, &info, 0) < 0)
             continue;
         snprintf(text, sizeof text, "%llx", (unsigned long long)info.st_ino);
-        if (strmap_put(seen, text)->a++ == 0)
+        if (strmap_put(seen, text)->number++ == 0)
             total += info.st_blocks * 512;
     }
     return total;
@@ -81,20 +81,46 @@ static int64_t segment_use(int segments)
     return total;
 }
 
-int64_t memory_measure(const struct procs *procs, const struct memory_stores *stores)
+bool memory_count_next(struct memory_tally *tally, const struct procs *procs)
 {
-    scoped_strmap seen = {0};
-    int64_t private = 0, mapped = 0, stored = tmpfs_use(stores) + segment_use(stores->segments);
-    for (size_t i = 1; i < procs->count; i++) {
-        char text[4096];
-        if (proc_read(procs->items[i].thread, "smaps_rollup", text, sizeof text) > 0) {
-            private += kib_of(text, "Pss_Anon:") + kib_of(text, "SwapPss:");
-            mapped += kib_of(text, "Pss_Shmem:");
-        } else { /* a process that made itself undumpable must not hide its memory that way */
-            private += resident(&procs->items[i]).private;
-        }
-        stored += memfd_use(&procs->items[i], &seen);
+    char text[4096];
+    if (tally->counted + 1 >= procs->count)
+        return false;
+    const struct proc *proc = &procs->items[++tally->counted];
+    if (proc_read(proc->thread, "smaps_rollup", text, sizeof text) > 0) {
+        tally->private += kib_of(text, "Pss_Anon:") + kib_of(text, "SwapPss:");
+        tally->mapped += kib_of(text, "Pss_Shmem:");
+    } else { /* a process that made itself undumpable must not hide its memory that way */
+        tally->private += resident(proc).private;
     }
+    tally->in_memfds += memfd_use(proc, &tally->memfds);
+    return true;
+}
+
+int64_t memory_total(struct memory_tally *tally, const struct memory_stores *stores)
+{
+    int64_t stored = tally->in_memfds + tmpfs_use(stores) + segment_use(stores->segments);
     /* A page can be both mapped and in a file. */
-    return private + MAX(mapped, stored);
+    int64_t total = tally->private + MAX(tally->mapped, stored);
+    strmap_free(&tally->memfds);
+    *tally = (struct memory_tally){0};
+    return total;
+}
+
+pid_t memory_stores_free_apart(struct memory_stores *stores)
+{
+    int gate[2];
+    if (tmpfs_use(stores) < 4 * MIB || pipe2(gate, O_CLOEXEC) < 0)
+        return 0;
+    pid_t child = fork();
+    if (child == 0) {
+        *array_push(stores->tmpfs, stores->tmpfs_count) = gate[0];
+        close_others(stores->tmpfs, stores->tmpfs_count);
+        _exit(read(gate[0], &(char){0}, 1) < 0);
+    }
+    while (stores->tmpfs_count)
+        close(stores->tmpfs[--stores->tmpfs_count]);
+    close(gate[0]);
+    close(gate[1]);
+    return MAX(0, child);
 }

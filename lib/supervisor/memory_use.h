@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/procs.h"
+#include "base/strmap.h"
 
 /* What is memory of the box without being mapped by it. */
 struct memory_stores {
@@ -19,5 +20,18 @@ struct memory_use {
 
 /* Cheap. Pages that forked processes share count once for each, and only tmpfs counts unmapped. */
 struct memory_use memory_estimate(const struct procs *procs, const struct memory_stores *stores);
-/* Walks page tables and fd tables. Never more than is really held. */
-int64_t memory_measure(const struct procs *procs, const struct memory_stores *stores);
+
+/* An exact count, which walks page tables and fd tables, one process at a time. It begins zeroed. */
+struct memory_tally {
+    size_t counted; /* processes */
+    int64_t private, mapped, in_memfds;
+    struct strmap memfds;
+};
+/* Returns false if every process has been counted. */
+bool memory_count_next(struct memory_tally *tally, const struct procs *procs);
+/* Never more than is really held. It leaves the tally zeroed. */
+int64_t memory_total(struct memory_tally *tally, const struct memory_stores *stores);
+
+/* Whoever closes a tmpfs last waits while the kernel frees its files. If that may take long, this leaves it
+ * to a child, and returns its pid; otherwise 0. */
+pid_t memory_stores_free_apart(struct memory_stores *stores);

@@ -11,6 +11,7 @@
 #define SHORTEST_INTERVAL (2 * MS)
 #define LONGEST_INTERVAL (100 * MS)
 #define THROTTLE_INTERVAL (50 * MS)
+#define SLICE MS
 
 /* A sample may take this fraction of the time: little while nothing grows. */
 enum {
@@ -43,29 +44,50 @@ void watchdog_arm(struct watchdog *dog)
     dog->least_host_shared = host_shared();
 }
 
-/* Returns whether it grew. */
-static bool sample_memory(struct watchdog *dog, const struct procs *procs)
+static void estimate_memory(struct watchdog *dog)
 {
+    struct sample *sample = &dog->sample;
+    const struct procs *procs = &sample->procs;
     struct memory_use use = memory_estimate(procs, &dog->stores);
     /* An unmapped memfd or segment shows in no process's figures, but the host's total rises with it. */
     int64_t shared_now = host_shared();
     dog->least_host_shared = MIN(dog->least_host_shared, shared_now);
     int64_t estimate = use.private + MAX(use.shared, shared_now - dog->least_host_shared);
-    bool grew = estimate > dog->last_estimate;
+    sample->has_grown |= estimate > dog->last_estimate;
     dog->last_estimate = estimate;
     dog->most_mapped = MAX(dog->most_mapped, use.mapped);
 
     int64_t held = use.private + use.shared;
-    bool exact = procs->count <= 2 && held == estimate;
-    if (!exact) {
-        held = 0;
-        if (estimate > dog->caps->limit[CAP_MEMORY] || estimate > dog->measured_at_estimate / 4 * 5) {
-            held = memory_measure(procs, &dog->stores);
-            dog->measured_at_estimate = estimate;
-        }
+    if (procs->count <= 2 && held == estimate) {
+        dog->peak = MAX(dog->peak, held);
+    } else if (estimate > dog->caps->limit[CAP_MEMORY] || estimate > dog->measured_at_estimate / 4 * 5) {
+        sample->is_counting = true;
+        dog->measured_at_estimate = estimate;
     }
-    dog->peak = MAX(dog->peak, held);
-    return grew;
+}
+
+static void count_memory(struct watchdog *dog)
+{
+    struct sample *sample = &dog->sample;
+    for (int64_t until = now() + SLICE; sample->is_counting && now() < until;)
+        sample->is_counting = memory_count_next(&sample->tally, &sample->procs);
+    if (!sample->is_counting) {
+        int64_t held = memory_total(&sample->tally, &dog->stores);
+        dog->peak = MAX(dog->peak, held);
+    }
+}
+
+/* Returns whether there are more tasks than the cap allows. */
+static bool begin_sample(struct watchdog *dog)
+{
+    procs_free(&dog->sample.procs);
+    dog->sample = (struct sample){.procs = procs_from(dog->top)};
+    int64_t tasks = procs_tasks(&dog->sample.procs);
+    dog->sample.has_grown = tasks > dog->most_tasks;
+    dog->most_tasks = MAX(dog->most_tasks, tasks);
+    if (caps_watched(dog->caps, CAP_MEMORY))
+        estimate_memory(dog);
+    return caps_watched(dog->caps, CAP_PIDS) && tasks > dog->caps->limit[CAP_PIDS];
 }
 
 /* Pauses the processes until the time that they took beyond their share is made up. Returns for how long. */
@@ -90,23 +112,22 @@ enum cap watchdog_sample(struct watchdog *dog)
         return CAP_COUNT;
     }
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    scoped_procs procs = procs_from(dog->top);
-    int64_t tasks = procs_tasks(&procs);
-    bool busy = tasks > dog->most_tasks;
-    dog->most_tasks = MAX(dog->most_tasks, tasks);
-    if (caps_watched(caps, CAP_PIDS) && tasks > caps->limit[CAP_PIDS])
+    struct sample *sample = &dog->sample;
+    if (!sample->is_counting && begin_sample(dog))
         return CAP_PIDS;
-    if (caps_watched(caps, CAP_MEMORY)) {
-        busy |= sample_memory(dog, &procs);
-        if (dog->peak > caps->limit[CAP_MEMORY])
-            return CAP_MEMORY;
-    }
-    int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+    if (sample->is_counting)
+        count_memory(dog);
+    if (caps_watched(caps, CAP_MEMORY) && dog->peak > caps->limit[CAP_MEMORY])
+        return CAP_MEMORY;
+    sample->cost += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+    if (sample->is_counting)
+        return CAP_COUNT;
+    bool busy = sample->has_grown;
     int64_t wanted = busy ? time_to_fill(dog, dog->last_estimate) : MIN(dog->interval * 2, LONGEST_INTERVAL);
-    int64_t affordable = MIN(cost * (busy ? BUSY_DUTY : IDLE_DUTY), dog->interval * 2);
+    int64_t affordable = MIN(sample->cost * (busy ? BUSY_DUTY : IDLE_DUTY), dog->interval * 2);
     dog->interval = MIN(MAX(wanted, affordable), SECOND / 2);
 
-    int64_t pause = caps_watched(caps, CAP_CPU) ? throttle(dog, &procs) : 0;
+    int64_t pause = caps_watched(caps, CAP_CPU) ? throttle(dog, &sample->procs) : 0;
     dog->due = now() + (dog->paused.count ? pause : dog->interval);
     return CAP_COUNT;
 }
@@ -128,7 +149,7 @@ bool watchdog_overshot(struct watchdog *dog, const struct process_usage *childre
     bool watched = caps_watched(dog->caps, CAP_MEMORY);
     if (mark > faulted && !(watched && mark > limit && dog->most_mapped < limit / 2 && huge_pages_always()))
         mark = faulted;
-    int64_t left = memory_measure(&(struct procs){0}, &dog->stores);
+    int64_t left = memory_total(&(struct memory_tally){0}, &dog->stores);
     dog->peak = MAX(dog->peak, MAX(mark, left));
     return watched && dog->peak > limit;
 }
@@ -139,5 +160,7 @@ void watchdog_free(struct watchdog *dog)
         close(dog->stores.tmpfs[i]);
     free(dog->stores.tmpfs);
     fd_drop(&dog->stores.segments);
+    procs_free(&dog->sample.procs);
+    strmap_free(&dog->sample.tally.memfds);
     procs_free(&dog->paused);
 }

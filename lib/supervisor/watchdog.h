@@ -14,6 +14,14 @@ struct watchdog {
     int64_t peak, most_tasks;
     int64_t last_estimate, measured_at_estimate, most_mapped, least_host_shared;
 
+    /* One that is under way. An exact count takes long, and is made in slices, so that no deadline waits. */
+    struct sample {
+        struct procs procs;
+        bool has_grown, is_counting;
+        struct memory_tally tally;
+        int64_t cost;
+    } sample;
+
     struct procs paused;
     int64_t cpu_seen, cpu_seen_at, cpu_debt;
 };

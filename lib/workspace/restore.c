@@ -43,7 +43,7 @@ static int check_not_stopped(void)
 static struct member *find_member(const struct restorer *restorer, const char *path)
 {
     const struct strmap_entry *slot = strmap_find(&restorer->index, path);
-    return slot ? &restorer->staging->members[slot->a - 1] : NULL;
+    return slot ? &restorer->staging->members[slot->number - 1] : NULL;
 }
 
 static int spend(struct restorer *restorer, const char *path)
@@ -55,7 +55,7 @@ static int spend(struct restorer *restorer, const char *path)
 static struct member *add_member(struct restorer *restorer, const char *path)
 {
     struct member *member = array_push(restorer->staging->members, restorer->staging->count);
-    strmap_put(&restorer->index, path)->a = (int64_t)restorer->staging->count;
+    strmap_put(&restorer->index, path)->number = (int64_t)restorer->staging->count;
     member->path = xstrdup(path);
     return member;
 }

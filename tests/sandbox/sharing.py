@@ -58,6 +58,13 @@ def replace(name, inner=""):
     Path(name, inner).write_text("new")
 
 
+def relink(name):
+    """Takes the name away, and gives it to the same file again."""
+    os.link(name, "aside")
+    os.remove(name)
+    os.rename("aside", name)
+
+
 def ask_after(cell, change, script):
     """The change is made while a box that was built ahead is waiting."""
     for _ in range(3):
@@ -80,6 +87,7 @@ def spare_is_never_stale():
         same(after(Path("data/.git").mkdir, "touch /data/.git/hook")["exit_code"], 1)
         verdict = after(lambda: Path("data/.npmrc").write_text("secret"), "cat /data/.npmrc")
         same((verdict["exit_code"], verdict["stdout"]), (0, ""))
+        same(after(lambda: relink("data/.npmrc"), "cat /data/.npmrc")["stdout"], "")
 
 
 def volumes_are_judged_for_each_box():

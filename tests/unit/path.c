@@ -82,9 +82,9 @@ TEST(strmap_keeps_its_values_as_it_grows)
     CHECK(!strmap_find(&map, ""));
     for (int i = 0; i < 2000; i++) {
         scoped_str key = xasprintf("%d", i % 1000);
-        strmap_put(&map, key)->a += i;
+        strmap_put(&map, key)->number += i;
     }
-    CHECK(map.count == 1000 && strmap_find(&map, "7")->a == 1014 && !strmap_find(&map, "1000"));
+    CHECK(map.count == 1000 && strmap_find(&map, "7")->number == 1014 && !strmap_find(&map, "1000"));
 }
 
 TEST(a_path_has_a_prefix_for_each_component)

@@ -45,11 +45,11 @@ bool matches(const char *text, const char *extended_regex)
     static struct strmap known;
     static regex_t compiled[16];
     struct strmap_entry *entry = strmap_put(&known, extended_regex);
-    if (!entry->a) {
-        entry->a = (int64_t)known.count;
-        REQUIRE(regcomp(&compiled[entry->a], extended_regex, REG_EXTENDED | REG_NOSUB) == 0);
+    if (!entry->number) {
+        entry->number = (int64_t)known.count;
+        REQUIRE(regcomp(&compiled[entry->number], extended_regex, REG_EXTENDED | REG_NOSUB) == 0);
     }
-    return regexec(&compiled[entry->a], text, 0, NULL, 0) == 0;
+    return regexec(&compiled[entry->number], text, 0, NULL, 0) == 0;
 }
 
 struct json *parse_lines(const struct buf *output)
