@@ -2,17 +2,17 @@
 "use strict";
 
 const { resolve } = require("node:path");
+const { Call } = require("./call.js");
 const { SandboxError } = require("./errors.js");
+const { inMemory, piecesOf, send } = require("./input.js");
+
+/** @import {FileInfo, Input} from "./index.js" */
 
 /** Calls wait behind each other in this many lanes, so that a thousand at once do not use up Node's fds. */
 const LANES = 16;
+const ARCHIVE = "the archive's path";
 
-function ignore() {}
-
-/**
- * @param {string} name
- * @param {unknown} path
- */
+/** @type {(name: string, path: unknown) => string} */
 function checkPath(name, path) {
     if (typeof path !== "string" || path.includes("\0"))
         throw new SandboxError(`${name} must be a string without NUL`);
@@ -22,99 +22,102 @@ function checkPath(name, path) {
 class Files {
     #binary;
     #workspace;
-    /** @type {Promise<void>[]} the last call in each lane */
-    #lanes = [];
+    #closer;
+    /** @type {Map<unknown, Promise<unknown>>} the last call in each lane that is in use */
+    #lanes = new Map();
     #calls = 0;
 
     /**
      * @param {import("./binary.js").Binary} binary
      * @param {string} workspace
+     * @param {AbortController} closer
      */
-    constructor(binary, workspace) {
+    constructor(binary, workspace, closer) {
         this.#binary = binary;
         this.#workspace = workspace;
+        this.#closer = closer;
     }
 
-    /**
-     * @param {string} path
-     * @param {string | Uint8Array} data
-     */
+    /** @type {(path: string, data: Input) => Promise<void>} */
     async write(path, data) {
-        if (typeof data !== "string" && !(data instanceof Uint8Array)) {
-            throw new SandboxError("data must be a string, a Buffer or a Uint8Array");
-        }
         // With the size, input that Node's death cuts short replaces nothing.
-        await this.#run(["write", `--size=${Buffer.byteLength(data)}`], checkPath("path", path), data);
+        const size = inMemory(data) ? [`--size=${Buffer.byteLength(data)}`] : [];
+        await this.#run(["write", ...size], checkPath("path", path), data, !inMemory(data));
     }
 
-    /**
-     * @param {string} path
-     * @param {number | null} maxBytes
-     */
-    read(path, maxBytes) {
-        if (maxBytes !== null && !(Number.isSafeInteger(maxBytes) && maxBytes >= 0)) {
+    /** @type {(path: string, maxBytes: number | null) => Promise<Buffer>} */
+    async read(path, maxBytes) {
+        if (maxBytes !== null && !(Number.isSafeInteger(maxBytes) && maxBytes >= 0))
             throw new SandboxError("maxBytes must be a whole number, 0 or more");
-        }
-        return this.#run(
-            maxBytes === null ? ["read"] : ["read", `--max-bytes=${maxBytes}`],
-            checkPath("path", path),
-        );
+        const limit = maxBytes === null ? [] : [`--max-bytes=${maxBytes}`];
+        return (await this.#run(["read", ...limit], checkPath("path", path))).stdout;
     }
 
-    /**
-     * @param {string} subdir
-     * @returns {Promise<import("./index.js").FileInfo[]>}
-     */
+    /** @type {(subdir: string) => Promise<FileInfo[]>} */
     async list(subdir) {
-        const lines = (await this.#run(["list", "--json"], checkPath("subdir", subdir) || "."))
-            .toString()
-            .split("\n");
-        return lines.filter(Boolean).map((line) => ({ ...JSON.parse(line), change: "created" }));
+        const { stdout } = await this.#run(["list", "--json"], checkPath("subdir", subdir) || ".");
+        const lines = stdout.toString().split("\n").filter(Boolean);
+        return lines.map((line) => ({ ...JSON.parse(line), change: "created" }));
     }
 
-    /**
-     * @param {"snapshot" | "restore"} verb
-     * @param {string} archive on the host, so from the directory that Node is in now
-     */
-    archive(verb, archive) {
-        const path = resolve(checkPath("the archive's path", archive));
-        const { said, failed } = this.#binary.runSync(["files", verb, "--", this.#workspace, path]);
-        if (failed) throw failed;
-        if (said) process.emitWarning(`${verb}: ${said}`, "SandboxWarning");
+    /** @type {(verb: "snapshot" | "restore", archive: string) => Promise<void>} */
+    async archive(verb, archive) {
+        warn(verb, await this.#run([verb], resolve(checkPath(ARCHIVE, archive)), "", true));
+    }
+
+    /** @type {(verb: "snapshot" | "restore", archive: string) => void} */
+    archiveSync(verb, archive) {
+        const path = resolve(checkPath(ARCHIVE, archive));
+        const done = this.#binary.runSync(["files", verb, "--", this.#workspace, path]);
+        if (done.failed) throw done.failed;
+        warn(verb, done);
     }
 
     /** Resolves once the calls made so far have ended. */
-    async settled() {
-        await Promise.all(this.#lanes);
+    settled() {
+        return Promise.all(this.#lanes.values());
     }
 
     /**
-     * @param {string[]} words
-     * @param {string} path
-     * @param {string | Uint8Array} [input]
+     * A `slow` call has a lane to itself, so that it holds up no other.
+     * @type {(words: string[], path: string, input?: Input, slow?: boolean) => Promise<{stdout: Buffer, said: string}>}
      */
-    #run(words, path, input) {
+    #run(words, path, input = "", slow = false) {
         const args = ["files", ...words, "--", this.#workspace, path];
-        const lane = this.#calls++ % LANES;
-        const call = Promise.resolve(this.#lanes[lane]).then(() => this.#spawn(args, input));
-        this.#lanes[lane] = call.then(ignore, ignore);
+        const lane = slow ? Symbol() : this.#calls++ % LANES;
+        const call = Promise.resolve(this.#lanes.get(lane)).then(() => this.#spawn(args, input));
+        const leave = () => slow && this.#lanes.delete(lane);
+        this.#lanes.set(lane, call.then(leave, leave));
         return call;
     }
 
-    /**
-     * @param {string[]} args
-     * @param {string | Uint8Array} [input]
-     */
+    /** @type {(args: string[], input: Input) => Promise<{stdout: Buffer, said: string}>} */
     async #spawn(args, input) {
         const { child, ended } = await this.#binary.start(args);
         /** @type {Buffer[]} */
         const chunks = [];
         child.stdout.on("data", (chunk) => chunks.push(chunk));
-        child.stdin.end(input);
-        const failed = await ended;
+        // If a source fails, the end of stdin would make kern-files keep the part that it has.
+        const kill = () => child.kill("SIGKILL");
+        // close() waits for every call but a stream's, which might never end.
+        const call = inMemory(input) ? new Call() : new Call(this.#closer);
+        try {
+            await call.during(() => Promise.race([send(child.stdin, piecesOf(input)), ended]), kill);
+        } catch (error) {
+            kill();
+            await ended;
+            throw error;
+        }
+        child.stdin.end();
+        const { said, failed } = await ended;
         if (failed) throw failed;
-        return Buffer.concat(chunks);
+        return { stdout: Buffer.concat(chunks), said };
     }
+}
+
+/** @type {(verb: string, done: {said: string}) => void} */
+function warn(verb, { said }) {
+    if (said) process.emitWarning(`${verb}: ${said}`, "SandboxWarning");
 }
 
 exports.Files = Files;

@@ -9,6 +9,9 @@ export type FaultType =
 /** Gets output as it arrives. A piece may end within a character. What it throws is only a warning. */
 export type OutputCallback = (data: Buffer) => unknown;
 
+/** Text goes as UTF-8. A stream or other async iterable is read piece by piece, and destroyed when the call ends. */
+export type Input = string | Uint8Array | AsyncIterable<string | Uint8Array>;
+
 export interface Settings {
     /** `host`, or any image that kern can pull. Default: `$KERN_IMAGE`, else `python:3.12-slim`. */
     image: string;
@@ -28,6 +31,8 @@ export interface Settings {
     diskMb: number | null;
     /** For each call. Default 30. It cannot be lifted. */
     timeoutS: number;
+    /** How many calls may run at once. Default `null`: no bound but the cores. */
+    concurrency: number | null;
     /** Share the host's whole network, its loopback included. */
     network: boolean;
     /** The only hosts that code may reach, as `HOST[:PORT]`. Not with `network`. */
@@ -103,7 +108,7 @@ export interface CellOptions {
 
 export interface RunOptions extends CellOptions {
     /** What the program reads on fd 0. */
-    stdin?: string | Uint8Array | null | undefined;
+    stdin?: Input | null | undefined;
 }
 
 export interface RunCodeOptions extends RunOptions {
@@ -114,6 +119,8 @@ export interface RunCodeOptions extends RunOptions {
 export interface SandboxFault {
     type: FaultType;
     message: string;
+    /** The setting that it concerns, such as `memoryMb`. */
+    setting: string | null;
 }
 
 export interface FileInfo {
@@ -180,7 +187,10 @@ export class ExecutionResult {
 }
 
 /** A bad argument, no binary, a failed set-up, or a refused or missing file. A fault is returned, not thrown. */
-export class SandboxError extends Error {}
+export class SandboxError extends Error {
+    /** The setting that it concerns, such as `memoryMb`, or a flag from `args`. */
+    setting: string | null;
+}
 
 /** A mount or workspace that would expose the host. */
 export class MountRefused extends SandboxError {}
@@ -202,8 +212,8 @@ export class Sandbox implements AsyncDisposable {
     runCode(code: string, options?: RunCodeOptions): Promise<ExecutionResult>;
     /** Runs a program, with no shell. */
     run(argv: readonly string[], options?: RunOptions): Promise<ExecutionResult>;
-    /** Makes the parent directories. */
-    writeFile(path: string, data: string | Uint8Array): Promise<void>;
+    /** Makes the parent directories. If a stream fails, nothing is written. */
+    writeFile(path: string, data: Input): Promise<void>;
     /** Rejects if the file is larger than `maxBytes`. */
     readFile(path: string, options?: { maxBytes?: number | null | undefined }): Promise<Buffer>;
     /** Regular files, recursively. */
@@ -212,6 +222,10 @@ export class Sandbox implements AsyncDisposable {
     snapshot(dest: string): void;
     /** Overwrites what collides, and leaves other files. */
     restore(src: string): void;
+    /** As `snapshot`, while the event loop runs on. */
+    snapshotAsync(dest: string): Promise<void>;
+    /** As `restore`, while the event loop runs on. */
+    restoreAsync(src: string): Promise<void>;
     /** A Python interpreter on this workspace, already open. */
     kernel(options?: KernelOptions): Promise<Kernel>;
 }

@@ -1,134 +1,109 @@
-// Options become lines for kern-cell(1), which judges their values. Only what JSON would lose is refused here.
+// Options become lines for kern-cell(1), which knows the settings and judges their values. Only what JSON
+// would lose is refused here.
 "use strict";
 
 const { SandboxError, MountRefused } = require("./errors.js");
+const { PIECE_BYTES, inMemory, piecesOf } = require("./input.js");
 
-/** @typedef {import("./index.js").SandboxOptions} SandboxOptions */
 /** @typedef {{event: string, [key: string]: any}} Event */
+/** @typedef {string | AsyncIterable<string>} Line with its newline, whole or in pieces */
 
-/** What a sandbox's attributes show for a setting that was left out. These are never sent. */
-const SETTINGS = Object.freeze({
-    image: null,
-    setup: null,
-    setupFiles: null,
-    workspace: null,
-    memoryMb: 512,
-    cpus: null,
-    pids: 256,
-    diskMb: 4096,
-    timeoutS: 30,
-    network: false,
-    egressAllow: null,
-    mounts: null,
-    tmpfs: null,
-    env: null,
-    user: null,
-    maxOutputBytes: 64 * 1024 * 1024,
-    requireLimits: false,
-    pycCache: true,
-    trackFiles: true,
-    prewarm: 0,
-    preload: Object.freeze([]),
-    args: Object.freeze([]),
-    securityProfile: "untrusted",
-    capDrop: Object.freeze(["ALL"]),
-    depsReadonly: true,
-    enforceLimits: true,
-});
+const PROTOCOL = 2;
+
+/** The options of a sandbox that are no settings of kern-cell, and the reverse. */
+const CALLBACKS = ["onStdout", "onStderr", "onProgress"];
+const OWN_OPTIONS = [...CALLBACKS, "signal", "names"];
+const PROTOCOL_KEYS = ["protocol", "kernel", "check", "listen", "resume"];
 
 /** @param {string} name */
-function snakeCase(name) {
-    return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-}
-
+const snakeCase = (name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+/** @param {string} key */
+const camelCase = (key) => key.replace(/_([a-z])/g, (_, letter) => letter.toUpperCase());
+/** @type {(record: object, change: (key: string, value: any) => [string, unknown]) => Record<string, any>} */
+const mapEntries = (record, change) =>
+    Object.fromEntries(Object.entries(record).map((pair) => change(...pair)));
+/** @param {object} record */
+const camelKeys = (record) => mapEntries(record, (key, value) => [camelCase(key), value]);
+/** @param {Record<string, any>} errorOrFault */
+const settingOf = ({ setting }) => (setting ? camelCase(setting) : null);
 /** @param {unknown} value */
-function isRecord(value) {
-    return Object.prototype.toString.call(value) === "[object Object]";
-}
+const typeOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
 
 /**
- * A misspelt option must not pass for its default.
- * @param {any} options
- * @param {string[]} known
+ * A misspelt option must not pass for its default. Without `known`, kern-cell will judge the names.
+ * @type {(options: any, known?: string[]) => void}
  */
 function checkOptions(options, known) {
-    if (!isRecord(options)) throw new SandboxError("the options must be an object");
+    if (typeOf(options) !== "Object") throw new SandboxError("the options must be an object");
     for (const [name, value] of Object.entries(options)) {
-        if (!known.includes(name)) {
-            const bare = name.replaceAll("_", "").toLowerCase();
-            const meant = known.find((other) => other.toLowerCase().startsWith(bare));
-            const hint = meant ? `did you mean ${meant}?` : `the options are ${known.join(", ")}`;
+        if (known ? !known.includes(name) : name !== camelCase(name) || PROTOCOL_KEYS.includes(name)) {
+            const bare = camelCase(name).toLowerCase();
+            const meant = (known ?? [camelCase(name)]).find((other) => other.toLowerCase().startsWith(bare));
+            const hint = meant && meant !== name ? `did you mean ${meant}?` : "see kern-node(3)";
             throw new SandboxError(`unknown option ${name}; ${hint}`);
         }
         if (value === undefined || value === null) continue;
-        if (/^on[A-Z]/.test(name) && typeof value !== "function") {
+        if (CALLBACKS.includes(name) && typeof value !== "function")
             throw new SandboxError(`${name} must be a function`);
-        }
-        if (name === "signal" && typeof value.throwIfAborted !== "function") {
+        if (name === "signal" && typeof value.throwIfAborted !== "function")
             throw new SandboxError("signal must be an AbortSignal");
-        }
     }
 }
 
 /**
  * A deep copy. JSON.stringify would turn NaN into null, which lifts a cap, and a Map or Set into {}.
- * @param {string} name
- * @param {any} value
- * @returns {any}
+ * @type {(value: any, name: string, setting: string | null) => any}
  */
-function jsonValue(name, value) {
-    if (value === null || value === undefined || typeof value === "string" || typeof value === "boolean")
-        return value;
-    if (Number.isFinite(value)) return value;
-    if (Array.isArray(value)) return value.map((item) => jsonValue(name, item));
-    if (isRecord(value)) {
-        return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, jsonValue(name, item)]));
+function jsonValue(value, name, setting) {
+    const type = typeOf(value);
+    if (["Null", "Undefined", "String", "Boolean"].includes(type) || Number.isFinite(value)) return value;
+    const copy = (/** @type {unknown} */ item) => jsonValue(item, name, setting);
+    if (type === "Array") return value.map(copy);
+    if (type === "Object") return mapEntries(value, (key, item) => [key, copy(item)]);
+    const what = type === "Number" ? value : `a ${type}`;
+    throw new SandboxError(`${name} cannot be or hold ${what}`, { setting });
+}
+
+/** @type {(options: Record<string, any>, areSettings?: boolean) => Record<string, any>} */
+function toJson(options, areSettings = true) {
+    /** @type {Record<string, any>} */
+    const json = {};
+    for (const [name, value] of Object.entries(options)) {
+        if (value === undefined || OWN_OPTIONS.includes(name)) continue;
+        json[snakeCase(name)] = jsonValue(value, options.names?.[name] ?? name, areSettings ? name : null);
     }
-    const what =
-        typeof value === "number" ? value : `a ${Object.prototype.toString.call(value).slice(8, -1)}`;
-    throw new SandboxError(`${name} cannot be or hold ${what}`);
+    return json;
 }
 
 /**
- * The value of an "open" line.
- * @param {Record<string, any>} options
- * @returns {Record<string, unknown>}
+ * What messages are to call the settings with these keys.
+ * @type {(names: Record<string, string | undefined> | undefined, settings: object) => object | string}
  */
-function openSettings(options) {
-    /** @type {Record<string, string>} */
-    const names = {};
-    /** @type {Record<string, unknown>} */
-    const settings = { names };
-    for (const name of Object.keys(SETTINGS)) {
-        const key = snakeCase(name);
-        names[key] = options.names?.[name] ?? name;
-        settings[key] = jsonValue(names[key], options[name]);
-    }
-    return settings;
+function namesFor(names, settings) {
+    if (!names) return "camelCase";
+    return mapEntries(settings, (key) => [key, names[camelCase(key)] ?? camelCase(key)]);
 }
 
-/**
- * @param {{code: unknown} | {argv: unknown}} program
- * @param {import("./index.js").RunCodeOptions} options
- */
+/** @param {object} open */
+const openLine = (open) => `${JSON.stringify({ open })}\n`;
+
+/** @type {(program: object, options: import("./index.js").RunCodeOptions) => Line} */
 function requestLine(program, { language, timeoutS, stdin, text }) {
-    const input =
-        stdin instanceof Uint8Array
-            ? { stdin_base64: Buffer.from(stdin.buffer, stdin.byteOffset, stdin.length).toString("base64") }
-            : { stdin: jsonValue("stdin", stdin) };
-    return JSON.stringify({
-        ...Object.fromEntries(Object.entries(program).map(([name, value]) => [name, jsonValue(name, value)])),
-        ...input,
-        language: jsonValue("language", language),
-        timeout_s: jsonValue("timeoutS", timeoutS),
-        text: jsonValue("text", text),
-    });
+    const request = { ...toJson({ ...program, language, text }, false), ...toJson({ timeoutS }) };
+    if (stdin && !(inMemory(stdin) && stdin.length <= PIECE_BYTES)) return streamedLine(request, stdin);
+    if (inMemory(stdin)) request.stdin_base64 = Buffer.from(stdin).toString("base64");
+    return `${JSON.stringify(request)}\n`;
 }
 
-/**
- * @param {string} line
- * @returns {Event}
- */
+/** @type {(request: object, stdin: import("./index.js").Input) => AsyncIterable<string>} */
+async function* streamedLine(request, stdin) {
+    yield JSON.stringify({ ...request, stdin_base64: "" }).slice(0, -'"}'.length);
+    for await (const bytes of piecesOf(stdin))
+        for (let at = 0; at < bytes.length;) yield bytes.toString("base64", at, (at += PIECE_BYTES));
+    yield '"}\n';
+}
+
+/** @type {(line: string) => Event} */
 function parseEvent(line) {
     try {
         const event = JSON.parse(line);
@@ -139,11 +114,32 @@ function parseEvent(line) {
     throw new SandboxError(`kern-cell sent what is no event, so check KERN_BIN: ${line.slice(0, 200)}`);
 }
 
-/** @param {Event} event an "error" event */
-function eventError({ kind, message }) {
-    if (kind === "mount_refused") return new MountRefused(message);
-    // "names" covers the settings, but not a request's keys.
-    return new SandboxError(message.replace(/^timeout_s\b/, "timeoutS"));
+/** @type {<T extends Event | null>(event: T) => T} */
+function unlessError(event) {
+    if (event?.event !== "error") return event;
+    const Class = event.kind === "mount_refused" ? MountRefused : SandboxError;
+    throw new Class(event.message, { setting: settingOf(event) });
 }
 
-module.exports = { SETTINGS, checkOptions, jsonValue, openSettings, requestLine, parseEvent, eventError };
+/** @type {(answer: Event, file: string) => Event} checks the answer of that binary to its first line */
+function readyEvent(answer, file) {
+    if (answer.protocol === PROTOCOL) return unlessError(answer);
+    const theirs = `${file} speaks ${answer.protocol ?? "an older one"}`;
+    const remedy = "install both from one release, or point KERN_BIN at the kern that goes with the package";
+    throw new SandboxError(`kern-sandbox for Node speaks protocol ${PROTOCOL}, but ${theirs}; ${remedy}`);
+}
+
+module.exports = {
+    PROTOCOL,
+    CALLBACKS,
+    camelKeys,
+    settingOf,
+    checkOptions,
+    toJson,
+    namesFor,
+    openLine,
+    requestLine,
+    parseEvent,
+    unlessError,
+    readyEvent,
+};
