@@ -53,29 +53,39 @@ slept() {
     passes node "$TESTS/calls.test.js"
 }
 
+@test "a sandbox survives its kern-cell, on the system's Node" {
+    passes node "$TESTS/survival.test.js"
+}
+
+@test "stdin and files are streamed, on the system's Node" {
+    passes node "$TESTS/streams.test.js"
+}
+
 # bats test_tags=once
 @test "options, errors and the calls on Node 18" {
     needs node-oldest
-    passes "$OLDEST" "$TESTS/options.test.js"
-    passes "$OLDEST" "$TESTS/calls.test.js"
+    for subject in options calls survival streams; do
+        passes "$OLDEST" "$TESTS/$subject.test.js"
+    done
 }
 
 # bats test_tags=once
 @test "options, errors and the calls on the newest Node" {
     needs node-current
-    passes "$CURRENT" "$TESTS/options.test.js"
-    passes "$CURRENT" "$TESTS/calls.test.js"
+    for subject in options calls survival streams; do
+        passes "$CURRENT" "$TESTS/$subject.test.js"
+    done
 }
 
 # bats test_tags=once
-@test "many calls at once stay within a few fds, and a dropped sandbox is closed" {
+@test "many calls at once share a few fds and the cores, and a dropped sandbox is closed" {
     ulimit -n 300
     passes node --expose-gc "$TESTS/many.test.js"
 }
 
 @test "an idle sandbox lets Node end, and nothing is left after that, after exit or after SIGKILL" {
     mkdir tmp
-    for ending in idle:0 exit:0 kill:137; do
+    for ending in idle:0 orphan:0 exit:0 kill:137; do
         run env TMPDIR="$PWD/tmp" timeout 60 node "$TESTS/lifetime.js" "${ending%:*}" "$MARK"
         is "$status $output" "${ending#*:} done"
         eventually nothing_left

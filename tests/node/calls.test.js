@@ -6,7 +6,18 @@ const { getEventListeners } = require("node:events");
 const fs = require("node:fs");
 const path = require("node:path");
 const { test } = require("node:test");
-const { kern, HOST, SH, scratch, cells, eventually, underWay, warningsOf, withEnv } = require("./support.js");
+const {
+    kern,
+    HOST,
+    SH,
+    scratch,
+    cells,
+    sockets,
+    eventually,
+    underWay,
+    warningsOf,
+    withEnv,
+} = require("./support.js");
 
 const { Sandbox, withSandbox } = kern;
 const HANG = "echo started; exec sleep 100";
@@ -87,7 +98,7 @@ test("callbacks hear output while the code runs, a call's replace the sandbox's,
     });
 });
 
-test("calls overlap on one workspace, and the processes that serve them are used again", async () => {
+test("calls overlap on one workspace, through one kern-cell, and their connections are used again", async () => {
     await withSandbox(HOST, async (sandbox) => {
         const meet = (mine, other) =>
             sandbox.runCode(`touch ${mine}; until [ -e ${other} ]; do sleep 0.02; done; echo ${mine}`, SH);
@@ -96,9 +107,50 @@ test("calls overlap on one workspace, and the processes that serve them are used
             met.map(({ stdout }) => stdout),
             ["a\n", "b\n"],
         );
-        const before = cells();
+        const before = sockets();
         await Promise.all([meet("a", "b"), meet("b", "a")]);
-        assert.deepEqual([cells(), before.length], [before, 2]);
+        assert.deepEqual([sockets(), cells().length], [before, 1]);
+    });
+});
+
+test("concurrency bounds the calls that run at once, and one that waits can be aborted", async () => {
+    await withSandbox({ ...HOST, concurrency: 1 }, async (sandbox) => {
+        const alone = () => sandbox.runCode("mkdir only && sleep 0.1 && rmdir only", SH);
+        for (const { stderr, success } of await Promise.all([alone(), alone(), alone()]))
+            assert.deepEqual([stderr, success], ["", true]);
+
+        const code = "echo; until [ -e go ]; do sleep 0.02; done";
+        const { call } = await underWay((onStdout) => sandbox.runCode(code, { ...SH, onStdout }));
+        const waiting = sandbox.run(["touch", "ran"], { signal: AbortSignal.timeout(100) });
+        await assert.rejects(waiting, { name: "TimeoutError" });
+        await sandbox.writeFile("go", "");
+        assert.equal((await call).success, true);
+        assert.equal(fs.existsSync(`${sandbox.workspace}/ran`), false);
+    });
+});
+
+test("a callback that never settles delays neither its own call nor another", async () => {
+    await withSandbox(HOST, async (sandbox) => {
+        const onStdout = () => new Promise(() => {});
+        const code = "seq 100000; until [ -e go ]; do sleep 0.02; done";
+        const slow = sandbox.runCode(code, { ...SH, onStdout });
+        assert.equal((await sandbox.run(["touch", "go"])).success, true);
+        assert.match((await slow).stdout, /\n100000\n$/);
+    });
+});
+
+test("a fault names its setting, and no text of a message is changed", async () => {
+    await withSandbox(HOST, async (sandbox) => {
+        const { fault } = await sandbox.run(["sleep", "100"], { timeoutS: 0.1 });
+        assert.deepEqual([fault.type, fault.setting], ["timeout", "timeoutS"]);
+        assert.match(fault.message, /timeoutS/);
+        const missing = (await sandbox.run(["--memory"])).fault;
+        assert.deepEqual([missing.type, missing.setting], ["exec_failed", null]);
+        assert.match(missing.message, /cannot run --memory/);
+    });
+    await assert.rejects(kern.runCode("1", { ...HOST, setup: "echo pip --timeout 60 memory_mb; exit 1" }), {
+        name: "SandboxError",
+        message: /\npip --timeout 60 memory_mb/,
     });
 });
 
@@ -135,7 +187,7 @@ test("close ends running calls and kernels, and refuses the cells that wait", as
         underWay((onStdout) => sandbox.runCode(HANG, { ...SH, onStdout })),
         underWay((onStdout) => kernel.runCode("import time; print(1); time.sleep(100)", { onStdout })),
     ]);
-    const waiting = assert.rejects(kernel.runCode("1"), /closed before the call could start/);
+    const waiting = assert.rejects(kernel.runCode("1"), /ended by close/);
     const ended = running.map(({ call }) => assert.rejects(call, /ended by close/));
     const { workspace } = sandbox;
     await sandbox.close();
@@ -175,7 +227,7 @@ test("a signal or close ends a set-up", async () => {
     const sleeping = () => spawnSync("pgrep", ["-f", `^${sleep}$`]).status === 0;
     for (const [stop, error] of [
         [(_, controller) => controller.abort(), { name: "AbortError" }],
-        [(sandbox) => sandbox.close(), /closed while it opened/],
+        [(sandbox) => sandbox.close(), /ended by close/],
     ]) {
         const controller = new AbortController();
         const sandbox = new Sandbox({ ...HOST, setup: sleep, signal: controller.signal });
@@ -218,8 +270,10 @@ test("a kernel runs cells in the order of the calls, and keeps its variables thr
         await assert.rejects(call, { name: "AbortError" });
         assert.deepEqual([(await last).results[0].text, (await last).stateLost], ["[1, 2]", false]);
 
+        await kernel.runCode("import fcntl; lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX)");
         await kernel[Symbol.asyncDispose]();
-        assert.equal(cells().length, 1);
+        assert.equal((await sandbox.run(["flock", "--nonblock", "lock", "true"])).exitCode, 0);
+        await assert.rejects(kernel.open(), /the kernel is closed/);
     });
 });
 
@@ -237,24 +291,6 @@ test("a loss of state that an aborted call could not report is told by the next"
     });
 });
 
-test("when a kern-cell is killed its call rejects, and another takes over on the same files", async () => {
-    await withSandbox(HOST, async (sandbox) => {
-        await sandbox.writeFile("kept", "yes");
-        const [first] = cells();
-        const kernel = await sandbox.kernel();
-        const { call } = await underWay((onStdout) => sandbox.runCode(HANG, { ...SH, onStdout }));
-        process.kill(first, "SIGKILL");
-        await assert.rejects(call, { name: "SandboxError", message: /kern-cell was ended by SIGKILL/ });
-
-        const [ofKernel] = cells();
-        assert.equal((await sandbox.run(["cat", "kept"])).stdout, "yes");
-        process.kill(ofKernel, "SIGKILL");
-        await eventually(() => !fs.existsSync(`/proc/${ofKernel}`));
-        const result = await kernel.runCode("print(open('kept').read())");
-        assert.deepEqual([result.stdout, result.stateLost], ["yes\n", true]);
-    });
-});
-
 test("snapshot and restore are synchronous, start from Node's directory, and warn of what they leave out", async () => {
     await withSandbox(HOST, async (sandbox) => {
         await sandbox.runCode("echo old >a; ln -s /etc/passwd out", SH);
@@ -268,4 +304,28 @@ test("snapshot and restore are synchronous, start from Node's directory, and war
         assert.equal(fs.readFileSync(`${sandbox.workspace}/a`, "utf8"), "old\n");
         assert.throws(() => sandbox.restore(path.join(directory, "missing")), kern.SandboxError);
     });
+});
+
+test("snapshotAsync and restoreAsync leave the event loop running, and close waits for them", async () => {
+    const archive = path.join(scratch(), "s.tar.gz");
+    const turnsDuring = async (promise) => {
+        let [turns, done] = [0, false];
+        const ended = promise.finally(() => (done = true));
+        for (; !done; turns++) await new Promise(setImmediate);
+        return ended.then(() => turns);
+    };
+    await withSandbox(HOST, async (sandbox) => {
+        await sandbox.runCode("head -c 8M /dev/urandom >big; echo old >a; ln -s /etc/passwd out", SH);
+        const warnings = await warningsOf(async () => {
+            assert.ok((await turnsDuring(sandbox.snapshotAsync(archive))) > 1);
+        });
+        assert.match(warnings.join(), /^snapshot: left out .*out/);
+        await sandbox.runCode("echo new >a; rm out", SH);
+        assert.ok((await turnsDuring(sandbox.restoreAsync(archive))) > 1);
+        assert.equal(`${await sandbox.readFile("a")}`, "old\n");
+        await assert.rejects(sandbox.restoreAsync(`${archive}.missing`), kern.SandboxError);
+        await assert.rejects(sandbox.snapshotAsync(7), /path must be a string/);
+        sandbox.snapshotAsync(`${archive}.late`);
+    });
+    assert.match(spawnSync("tar", ["-tf", `${archive}.late`]).stdout.toString(), /^big$/m);
 });

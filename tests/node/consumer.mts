@@ -1,4 +1,5 @@
 // Compiled against the package's types, as it is and as CommonJS, and then run.
+import { createReadStream, existsSync } from "node:fs";
 import { MountRefused, Sandbox, SandboxError, runCode, version, withSandbox } from "kern-sandbox";
 import type { ExecutionResult, FaultType, FileInfo, SandboxOptions } from "kern-sandbox";
 
@@ -6,6 +7,7 @@ const options: SandboxOptions = {
     image: "host",
     timeoutS: 120,
     memoryMb: null,
+    concurrency: 2,
     mounts: { ".": ["/src", "ro"] },
 };
 
@@ -20,10 +22,11 @@ async function main(): Promise<void> {
         const fault: FaultType | undefined = result.fault?.type;
         const png: Buffer | null = result.results[0].png;
         const files: FileInfo[] = await sandbox.listFiles();
+        await sandbox.writeFile("source", createReadStream("consumer.mts"));
+        await sandbox.snapshotAsync("saved.tar.gz");
         workspace = sandbox.workspace;
         console.log(result.results[0].text, fault, png, files.length, typeof version);
     }
-    const { existsSync } = await import("node:fs");
     const code: number = await withSandbox(
         options,
         async (sandbox) => (await sandbox.run(["false"])).exitCode,

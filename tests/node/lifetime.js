@@ -4,11 +4,11 @@
 
 const { once } = require("node:events");
 const { Worker, isMainThread } = require("node:worker_threads");
-const { kern, HOST, underWay } = require("./support.js");
+const { kern, HOST, cells, underWay } = require("./support.js");
 
 const [scenario, seconds] = process.argv.slice(2);
 
-/** With a prewarmed box, a second process, and a kernel. */
+/** With a prewarmed box, idle connections, and a kernel. */
 async function used() {
     const sandbox = await new kern.Sandbox({ ...HOST, prewarm: 1 }).open();
     const kernel = await sandbox.kernel();
@@ -34,6 +34,15 @@ const scenarios = {
         await sleepIn(await used());
         console.log("done");
         process.kill(process.pid, "SIGKILL");
+    },
+    // Its first kern-cell has been replaced, and the second is dead.
+    async orphan() {
+        const sandbox = await used();
+        process.kill(cells()[0], "SIGKILL");
+        const { call } = await sleepIn(sandbox);
+        process.kill(cells()[0], "SIGKILL");
+        await call;
+        console.log("done");
     },
     async worker() {
         if (!isMainThread) return sleepIn(await used()).then(() => process.exit(0));

@@ -6,8 +6,8 @@ const fs = require("node:fs");
 const { test } = require("node:test");
 const { kern, HOST, cells, eventually, warningsOf } = require("./support.js");
 
-test("hundreds of calls at once all get their own answer, from a bounded number of processes", async () => {
-    const numbers = Array.from({ length: 150 }, (_, number) => `${number}`);
+test("more calls at once than there are fds all get their own answer, from one kern-cell", async () => {
+    const numbers = Array.from({ length: 400 }, (_, number) => `${number}`);
     const fds = () => fs.readdirSync("/proc/self/fd").length;
     await kern.withSandbox(HOST, (sandbox) => sandbox.run(["true"]));
     const before = fds();
@@ -21,11 +21,22 @@ test("hundreds of calls at once all get their own answer, from a bounded number 
                     results.map(({ stdout }) => stdout),
                     numbers,
                 );
-                assert.equal(cells().length, 64);
+                assert.equal(cells().length, 1);
+                await eventually(() => fds() < before + 16);
             },
         ),
     );
     assert.deepEqual([warnings, cells(), fds()], [[], [], before]);
+});
+
+test("64 calls at once are not timed out by each other's use of the cores", async () => {
+    const code = "import time\nend = time.process_time() + 0.05\nwhile time.process_time() < end: pass";
+    await kern.withSandbox({ ...HOST, timeoutS: 2 }, async (sandbox) => {
+        const results = await Promise.all(Array.from({ length: 64 }, () => sandbox.runCode(code)));
+        // Other programs on the machine can still take the cores, and the fault then says so.
+        for (const { fault } of results.filter(({ success }) => !success))
+            assert.match(`${fault?.type} ${fault?.message}`, /^timeout .*waiting for a core/);
+    });
 });
 
 test("a sandbox that is dropped while open is closed, but not while its kernel is in use", async () => {

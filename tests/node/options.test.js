@@ -38,8 +38,10 @@ test("the constructor throws on a bad option, under its name in Node, and makes 
         [{ network: true, egressAllow: ["example.com"] }, /egressAllow and network/],
         [{ securityProfile: "trusted" }, /^securityProfile can only be/],
         [{ memory_mb: 128 }, /^unknown option memory_mb; did you mean memoryMb/],
-        [{ timeout: 5 }, /did you mean timeoutS/],
-        [{ join: {} }, /^unknown option join; the options are image, /],
+        [{ timeout: 5 }, /unknown.*timeout\b/],
+        [{ maxOutput: 5 }, /unknown.*maxOutput\b/],
+        [{ kernel: true }, /^unknown option kernel/],
+        [{ concurrency: 0 }, /^concurrency must be/],
         [{ onStdout: "yes" }, /^onStdout must be a function/],
         [{ signal: new AbortController() }, /^signal must be an AbortSignal/],
         [{ pids: 0, names: { pids: "MY_PIDS" } }, /^MY_PIDS must be/],
@@ -59,9 +61,34 @@ test("the constructor throws on a bad option, under its name in Node, and makes 
     assert.equal(fs.existsSync(workspace), false);
 });
 
+test("an error has the setting that it concerns, whatever messages call that", async () => {
+    for (const [options, setting] of [
+        [{ memoryMb: -1 }, "memoryMb"],
+        [{ diskMb: NaN }, "diskMb"],
+        [{ maxOutputBytes: "x", names: { maxOutputBytes: "MY_OUTPUT" } }, "maxOutputBytes"],
+        [{ onStdout: 1 }, null],
+    ]) {
+        assert.throws(() => new Sandbox({ ...HOST, ...options }), { name: "SandboxError", setting });
+    }
+    await kern.withSandbox({ ...HOST, names: { pids: "MY_PIDS" } }, async (sandbox) => {
+        await assert.rejects(sandbox.run(["true"], { timeoutS: 0 }), { setting: "timeoutS" });
+        await assert.rejects(sandbox.readFile("missing"), { setting: null });
+        const { fault } = await sandbox.runCode("bytearray(b'x') * (600 << 20)");
+        assert.deepEqual([fault.setting, /memoryMb/.test(fault.message)], ["memoryMb", true]);
+    });
+});
+
+test("every setting of the types is one of kern-cell's, and has a value in every sandbox", () => {
+    const [, declared] = fs
+        .readFileSync(`${BINDING}/index.d.ts`, "utf8")
+        .match(/interface Settings {(.*?)\n}/s);
+    const attributes = Object.getOwnPropertyNames(new Sandbox()).filter((name) => name !== "description");
+    assert.deepEqual(attributes.sort(), declared.match(/(?<=^ {4})\w+/gm).sort());
+});
+
 test("the one-shot calls reject what the constructor throws, and leave no process", async () => {
     await assert.rejects(kern.runCode("1", { ...HOST, memoryMb: 0 }), /memoryMb must be/);
-    await assert.rejects(kern.runCode("1", { ...HOST, lang: "sh" }), /did you mean language/);
+    await assert.rejects(kern.runCode("1", { ...HOST, lang: "sh" }), /unknown.*lang\b/);
     await assert.rejects(kern.withSandbox({ ...HOST, workspace: "/etc" }, assert.fail), MountRefused);
     await assert.rejects(kern.withSandbox(HOST), /needs a function/);
     assert.deepEqual(cells(), []);
@@ -73,6 +100,11 @@ test("each setting is an attribute, and the defaults shown are those that kern-c
     assert.equal(withEnv({ KERN_IMAGE: "host" }, () => new Sandbox()).image, "host");
     const { image, memoryMb, cpus, pids, diskMb, timeoutS, network } = plain;
     assert.deepEqual([memoryMb, cpus, pids, diskMb, timeoutS, network], [512, null, 256, 4096, 30, false]);
+    assert.deepEqual(
+        [plain.concurrency, plain.workspace, plain.env, plain.onStdout],
+        [null, null, null, null],
+    );
+    assert.deepEqual([plain.maxOutputBytes, plain.preload, plain.args], [64 << 20, [], []]);
     const spelled = new Sandbox({ image, memoryMb, cpus, pids, diskMb, timeoutS, network });
     assert.equal(spelled.description, plain.description);
 
@@ -96,6 +128,7 @@ test("a bad call rejects, and the next is served", async () => {
             [() => sandbox.run([]), /argv/],
             [() => sandbox.kernel({ timeoutS: -1 }), /^timeoutS must be/],
             [() => sandbox.writeFile("a", 5), /^data must be/],
+            [() => sandbox.run(["cat"], { stdin: ["a"] }), /^stdin must be/],
             [() => sandbox.readFile("a\0b"), /^path must be/],
             [() => sandbox.readFile("a", { maxBytes: -1 }), /^maxBytes must be/],
             [() => sandbox.listFiles(null), /^subdir must be/],
@@ -160,6 +193,24 @@ test("a binary that is missing or is not kern rejects the opening", async () => 
         await assert.rejects(
             withEnv({ KERN_BIN }, () => kern.runCode("1", HOST)),
             { name: "SandboxError", message },
+        );
+    }
+});
+
+test("a binary that speaks another protocol is told apart from a bad setting", async () => {
+    const KERN_BIN = path.join(scratch(), "other");
+    for (const [answer, theirs] of [
+        [{ event: "error", kind: "usage", message: "unknown setting protocol" }, "an older one"],
+        [{ event: "ready", image: "host" }, "an older one"],
+        [{ event: "error", kind: "protocol", message: "no", protocol: 3 }, "3"],
+    ]) {
+        const script = `#!/bin/sh\nread -r line\necho '${JSON.stringify(answer)}'\ncat >/dev/null\n`;
+        fs.writeFileSync(KERN_BIN, script, { mode: 0o755 });
+        const message = new RegExp(`speaks protocol 2, but ${KERN_BIN} speaks ${theirs}; .*KERN_BIN`);
+        assert.throws(() => withEnv({ KERN_BIN }, () => new Sandbox(HOST)), { message });
+        await assert.rejects(
+            withEnv({ KERN_BIN }, () => kern.runCode("1", HOST)),
+            { message },
         );
     }
 });

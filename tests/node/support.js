@@ -21,6 +21,13 @@ function cells() {
     return found.stdout.split("\n").filter(Boolean).map(Number);
 }
 
+/** The sockets that this process has open, by inode. */
+function sockets() {
+    const links = fs.readdirSync("/proc/self/fd").map((fd) => `/proc/self/fd/${fd}`);
+    const targets = links.filter((link) => fs.existsSync(link)).map((link) => fs.readlinkSync(link));
+    return targets.filter((target) => target.startsWith("socket:"));
+}
+
 async function eventually(condition) {
     for (let tries = 0; tries < 3000; tries++) {
         if (await condition()) return;
@@ -62,4 +69,4 @@ function withEnv(variables, action) {
     }
 }
 
-module.exports = { kern, HOST, SH, scratch, cells, eventually, underWay, warningsOf, withEnv };
+module.exports = { kern, HOST, SH, scratch, cells, sockets, eventually, underWay, warningsOf, withEnv };
