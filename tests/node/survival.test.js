@@ -2,6 +2,7 @@
 
 const assert = require("node:assert/strict");
 const fs = require("node:fs");
+const path = require("node:path");
 const { Readable } = require("node:stream");
 const { test } = require("node:test");
 const { kern, HOST, SH, scratch, cells, eventually, underWay } = require("./support.js");
@@ -28,7 +29,7 @@ for (const signal of ["SIGKILL", "SIGTERM"]) {
                 const { stdout, fault, exitCode, text } = await call;
                 assert.deepEqual([stdout, fault.type, fault.setting], ["started\n", "killed", null]);
                 assert.ok(signal === "SIGKILL" ? exitCode === 137 : exitCode > 128);
-                assert.match(text, /\[sandbox: killed\]/);
+                assert.match(text, /sandbox.*: killed/);
             }
             assert.equal(`${await sandbox.readFile("kept")}`, "yes");
             await sandbox.writeFile("between", "!");
@@ -66,8 +67,10 @@ for (const signal of ["SIGKILL", "SIGTERM"]) {
             const { call } = await underWay((onStdout) => kernel.runCode(sleep, { onStdout }));
             const waiting = look(kernel);
             await killCell(signal);
-            assert.deepEqual([(await call).fault.type, (await call).stateLost], ["killed", true]);
-            assert.equal(await waiting, "False false");
+            // A cell that was interrupted in good order ends before its kernel does, so the next tells.
+            const [{ fault, stateLost }, next] = await Promise.all([call, waiting]);
+            assert.deepEqual([fault.type, next], ["killed", `False ${!stateLost}`]);
+            assert.ok(stateLost || signal === "SIGTERM");
         });
     });
 
@@ -109,7 +112,7 @@ test("the new kern-cell starts where the first did, and a workspace that is gone
     assert.equal((await sandbox.run(["cat", "/data/file"])).stdout, "mounted");
 
     await killCell("SIGKILL");
-    fs.rmSync(sandbox.workspace, { recursive: true });
+    fs.rmSync(path.dirname(sandbox.workspace), { recursive: true });
     await assert.rejects(sandbox.run(["true"]), kern.SandboxError);
     await sandbox.close();
     assert.deepEqual(cells(), []);

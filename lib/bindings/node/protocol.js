@@ -11,8 +11,7 @@ const { PIECE_BYTES, inMemory, piecesOf } = require("./input.js");
 const PROTOCOL = 2;
 
 /** The options of a sandbox that are no settings of kern-cell, and the reverse. */
-const CALLBACKS = ["onStdout", "onStderr", "onProgress"];
-const OWN_OPTIONS = [...CALLBACKS, "signal", "names"];
+const OWN_OPTIONS = ["onStdout", "onStderr", "onProgress", "signal", "names"];
 const PROTOCOL_KEYS = ["protocol", "kernel", "check", "listen", "resume"];
 
 /** @param {string} name */
@@ -43,7 +42,7 @@ function checkOptions(options, known) {
             throw new SandboxError(`unknown option ${name}; ${hint}`);
         }
         if (value === undefined || value === null) continue;
-        if (CALLBACKS.includes(name) && typeof value !== "function")
+        if (/^on[A-Z]/.test(name) && typeof value !== "function")
             throw new SandboxError(`${name} must be a function`);
         if (name === "signal" && typeof value.throwIfAborted !== "function")
             throw new SandboxError("signal must be an AbortSignal");
@@ -131,7 +130,6 @@ function readyEvent(answer, file) {
 
 module.exports = {
     PROTOCOL,
-    CALLBACKS,
     camelKeys,
     settingOf,
     checkOptions,

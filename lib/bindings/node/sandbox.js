@@ -15,6 +15,10 @@ const { checkOptions, toJson, namesFor } = protocol;
 const RUN_OPTIONS = [...CELL_OPTIONS, "stdin"];
 const RUN_CODE_OPTIONS = [...RUN_OPTIONS, "language"];
 
+/** The defaults that kern-cell does not tell, or that stay a list when they are empty. */
+const UNSET = { onStdout: null, onStderr: null, onProgress: null, preload: [], args: [] };
+const ALWAYS = { securityProfile: "untrusted", capDrop: ["ALL"], depsReadonly: true, enforceLimits: true };
+
 /** Passed to the constructor when opening follows at once, and will say the same. */
 const UNCHECKED = Symbol("unchecked");
 
@@ -81,8 +85,8 @@ class Sandbox {
     }
 
     /** @type {api.Sandbox["writeFile"]} */
-    writeFile(path, data) {
-        return withInput("data", data, async () => this.#opened().files.write(path, data));
+    async writeFile(path, data) {
+        await withInput("data", data, async () => this.#opened().files.write(path, data));
     }
 
     /** @type {api.Sandbox["readFile"]} */
@@ -138,13 +142,13 @@ class Sandbox {
     }
 
     /**
-     * Makes an attribute of each setting: as it was given, or else as kern-cell tells it.
+     * Makes an attribute of each setting: as it was given, or else as kern-cell tells it, with null for empty.
      * @param {protocol.Event} ready
      */
     #show({ settings, image, description, workspace }) {
-        const callbacks = Object.fromEntries(protocol.CALLBACKS.map((name) => [name, null]));
-        const told = { image, description, workspace };
-        for (const layer of [callbacks, protocol.camelKeys(settings), this.#options, told])
+        for (const [name, value] of Object.entries(protocol.camelKeys(settings)))
+            this.#define(name, typeof value === "object" && !Object.keys(value ?? {}).length ? null : value);
+        for (const layer of [UNSET, ALWAYS, this.#options, { image, description, workspace }])
             for (const [name, value] of Object.entries(layer)) this.#define(name, value);
     }
 
