@@ -1,9 +1,8 @@
 "use strict";
 
 const { SandboxError, MountRefused } = require("./errors.js");
-const { Kernel } = require("./kernel.js");
 const { ExecutionResult, Result } = require("./results.js");
-const { Sandbox, runCode, withSandbox } = require("./sandbox.js");
+const { Sandbox, Kernel, runCode, withSandbox } = require("./sandbox.js");
 
 const version = "0.1.0";
 

@@ -1,17 +1,17 @@
-// Sandbox: its options and attributes, and whether it is open.
+// Sandbox and Kernel: their options and attributes, and whether they are open.
 "use strict";
 
 const { Binary } = require("./binary.js");
-const { Call } = require("./call.js");
+const { Call, Closer } = require("./call.js");
 const { SandboxError } = require("./errors.js");
 const { withInput } = require("./input.js");
-const { Kernel, CELL_OPTIONS, ASYNC_DISPOSE } = require("./kernel.js");
 const protocol = require("./protocol.js");
 const { Session } = require("./session.js");
 
 /** @import * as api from "./index.js" */
 
 const { checkOptions, toJson, namesFor } = protocol;
+const CELL_OPTIONS = ["timeoutS", "onStdout", "onStderr", "signal", "text"];
 const RUN_OPTIONS = [...CELL_OPTIONS, "stdin"];
 const RUN_CODE_OPTIONS = [...RUN_OPTIONS, "language"];
 
@@ -21,6 +21,9 @@ const ALWAYS = { securityProfile: "untrusted", capDrop: ["ALL"], depsReadonly: t
 
 /** Passed to the constructor when opening follows at once, and will say the same. */
 const UNCHECKED = Symbol("unchecked");
+
+/** Before 18.18, Node has no such symbol, and compilers fall back to this one. */
+const ASYNC_DISPOSE = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
 
 /** @type {FinalizationRegistry<Session>} for a sandbox that is dropped while open */
 const dropped = new FinalizationRegistry((session) => session.close());
@@ -173,6 +176,89 @@ class Sandbox {
     }
 }
 
+/** A connection of its own. If that is lost, so are the variables, and the next cell makes another. */
+class Kernel {
+    #session;
+    #owner;
+    #closer = new Closer();
+    /** @type {import("./connection.js").Connection | undefined} */
+    #connection;
+    /** @type {Promise<unknown>} ends when every cell asked for so far has */
+    #last = Promise.resolve();
+    /** Whether there is a loss that no result has told yet. */
+    #stateLost = false;
+    /** Whether the connection's end would be news, which it is not after a result that told of a kill. */
+    #hasState = false;
+
+    /**
+     * @param {Session} session
+     * @param {{sandbox: object, options: object, settings: object}} owner held, so that it is not dropped
+     */
+    constructor(session, owner) {
+        if (!(session instanceof Session))
+            throw new SandboxError("a Kernel comes from await sandbox.kernel()");
+        this.#session = session;
+        this.#owner = owner;
+    }
+
+    async open() {
+        const call = this.#call({});
+        if (!this.#connection) await this.#session.reach(call, () => this.#connect(call));
+        return this;
+    }
+
+    async close() {
+        this.#closer.close();
+        await this.#connection?.close();
+    }
+
+    [ASYNC_DISPOSE]() {
+        return this.close();
+    }
+
+    /** @type {api.Kernel["runCode"]} */
+    async runCode(code, options = {}) {
+        checkOptions(options, CELL_OPTIONS);
+        const [call, line] = [this.#call(options), protocol.requestLine({ code }, options)];
+        const run = () => this.#session.reach(call, () => this.#run(line, call));
+        const result = call.wait(this.#last).then(run);
+        this.#last = Promise.allSettled([this.#last, result]).then(() => {});
+        return result;
+    }
+
+    /** @param {api.CellOptions} options */
+    #call(options) {
+        if (this.#closer.signal.aborted || this.#session.closer.signal.aborted)
+            throw new SandboxError("the kernel is closed; get another from sandbox.kernel()");
+        return new Call(options, this.#owner.options, this.#closer, this.#session.closer);
+    }
+
+    /** @param {Call} call */
+    async #connect(call) {
+        if (this.#connection?.socket.writable) return this.#connection;
+        this.#stateLost ||= this.#hasState;
+        this.#connection = await this.#session.greet({ ...this.#owner.settings, kernel: true }, call);
+        this.#hasState = true;
+        return this.#connection;
+    }
+
+    /** @type {(line: protocol.Line, call: Call) => Promise<api.ExecutionResult>} */
+    async #run(line, call) {
+        const connection = await this.#connect(call);
+        try {
+            const cancel = () => connection.socket.write('{"cancel":true}\n');
+            protocol.unlessError(await connection.ask(line, call, cancel));
+        } finally {
+            // An aborted call has no result to tell of a loss, so the next one does.
+            this.#stateLost ||= call.verdict?.state_lost ?? false;
+        }
+        const result = call.finish();
+        [result.stateLost, this.#stateLost] = [this.#stateLost || !call.verdict, false];
+        this.#hasState = !(result.stateLost && result.fault?.type === "killed");
+        return result;
+    }
+}
+
 /** @type {<T>(options: api.SandboxOptions | ((sandbox: Sandbox) => T), fn?: (sandbox: Sandbox) => T) => Promise<T>} */
 async function withSandbox(options, fn) {
     if (typeof options === "function") return withSandbox({}, options);
@@ -194,4 +280,4 @@ async function runCode(code, options = {}) {
     return withInput("stdin", stdin ?? "", () => withSandbox(rest, run));
 }
 
-module.exports = { Sandbox, withSandbox, runCode };
+module.exports = { Sandbox, Kernel, withSandbox, runCode };

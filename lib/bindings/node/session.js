@@ -4,19 +4,53 @@
 const { connect } = require("node:net");
 const { Binary } = require("./binary.js");
 const { Call, Closer } = require("./call.js");
-const { startCell } = require("./cell.js");
 const { Connection, NotSent } = require("./connection.js");
+const { SandboxError } = require("./errors.js");
 const { Files } = require("./files.js");
-const { openLine, unlessError } = require("./protocol.js");
+const { openLine, readyEvent, unlessError } = require("./protocol.js");
 
 const IDLE_CONNECTIONS = 4;
 const RESTARTS_PER_CALL = 3;
 const BUSY_RETRY_MS = 50;
 
+/**
+ * `close` resolves once nothing is left of the process, even if that was killed long before.
+ * @typedef {{ready: import("./protocol.js").Event, close: () => Promise<unknown>}} Cell
+ */
+
+/** @type {(binary: Binary, settings: object, call: Call) => Promise<Cell>} */
+async function startCell(binary, settings, call) {
+    const { child, ended } = await binary.start(["cell"]);
+    const [stdin, stdout, stderr] = /** @type {import("node:net").Socket[]} */ (child.stdio.slice(0, 3));
+    const close = () => {
+        for (const handle of [child, stdin, stdout, stderr]) handle.ref();
+        // Its stdout outlives it and keeps a private workspace, until we shut down our side of that socket.
+        stdout.end();
+        stdin.end();
+        return ended;
+    };
+    child.on("exit", close);
+    try {
+        // kern-cell ends when its reader is gone, even in the middle of a pull or a set-up.
+        const answer = await new Connection(stdout, stdin).ask(openLine(settings), call, () =>
+            stdout.destroy(),
+        );
+        const ready = answer && readyEvent(answer, binary.file);
+        if (!ready || !stdout.writable)
+            throw (await close()).failed ?? new SandboxError("kern-cell ended early");
+        // If Node exits, the pipes close and kern-cell clears up.
+        for (const handle of [child.off("exit", close), stdin, stderr]) handle.unref();
+        return { ready, close };
+    } catch (error) {
+        await close();
+        throw error;
+    }
+}
+
 class Session {
     #binary = new Binary();
     #settings;
-    /** @type {import("./cell.js").Cell | undefined} */
+    /** @type {Cell | undefined} */
     #cell;
     #cellLost = false;
     /** @type {Promise<import("./protocol.js").Event> | null} */
