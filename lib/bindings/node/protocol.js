@@ -21,8 +21,6 @@ const camelCase = (key) => key.replace(/_([a-z])/g, (_, letter) => letter.toUppe
 /** @type {(record: object, change: (key: string, value: any) => [string, unknown]) => Record<string, any>} */
 const mapEntries = (record, change) =>
     Object.fromEntries(Object.entries(record).map((pair) => change(...pair)));
-/** @param {object} record */
-const camelKeys = (record) => mapEntries(record, (key, value) => [camelCase(key), value]);
 /** @param {Record<string, any>} errorOrFault */
 const settingOf = ({ setting }) => (setting ? camelCase(setting) : null);
 /** @param {unknown} value */
@@ -130,7 +128,7 @@ function readyEvent(answer, file) {
 
 module.exports = {
     PROTOCOL,
-    camelKeys,
+    camelCase,
     settingOf,
     checkOptions,
     toJson,

@@ -149,8 +149,10 @@ class Sandbox {
      * @param {protocol.Event} ready
      */
     #show({ settings, image, description, workspace }) {
-        for (const [name, value] of Object.entries(protocol.camelKeys(settings)))
-            this.#define(name, typeof value === "object" && !Object.keys(value ?? {}).length ? null : value);
+        for (const [key, value] of Object.entries(settings)) {
+            const empty = typeof value === "object" && !Object.keys(value ?? {}).length;
+            this.#define(protocol.camelCase(key), empty ? null : value);
+        }
         for (const layer of [UNSET, ALWAYS, this.#options, { image, description, workspace }])
             for (const [name, value] of Object.entries(layer)) this.#define(name, value);
     }
