@@ -12,15 +12,18 @@
 #define DEFAULT_MAX_SIZE (16 * GIB)
 
 struct files_options {
-    int64_t max_bytes, size, max_size;
+    int64_t max_bytes, max_size;
+    struct input_end end;
     bool json, allow_protected;
 };
 
 static const struct opt options[] = {
     OPT(struct files_options, max_bytes, "max-bytes", 0, "N", opt_size,
         "read: fail, printing nothing, if the file is larger"),
-    OPT(struct files_options, size, "size", 0, "N", opt_size,
+    OPT(struct files_options, end.size, "size", 0, "N", opt_size,
         "write: write nothing unless the input has exactly this length"),
+    OPT(struct files_options, end.confirm_fd, "confirm-fd", 0, "N", opt_fd,
+        "write: write nothing unless a byte comes on this fd after the input"),
     OPT(struct files_options, json, "json", 0, NULL, opt_flag, "list: print a line of JSON for each file"),
     OPT(struct files_options, max_size, "max-size", 0, "SIZE", opt_size,
         "snapshot, restore: fail if the files add up to more (16G)"),
@@ -36,7 +39,7 @@ static int read_one(const struct workspace *workspace, const char *path, const s
 
 static int write_one(const struct workspace *workspace, const char *path, const struct files_options *given)
 {
-    return file_write(workspace, path, given->size, STDIN_FILENO);
+    return file_write(workspace, path, given->end, STDIN_FILENO);
 }
 
 static void print_file(const struct change *file, bool json)
@@ -79,12 +82,13 @@ static int restore(const struct workspace *workspace, const char *source, const 
 }
 
 static const struct verb {
-    const char *name, *option, *operand;
+    const char *name, *operand;
     int (*act)(const struct workspace *workspace, const char *operand, const struct files_options *given);
+    const char *options[3];
 } verbs[] = {
-    {"read", "--max-bytes", "PATH", read_one}, {"write", "--size", "PATH", write_one},
-    {"list", "--json", "[SUBDIR]", list},      {"snapshot", "--max-size", "DEST", snapshot},
-    {"restore", "--max-size", "SRC", restore},
+    {"read", "PATH", read_one, {"max-bytes"}}, {"write", "PATH", write_one, {"size", "confirm-fd"}},
+    {"list", "[SUBDIR]", list, {"json"}},      {"snapshot", "DEST", snapshot, {"max-size"}},
+    {"restore", "SRC", restore, {"max-size"}},
 };
 
 static const struct verb *check_usage(const struct strv *words, const struct opt_uses *used)
@@ -96,10 +100,11 @@ static const struct verb *check_usage(const struct strv *words, const struct opt
             continue;
         if (words->count > 3 || words->count < (verb->operand[0] == '[' ? 2 : 3))
             usage_error("usage: kern files %s WORKSPACE %s", verb->name, verb->operand);
-        for (const struct verb *other = verbs; other < verbs + COUNT(verbs); other++)
-            if (opt_is_given(used, opt_find(&files_applet, other->option + 2, strlen(other->option + 2))) &&
-                !str_is(other->option, verb->option))
-                usage_error("%s does not go with %s", other->option, verb->name);
+        for (size_t i = 0; i < used->count; i++) {
+            const char *option = used->items[i].option->name;
+            if (!str_in(option, verb->options) && !str_is(option, "allow-protected"))
+                usage_error("--%s does not go with %s", option, verb->name);
+        }
         return verb;
     }
     usage_error("unknown command '%s'; expected read, write, list, snapshot or restore", words->items[0]);
@@ -107,7 +112,8 @@ static const struct verb *check_usage(const struct strv *words, const struct opt
 
 static int files_main(char **args)
 {
-    struct files_options given = {.max_bytes = -1, .size = -1, .max_size = DEFAULT_MAX_SIZE};
+    struct files_options given = {
+        .max_bytes = -1, .end = {.size = -1, .confirm_fd = -1}, .max_size = DEFAULT_MAX_SIZE};
     struct opt_uses used = {0};
     scoped_strv words = opt_parse_mixed(&files_applet, args, &given, &used);
     const struct verb *verb = check_usage(&words, &used);

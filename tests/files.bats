@@ -60,6 +60,7 @@ varied_tree() {
     before=$(contents w)
     refuses 1 "shorter than --size 5" kern files write --size 5 w f <<<new
     refuses 1 "longer than --size 3" kern files write --size 3 w deep/er/f </dev/zero
+    refuses 1 "no byte came on --confirm-fd 4" kern files write --confirm-fd 4 w f <<<new 4</dev/null
     refuses 1 "File too large" prlimit --fsize=1000 kern files write w f </dev/zero
     refuses 1 "too long" kern files write w "deep/$(printf 'n%.0s' {1..256})" <<<new
     mkfifo input
@@ -69,7 +70,7 @@ varied_tree() {
     kill -9 $!
     wait $! || true
     is "$(contents w)" "$before"
-    kern files write w f <<<new
+    kern files write --confirm-fd 4 w f <<<new 4<<<y
     is "$(stat -c %a w/f) $(cat w/f twin | xargs)" "750 new old"
 }
 

@@ -88,8 +88,9 @@ static int open_nearest_dir(const struct workspace *workspace, const char *path)
     return dir;
 }
 
-static int write_path(const struct workspace *workspace, const char *path, int64_t size, int from)
+static int write_path(const struct workspace *workspace, const char *path, struct input_end end, int from)
 {
+    int64_t size = end.size;
     struct stat old;
     int replacing = examine_target(workspace, path, &old);
     if (replacing < 0)
@@ -104,17 +105,19 @@ static int write_path(const struct workspace *workspace, const char *path, int64
     if (size >= 0 && got != size)
         return fail("the input is %s than --size %" PRId64 ", so nothing was written",
                     got < size ? "shorter" : "longer", size);
+    if (end.confirm_fd >= 0 && read(end.confirm_fd, &(char){0}, 1) != 1)
+        return fail("no byte came on --confirm-fd %d, so nothing was written", end.confirm_fd);
     scoped_str parent = path_parent(path);
     scoped_fd dir = make_dirs(workspace->root, parent, 0777);
     return dir < 0 || whole_file_publish(&whole, dir, path_base(path)) < 0 ? workspace_lookup_failed() : 0;
 }
 
-int file_write(const struct workspace *workspace, const char *given, int64_t size, int from)
+int file_write(const struct workspace *workspace, const char *given, struct input_end end, int from)
 {
     scoped_str path = allowed_path(workspace, given, true);
     if (path && str_in(path_base(given), (const char *[]){"", ".", "..", NULL}))
         return fail("write '%.300s': it names a directory", given);
-    return path && write_path(workspace, path, size, from) == 0
+    return path && write_path(workspace, path, end, from) == 0
                ? 0
                : fail("write '%.300s': %s", given, last_error());
 }

@@ -1,7 +1,7 @@
 "use strict";
 
 const assert = require("node:assert/strict");
-const { execFileSync } = require("node:child_process");
+const { execFileSync, spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const { PassThrough, Readable } = require("node:stream");
 const { test } = require("node:test");
@@ -118,3 +118,17 @@ for (const [kind, make] of [
         assert.ok(grownMiB < 200, `it took ${grownMiB} MiB more`);
     });
 }
+
+test("if Node is killed in the middle of a stream, the old file stays", async () => {
+    const workspace = scratch();
+    fs.writeFileSync(`${workspace}/file`, "old");
+    const script = `require(process.argv[1]).withSandbox(${JSON.stringify({ ...HOST, workspace })}, (sandbox) =>
+        sandbox.writeFile("file", (async function* () {
+            yield Buffer.alloc(8 << 20);
+            process.kill(process.pid, "SIGKILL");
+        })()))`;
+    const binding = require.resolve("../../lib/bindings/node");
+    assert.equal(spawnSync(process.execPath, ["-e", script, binding]).signal, "SIGKILL");
+    await eventually(() => spawnSync("pgrep", ["-f", workspace]).status === 1);
+    assert.equal(fs.statSync(`${workspace}/file`).size, "old".length);
+});

@@ -10,6 +10,8 @@ const { inMemory, piecesOf, send } = require("./input.js");
 
 /** Calls wait behind each other in this many lanes, so that a thousand at once do not use up Node's fds. */
 const LANES = 16;
+/** Its stdout is a socket. Without a byte on that, input that was cut short replaces nothing. */
+const CONFIRM = "--confirm-fd=1";
 const ARCHIVE = "the archive's path";
 
 /** @type {(name: string, path: unknown) => string} */
@@ -40,9 +42,7 @@ class Files {
 
     /** @type {(path: string, data: Input) => Promise<void>} */
     async write(path, data) {
-        // With the size, input that Node's death cuts short replaces nothing.
-        const size = inMemory(data) ? [`--size=${Buffer.byteLength(data)}`] : [];
-        await this.#run(["write", ...size], checkPath("path", path), data, !inMemory(data));
+        await this.#run(["write", CONFIRM], checkPath("path", path), data, !inMemory(data));
     }
 
     /** @type {(path: string, maxBytes: number | null) => Promise<Buffer>} */
@@ -97,7 +97,6 @@ class Files {
         /** @type {Buffer[]} */
         const chunks = [];
         child.stdout.on("data", (chunk) => chunks.push(chunk));
-        // If a source fails, the end of stdin would make kern-files keep the part that it has.
         const kill = () => child.kill("SIGKILL");
         // close() waits for every call but a stream's, which might never end.
         const call = inMemory(input) ? new Call() : new Call(this.#closer);
@@ -109,6 +108,7 @@ class Files {
             throw error;
         }
         child.stdin.end();
+        if (args[2] === CONFIRM) child.stdout.write("\n");
         const { said, failed } = await ended;
         if (failed) throw failed;
         return { stdout: Buffer.concat(chunks), said };
