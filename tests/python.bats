@@ -4,7 +4,7 @@
 load support/helpers
 load support/python
 
-SUITES=(test_api test_lifetime test_async test_batch)
+SUITES=(test_api test_lifetime test_restart test_streams test_async test_batch)
 
 setup_file() {
     stage_package
@@ -25,6 +25,14 @@ teardown_file() {
 
 @test "threads, forks, Ctrl-C, and nothing left at any end" {
     unit_tests python3 test_lifetime
+}
+
+@test "a sandbox survives its kern-cell" {
+    unit_tests python3 test_restart
+}
+
+@test "stdin and files as streams" {
+    unit_tests python3 test_streams
 }
 
 @test "AsyncSandbox" {

@@ -52,5 +52,5 @@ for line in sys.stdin:
     try:
         reply = {"value": getattr(driver, arguments.pop("call"))(**arguments)}
     except kern.SandboxError as error:
-        reply = {"raised": type(error).__name__, "message": str(error)}
+        reply = {"raised": type(error).__name__, "message": str(error), "setting": error.setting}
     print(json.dumps(reply, default=spelled), flush=True)

@@ -1,6 +1,8 @@
 """What the tests of the Python package share. python.bats runs them, with the kern under test on PATH."""
 
+import asyncio
 import contextlib
+import functools
 import gc
 import os
 import random
@@ -27,12 +29,22 @@ def children():
     return [pid for pid, parent, _ in processes() if parent == os.getpid()]
 
 
+def kern_cells(parent=None):
+    """Those that this process, or `parent`, has started and that still run."""
+    parent = parent or os.getpid()
+    return [pid for pid, above, command in processes() if above == parent and "\0cell\0" in command]
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not condition():
         if time.monotonic() > deadline:
             raise AssertionError("it never came true")
         time.sleep(0.01)
+
+
+def in_a_loop(test):
+    return functools.wraps(test)(lambda self: asyncio.run(asyncio.wait_for(test(self), 120)))
 
 
 class Case(unittest.TestCase):

@@ -137,7 +137,7 @@ class Shell(Case):
         policy = kern_execution_policy(memory_bytes=64 << 20)
         stopped, after = self.talk(policy, oom, "echo $A; ls", env={"A": "again"})
         self.assertRegex(
-            stopped, r"(?s)^partial\n\[sandbox: oom\] .*64 MiB; raise memory_bytes.*new shell.*code: 137$"
+            stopped, r"(?s)^partial\n\[sandbox: oom\] .*64 MiB.*setting memory_bytes.*new shell.*code: 137$"
         )
         self.assertEqual(after, "again")
 

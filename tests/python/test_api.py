@@ -42,7 +42,10 @@ class Package(Case):
 
     def test_both_classes_take_the_same_arguments(self):
         for blocking, awaited in (kern.Sandbox, kern.AsyncSandbox), (kern.Kernel, kern.AsyncKernel):
-            for name in (name for name in vars(blocking) if not name.startswith("_")):
+            names = [name for name in dir(blocking) if not name.startswith("_")]
+            self.assertEqual(names, [name for name in dir(awaited) if not name.startswith("_")])
+            for name in names:
+                self.assertFalse(inspect.iscoroutinefunction(getattr(blocking, name)))
                 both = (inspect.signature(getattr(kind, name)).parameters for kind in (blocking, awaited))
                 self.assertEqual(*both)
 
@@ -56,7 +59,9 @@ class Package(Case):
         self.assertFalse(kern.ExecutionResult("", "", 1, 1))
         self.assertFalse(kern.ExecutionResult("", "", 0, 1, kern.SandboxFault("oom", "")).success)
         self.assertTrue(issubclass(kern.MountRefused, kern.SandboxError))
-        self.assertIsInstance(pickle.loads(pickle.dumps(kern.MountRefused("x"))), RuntimeError)
+        error = pickle.loads(pickle.dumps(kern.MountRefused("x", setting="mounts")))
+        self.assertIsInstance(error, RuntimeError)
+        self.assertEqual((str(error), error.setting), ("x", "mounts"))
 
     def test_a_result_gives_each_format(self):
         texts = {"text/plain": "t", "text/html": "h", "text/markdown": "m", "image/svg+xml": "s"}
@@ -100,6 +105,20 @@ class Binary(Case):
             kern.SandboxError, "kern-cell exited with code 1 before it answered", kern.Sandbox
         )
 
+    def test_one_of_another_protocol_is_named_with_the_remedy(self):
+        fake = self.dir / "fake"
+        os.environ["KERN_BIN"] = str(fake)
+        for answer, spoken in [
+            ('"event":"error","kind":"usage","message":"unknown setting protocol"', "an older one"),
+            ('"event":"ready","image":"host"', "an older one"),
+            ('"event":"error","kind":"protocol","message":"too old","protocol":3', "protocol 3"),
+        ]:
+            fake.write_text(f"#!/bin/sh\nread line; echo '{{{answer}}}'\n")
+            fake.chmod(0o755)
+            said = f"kern_sandbox {kern.__version__} speaks protocol 2, but {fake} speaks {spoken};.*KERN_BIN"
+            self.assertRaisesRegex(kern.SandboxError, said, kern.Sandbox)
+            self.assertRaisesRegex(kern.SandboxError, said, kern.run_code, "1")
+
     def test_off_linux_it_imports_and_says_what_is_needed(self):
         text = """
             import asyncio, socket, subprocess
@@ -136,13 +155,27 @@ class Settings(Case):
     def test_bad_ones_raise_in_the_constructor_and_name_themselves(self):
         bad = [("timeout_s", None), ("timeout_s", float("inf")), ("memory_mb", "much"), ("network", "no")]
         bad += [("env", {"A": object()}), ("env", {"A": "\ud800"}), ("egress_allow", iter(["a.example"]))]
-        bad += [("cap_drop", ()), ("on_stdout", sys.stdout)]
+        bad += [("cap_drop", ()), ("concurrency", 0)]
         for name, value in bad:
             with self.subTest(name=name, value=value):
-                self.assertRaisesRegex(kern.SandboxError, name, kern.Sandbox, **{name: value})
+                with self.assertRaisesRegex(kern.SandboxError, name) as caught:
+                    kern.Sandbox(**{name: value})
+                self.assertEqual(caught.exception.setting, name)
+        self.assertRaisesRegex(kern.SandboxError, "on_stdout", kern.Sandbox, on_stdout=sys.stdout)
         self.assertRaises(kern.MountRefused, kern.Sandbox, mounts={"/etc": "/host"})
         self.assertRaises(kern.MountRefused, kern.run_code, "1", workspace="/")
         self.assertRaises(TypeError, kern.run_code, "1", memory=1)
+
+    def test_a_fault_names_its_setting_and_other_programs_keep_their_words(self):
+        sandbox = self.use(kern.Sandbox(memory_mb=48))
+        self.assertEqual(sandbox.run_code("bytearray(200 << 20)").fault.setting, "memory_mb")
+        self.assertEqual(sandbox.run(["sleep", "90"], timeout_s=0.1).fault.setting, "timeout_s")
+        fault = sandbox.run(["--memory"]).fault
+        self.assertEqual((fault.type, fault.setting), ("exec_failed", None))
+        self.assertIn("cannot run --memory", fault.message)
+        setup = "echo pip --time''out 60; false"
+        failing = kern.Sandbox(os.environ["REGISTRY"] + "/kern/small", setup=setup)
+        self.assertRaisesRegex(kern.SandboxError, "pip --timeout 60", failing.open)
 
     def test_paths_may_be_objects_and_values_are_on_no_command_line(self):
         (self.dir / "in").write_text("hello")
@@ -212,7 +245,8 @@ class Calls(Case):
             ("code cannot be passed", lambda: sandbox.run_code("'\ud800'")),
             ("timeout_s", lambda: sandbox.run_code("1", timeout_s=0)),
             ("timeout_s", lambda: sandbox.kernel(timeout_s=0)),
-            ("stdin must be", lambda: sandbox.run_code("1", stdin=sys.stdin)),
+            ("stdin must be", lambda: sandbox.run_code("1", stdin=3)),
+            ("UTF-8", lambda: sandbox.run_code("1", stdin="\ud800")),
             ("data must be", lambda: sandbox.write_file("a", 3)),
             ("UTF-8", lambda: sandbox.write_file("a", "\ud800")),
             ("is no path", lambda: sandbox.read_file("a\0b")),

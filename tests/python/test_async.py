@@ -1,17 +1,12 @@
 """AsyncSandbox."""
 
 import asyncio
-import functools
 import os
 import threading
 
 import kern_sandbox as kern
 
-from support import Case, children
-
-
-def in_a_loop(test):
-    return functools.wraps(test)(lambda self: asyncio.run(asyncio.wait_for(test(self), 120)))
+from support import Case, children, in_a_loop
 
 
 class Async(Case):
@@ -64,9 +59,9 @@ class Async(Case):
         self.assertEqual(sorted(heard), [b"err\n", b"out\n"])
 
     @in_a_loop
-    async def test_cancelling_ends_the_box_and_keeps_the_worker(self):
+    async def test_cancelling_ends_the_box_and_keeps_kern_cell(self):
         async with kern.AsyncSandbox(timeout_s=200) as sandbox:
-            workers = children()
+            started = children()
             for times in 1, 2:
                 task = asyncio.ensure_future(sandbox.run_code(self.sleep))
                 await self.until_sleeping()
@@ -76,7 +71,9 @@ class Async(Case):
                 await self.cancel(task)
                 self.assertTrue(times == 2 or not self.sleepers())
                 self.assertEqual((await sandbox.run(["echo", "next"])).stdout, "next\n")
-                self.assertEqual((children(), self.sleepers()), (workers, []))
+                while self.sleepers():
+                    await asyncio.sleep(0.01)
+                self.assertEqual(children(), started)
 
     @in_a_loop
     async def test_cancelling_while_the_request_is_half_sent(self):
@@ -118,6 +115,28 @@ class Async(Case):
             await self.cancel(running)
             result = await kernel.run_code("print(*seen)")
             self.assertEqual((result.stdout, result.state_lost), ("0 1 2 3 4 5 6 7 8\n", False))
+
+    @in_a_loop
+    async def test_a_cell_that_waits_behind_another_call_is_cancelled_at_once(self):
+        async with kern.AsyncSandbox(concurrency=1, timeout_s=200) as sandbox, sandbox.kernel() as kernel:
+            await kernel.run_code("x = 1")
+            ahead = asyncio.ensure_future(sandbox.run_code(self.sleep))
+            await self.until_sleeping()
+            cell = asyncio.ensure_future(kernel.run_code("x = 2"))
+            self.assertFalse((await asyncio.wait([cell], timeout=0.2))[0])
+            await self.cancel(cell)
+            await self.cancel(ahead)
+            result = await kernel.run_code("print(x)")
+            self.assertEqual((result.stdout, result.state_lost), ("1\n", False))
+
+    @in_a_loop
+    async def test_load_is_not_the_codes_fault(self):
+        burn = "from time import process_time as now\nend = now() + 0.05\nwhile now() < end: pass"
+        async with kern.AsyncSandbox(timeout_s=2) as sandbox:
+            results = await asyncio.gather(*(sandbox.run_code(burn) for _ in range(64)))
+        # Other programs may take the cores, and then the fault must say so.
+        for failed in (result for result in results if not result):
+            self.assertIn("waiting for a core", failed.fault.message)
 
     def test_one_sandbox_serves_one_loop_after_another(self):
         sandbox = asyncio.run(kern.AsyncSandbox().open())

@@ -56,6 +56,7 @@ class Batch(Case):
             self.assertEqual((result.fault.type, result.exit_code), ("startup_failed", 1))
             self.assertIn(part, result.fault.message)
         self.assertEqual((len(refused), last.stdout), (len(jobs), "1\n"))
+        self.assertEqual([result.fault.setting for result in refused[2:4]], [None, "memory_mb"])
 
     def test_what_would_fail_every_job_raises_at_the_call(self):
         for part, jobs, arguments in [

@@ -1,4 +1,4 @@
-"""Threads, forks, Ctrl-C, and every way in which a caller or a kern-cell can end."""
+"""Threads, forks, Ctrl-C, and every way in which a caller can end."""
 
 import gc
 import os
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import kern_sandbox as kern
 from kern_sandbox import _session
 
-from support import Case, children, eventually, processes
+from support import Case, children, eventually, kern_cells, processes
 
 
 class Threads(Case):
@@ -19,22 +19,39 @@ class Threads(Case):
         sandbox, threads = self.use(kern.Sandbox(prewarm=1)), self.use(ThreadPoolExecutor(8))
         meet = "touch {}; until [ $(ls | wc -l) = 8 ]; do sleep 0.05; done"
         self.assertTrue(all(threads.map(lambda n: sandbox.run(["sh", "-c", meet.format(n)]), range(8))))
-        before = children(), os.listdir("/proc/self/fd")
+        before = children()
         results = threads.map(lambda n: sandbox.run_code(f"print({n})").stdout, range(48))
         self.assertEqual(list(results), [f"{n}\n" for n in range(48)])
-        self.assertEqual((children(), os.listdir("/proc/self/fd")), before)
+        self.assertEqual(children(), before)
 
-    def test_after_a_burst_only_so_many_workers_stay(self):
-        sandbox, count = self.use(kern.Sandbox()), _session.IDLE_MAX + 3
-        first, together = children(), threading.Barrier(count)
+    def test_a_burst_takes_one_kern_cell_and_leaves_only_so_many_connections(self):
+        sandbox, count = self.use(kern.Sandbox()), 3 * _session.IDLE_MAX
+        first, fds, seen = children(), len(os.listdir("/proc/self/fd")), []
+        together = threading.Barrier(count, lambda: seen.append(children()), timeout=60)
         with ThreadPoolExecutor(count) as threads:
             calls = threads.map(
                 lambda _: sandbox.run(["echo"], on_stdout=lambda _: together.wait()), range(count)
             )
             self.assertTrue(all(calls))
-        self.assertTrue(sandbox.run(["true"]))
-        self.assertLess(len(children()), count)
-        self.assertLessEqual(set(first), set(children()))
+        self.assertEqual((seen, len(kern_cells())), ([first], 1))
+        self.assertLess(len(os.listdir("/proc/self/fd")) - fds, count)
+
+    def test_concurrency_bounds_the_calls_that_run_at_once(self):
+        sandbox, threads = self.use(kern.Sandbox(concurrency=1)), self.use(ThreadPoolExecutor(4))
+        alone = ["sh", "-c", "mkdir taken && sleep 0.1 && rmdir taken"]
+        self.assertTrue(all(threads.map(sandbox.run, [alone] * 4)))
+
+    def test_a_callback_that_is_stuck_delays_no_other_call(self):
+        sandbox, threads = self.use(kern.Sandbox()), self.use(ThreadPoolExecutor(1))
+        stuck, go_on = threading.Event(), threading.Event()
+        self.addCleanup(go_on.set)
+        flood = ["head", "-c", "8000000", "/dev/zero"]
+        slow = threads.submit(sandbox.run, flood, on_stdout=lambda _: (stuck.set(), go_on.wait()))
+        self.assertTrue(stuck.wait(60))
+        self.assertEqual(len(sandbox.run(flood).stdout), 8_000_000)
+        self.assertEqual(sandbox.run(["sleep", "90"], timeout_s=0.1).fault.type, "timeout")
+        go_on.set()
+        self.assertEqual(len(slow.result().stdout), 8_000_000)
 
     def test_threads_take_turns_at_a_kernel(self):
         kernel = self.use(self.use(kern.Sandbox()).kernel())
@@ -65,18 +82,12 @@ class Threads(Case):
             for call in calls:
                 self.assertRaisesRegex(kern.SandboxError, "closed during the call", call.result)
 
-    def test_later_workers_get_the_directory_settings_and_environment_of_the_first(self):
-        (self.dir / "start/data").mkdir(parents=True)
-        (self.dir / "start/data/a").write_text("here")
-        (self.dir / "start/env").write_text("B=file\n")
-        os.chdir(self.dir / "start")
-        env = {"A": "first"}
-        sandbox = self.use(kern.Sandbox(mounts={"data": "/data"}, env=env, args=["--env-file=env", "-eC"]))
-        os.chdir("/")
-        env["A"] = os.environ["C"] = os.environ["KERN_BIN"] = "later"
-        with sandbox.kernel() as kernel:
-            result = kernel.run_code("import os; os.system('echo $(cat /data/a) $A $B $C')")
-        self.assertEqual(result.stdout, "here first file\n")
+    def test_a_callback_may_close_its_own_kernel_or_sandbox(self):
+        sandbox = self.use(kern.Sandbox())
+        for target in sandbox.kernel().open(), sandbox:
+            with self.assertRaisesRegex(kern.SandboxError, "closed during the call"):
+                target.run_code(self.sleep, on_stdout=lambda _, target=target: target.close())
+            self.assertEqual(self.sleepers(), [])
 
     def test_a_caller_with_no_directory_and_no_stdio(self):
         text = f"""
@@ -111,6 +122,24 @@ class Forks(Case):
         """
         self.assertEqual(self.output_of(self.script(text)), "parent\n 0 0\n['from0', 'from1'] 1\n")
 
+    def test_a_child_that_has_made_a_call_outlasts_the_parents_close(self):
+        text = """
+            sandbox = kern.Sandbox().open()
+            sandbox.run(["touch", "a"])
+            (joined, has_joined), (closed, has_closed) = os.pipe(), os.pipe()
+            if not os.fork():
+                sandbox.run(["true"])
+                os.write(has_joined, b".")
+                os.read(closed, 1)
+                print(sandbox.run(["ls"]).stdout)
+                sys.exit()
+            os.read(joined, 1)
+            sandbox.close()
+            os.write(has_closed, b".")
+            sys.exit(os.wait()[1])
+        """
+        self.assertEqual(self.output_of(self.script(text)), "a\n\n")
+
     def test_a_fork_in_the_middle_of_another_threads_calls(self):
         text = """
             import threading, warnings
@@ -134,9 +163,11 @@ class Forks(Case):
 class Ends(Case):
     def test_garbage_collection_closes(self):
         sandbox = kern.Sandbox(prewarm=1).open()
-        workspace, alone = sandbox.workspace, children()
-        sandbox.kernel().open().run_code("1")
-        self.assertEqual(children(), alone)
+        workspace, kernel = sandbox.workspace, sandbox.kernel().open()
+        kernel.run_code(f"import subprocess; subprocess.Popen(['sleep', '{self.mark}'])")
+        eventually(self.sleepers)
+        del kernel
+        self.assertEqual(self.sleepers(), [])
         kernel = sandbox.kernel().open()
         del sandbox
         gc.collect()
@@ -169,37 +200,12 @@ class Ends(Case):
         """
         caller = self.script(text)
         eventually(self.sleepers)
-        cells = {
-            pid for pid, parent, command in processes() if parent == caller.pid and "\0cell\0" in command
-        }
-        self.assertEqual(len(cells), 2)
+        below = {pid for pid, parent, _ in processes() if parent in kern_cells(caller.pid)}
+        started = {*kern_cells(caller.pid), *below}
+        self.assertTrue(below)
         caller.kill()
-        eventually(lambda: not any(pid in cells and command for pid, _, command in processes()))
-
-    def test_a_kern_cell_that_is_killed_fails_its_call_and_is_replaced(self):
-        others = set(children())
-        sandbox = self.use(kern.Sandbox())
-        sandbox.write_file("a", "kept")
-        worker = set(children()) - others
-        kernel = self.use(sandbox.kernel())
-        kernels = set(children()) - others - worker
-
-        def kill(pids):
-            for pid in pids:
-                os.kill(pid, signal.SIGKILL)
-                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-
-        with self.assertRaisesRegex(kern.SandboxError, "kern-cell was killed by signal 9"):
-            sandbox.run_code(self.sleep, on_stdout=lambda _: kill(worker))
-        self.assertEqual(sandbox.run(["cat", "a"]).stdout, "kept")
-        kill(kernels)
-        self.assertEqual([kernel.run_code("1").state_lost for _ in range(2)], [True, False])
-
-        kill(set(children()) - others)
+        eventually(lambda: not any(pid in started and command for pid, _, command in processes()))
         eventually(lambda: not self.sleepers() and not list(self.private.glob("*/*")))
-        self.assertRaisesRegex(kern.SandboxError, "workspace are gone.*open it again", sandbox.run, ["true"])
-        sandbox.close()
-        self.assertTrue(sandbox.open().run(["true"]))
 
 
 class Interrupt(BaseException):

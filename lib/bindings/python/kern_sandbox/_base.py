@@ -1,26 +1,35 @@
-"""What the blocking and the asyncio classes share: their settings, and the steps of each call."""
+"""What the blocking and the asyncio classes share: their settings, and how they open and close."""
 
 from __future__ import annotations
 
 import weakref
 
-from ._cell import Cell, Gone
+from ._connection import CLOSED, Connection, Gone
 from ._errors import SandboxError
-from ._protocol import Answer, plain
+from ._protocol import Call, open_line, plain
 from ._session import Session, check
-from ._waiting import BLOCKING, Turn, Waiter
+from ._waiting import Turn, Waiter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
-    from ._types import Callback, Message, Path
+    from ._types import Callback, Data, Message, Path
 
 NOT_OPEN = "the {} is not open; use it in a with statement, or call open()"
 
 
 class SandboxBase:
+    _waiter: Waiter
+    image: str | None
+    workspace: Path | None
+
+    if TYPE_CHECKING:  # each parameter of the constructor is also an attribute
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+
     def __init__(
         self,
         image: str | None = None,
@@ -43,6 +52,7 @@ class SandboxBase:
         require_limits: bool = False,
         pyc_cache: bool = True,
         track_files: bool = True,
+        concurrency: int | None = None,
         prewarm: int = 0,
         preload: Sequence[str] = (),
         args: Sequence[str] = (),
@@ -54,38 +64,12 @@ class SandboxBase:
         enforce_limits: bool = True,
     ) -> None:
         """Checks the settings, and makes nothing yet. kern-python(3) explains each."""
-        self.image = image
-        self.setup = setup
-        self.setup_files = setup_files
-        self.workspace = workspace
-        self.memory_mb = memory_mb
-        self.cpus = cpus
-        self.pids = pids
-        self.disk_mb = disk_mb
-        self.timeout_s = timeout_s
-        self.network = network
-        self.egress_allow = egress_allow
-        self.mounts = mounts
-        self.tmpfs = tmpfs
-        self.env = env
-        self.user = user
-        self.max_output_bytes = max_output_bytes
-        self.require_limits = require_limits
-        self.pyc_cache = pyc_cache
-        self.track_files = track_files
-        self.prewarm = prewarm
-        self.preload = preload
-        self.args = args
-        self.security_profile = security_profile
-        self.cap_drop = cap_drop
-        self.deps_readonly = deps_readonly
-        self.enforce_limits = enforce_limits
-        self._setting_names = tuple(name for name in vars(self) if not name.startswith("_"))
-        self.on_stdout = on_stdout
-        self.on_stderr = on_stderr
+        given = {name: value for name, value in locals().items() if name != "self"}
+        vars(self).update(given)
+        self._setting_names = [name for name in given if name not in ("on_stdout", "on_stderr")]
         self._session: Session | None = None
         self._turn = Turn()
-        self._answer(None, None)
+        Call(b"", None, on_stdout, on_stderr)  # refuses a callback that is no function
         self._check()
 
     def _settings(self) -> Message:
@@ -95,11 +79,10 @@ class SandboxBase:
     def _check(self) -> None:
         self.image = check(self._settings())["image"]
 
-    def _answer(self, on_stdout: Callback | None, on_stderr: Callback | None) -> Answer:
-        return Answer(
-            self.on_stdout if on_stdout is None else on_stdout,
-            self.on_stderr if on_stderr is None else on_stderr,
-        )
+    def _call(self, line: bytes, stdin: Data | None, out: Callback | None, err: Callback | None) -> Call:
+        """A call's own callbacks take the place of the sandbox's."""
+        out = self.on_stdout if out is None else out
+        return Call(line, stdin, out, self.on_stderr if err is None else err)
 
     def _opened(self) -> Session:
         if self._session is None:
@@ -107,16 +90,13 @@ class SandboxBase:
         return self._session
 
     async def _open(self, waiter: Waiter) -> None:
-        if self._session is None:
-            await waiter.in_turn(self._turn, self._open_alone, waiter)
-
-    async def _open_alone(self, waiter: Waiter) -> None:
+        """For the holder of the turn."""
         if self._session is not None:
             return
         session = Session(self._settings())
         self._finalizer = weakref.finalize(self, session.close)
         try:
-            await session.open(waiter)
+            await session.start(waiter, listen=True)
         except BaseException:
             self._finalizer()
             raise
@@ -132,39 +112,42 @@ class SandboxBase:
             session.hang_up()
             await waiter.call(self._finalizer)
 
-    async def _ask(self, waiter: Waiter, line: bytes, answer: Answer) -> Answer:
-        await self._opened().ask(waiter, line, answer)
-        answer.raise_if_refused()
-        return answer
-
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.image!r}, {'open' if self._session else 'not open'}>"
 
 
 class KernelBase:
+    _waiter: Waiter
+
     def __init__(self, sandbox: SandboxBase, *, timeout_s: float | None = None) -> None:
         self.timeout_s = timeout_s
         self._sandbox = sandbox
-        self._seat: tuple[Session, Cell] | None = None
+        self._seat: tuple[Session, Connection] | None = None
+        self._finalizer: Callable[[], object] = lambda: None
         self._turn = Turn()
+        self._was_killed = False  # as the last result said, so the next need not say it again
         if timeout_s is not None:
             check({"timeout_s": timeout_s})
 
     async def _open(self, waiter: Waiter) -> None:
+        """For the holder of the turn, as is _ask."""
         if self._seat is None or self._seat[0].closed:
-            await waiter.in_turn(self._turn, self._open_alone, waiter)
+            await self._start(waiter, self._sandbox._opened(), self._seat, state_lost=False)
 
-    async def _open_alone(self, waiter: Waiter) -> None:
-        if self._seat is None or self._seat[0].closed:
-            await self._start(waiter, self._sandbox._opened())
-
-    async def _start(self, waiter: Waiter, session: Session) -> Cell:
-        own: Message = {} if self.timeout_s is None else {"timeout_s": self.timeout_s}
-        cell = await session.join(waiter, {"kernel": True, **own})
-        await self._close(BLOCKING)  # one that has ended
-        self._finalizer = weakref.finalize(self, session.dismiss, cell)
-        self._seat = session, cell
-        return cell
+    async def _start(self, waiter: Waiter, session: Session, old: object, state_lost: bool) -> Connection:
+        """Takes a new seat in place of the `old` one."""
+        own = {} if self.timeout_s is None else {"timeout_s": self.timeout_s}
+        call = Call(open_line({"kernel": True, **own}))
+        connection = await session.deliver(waiter, call)
+        connection.has_kernel, connection.state_lost = True, state_lost
+        if call.last["event"] == "error" or self._seat is not old:  # it may have been closed meanwhile
+            connection.close()
+            call.raise_if_refused()
+            raise SandboxError(CLOSED)
+        ended, self._finalizer = self._finalizer, weakref.finalize(self, connection.close)
+        self._seat = session, connection
+        ended()
+        return connection
 
     async def _close(self, waiter: Waiter) -> None:
         seat, self._seat = self._seat, None
@@ -172,20 +155,20 @@ class KernelBase:
             seat[1].hang_up()
             await waiter.call(self._finalizer)
 
-    async def _ask(self, waiter: Waiter, line: bytes, answer: Answer) -> Answer:
-        """For the holder of the turn."""
+    async def _ask(self, waiter: Waiter, call: Call) -> None:
         if self._seat is None or self._seat[0].closed:
             raise SandboxError(NOT_OPEN.format("kernel"))
-        session, cell = self._seat
+        session, connection = seat = self._seat
         try:
-            await cell.ask(waiter, line, answer)
-        except Gone:  # it was killed, or belongs to the process that this was forked from
-            if self._seat is None:
-                raise
-            cell = await self._start(waiter, session)
-            cell.state_lost = True
-            await cell.ask(waiter, line, answer)
-        answer.raise_if_refused()
-        if cell.state_lost:
-            answer.last["state_lost"], cell.state_lost = True, False
-        return answer
+            await connection.ask(waiter, call)
+        except Gone:  # its kern-cell was killed, or belongs to the process that this was forked from
+            connection = await self._start(waiter, session, seat, state_lost=not self._was_killed)
+            try:
+                await connection.ask(waiter, call)
+            except Gone:
+                call.cut_off(state_lost=True)
+        call.raise_if_refused()
+        verdict, fault = call.last, call.last["fault"]
+        self._was_killed = verdict["state_lost"] and fault and fault["type"] == "killed"
+        if connection.state_lost:
+            verdict["state_lost"], connection.state_lost = True, False

@@ -52,7 +52,7 @@ class _Runner:
         try:
             return self._run(job)
         except SandboxError as error:
-            return ExecutionResult("", "", 1, 0, SandboxFault("startup_failed", str(error)))
+            return ExecutionResult("", "", 1, 0, SandboxFault("startup_failed", str(error), error.setting))
 
     def _run(self, job: Message) -> ExecutionResult:
         for key in job.keys() - JOB_KEYS:
@@ -62,7 +62,7 @@ class _Runner:
             raise SandboxError("a job is a string of code, or has either code or argv")
         files = job.get("files", {})
         if not isinstance(files, Mapping):
-            raise SandboxError("a job's files must map paths to str or bytes")
+            raise SandboxError("a job's files must map paths to their data")
         caps: Message = {key: job[key] for key in ("timeout_s", "memory_mb") if key in job}
         with ThrowAway(**{**self.sandbox_args, **caps}) as sandbox:
             try:

@@ -2,9 +2,16 @@
 
 
 class SandboxError(RuntimeError):
-    """A bad argument, no kern binary, a failed set-up, or a refused or missing file."""
+    """A bad argument, no kern binary, a failed set-up, or a refused or missing file.
+
+    `setting` names the setting that it concerns, if there is one.
+    """
 
     __module__ = "kern_sandbox"
+
+    def __init__(self, *args: object, setting: "str | None" = None) -> None:
+        super().__init__(*args)
+        self.setting = setting
 
 
 class MountRefused(SandboxError):

@@ -17,14 +17,7 @@ from . import _shell_keeper
 from ._binary import locate
 from ._errors import SandboxError
 from ._session import check
-
-# What kern-cell's messages are to call its settings.
-NAMES = {
-    "memory_mb": "memory_bytes",
-    "pids": "pids_limit",
-    "timeout_s": "session_timeout",
-    "network": "network_enabled",
-}
+from ._shell_keeper import NAMES
 
 
 def _mount_field(name: str, path: str) -> str:
@@ -127,7 +120,7 @@ def _rehearse(run: list[str], shell: str, environment: dict[bytes, bytes]) -> No
     )
     if trial.returncode:
         reason = trial.stderr.decode("utf-8", "replace").strip()
-        raise SandboxError(_shell_keeper.reworded(reason) or f"kern run exited with code {trial.returncode}")
+        raise SandboxError(reason or f"kern run exited with code {trial.returncode}")
     if trial.stdout == b"missing\n" and "/" in shell:  # a bare name may be on the PATH that `env` gives
         raise SandboxError(
             f"the image {run[-1]} has no {shell}; give ShellToolMiddleware a shell_command that it has"

@@ -105,14 +105,14 @@ class CodeTool:
         # Half of a surrogate pair is a slip of the model's, and must not end the agent's run.
         code = unfenced(code).encode("utf-8", "backslashreplace").decode()
         line = request_line({"code": code, "language": self.language, "text": self.text})
-        answer = self.sandbox._answer(None, None)
+        call = self.sandbox._call(line, None, None, None)
         if self.owns_sandbox:
-            await self.sandbox._open(waiter)
+            await waiter.in_turn(self.sandbox._turn, self.sandbox._open, waiter)
         if self.kernel:
-            await self.kernel._open(waiter)
-            await waiter.in_turn(self.kernel._turn, self.kernel._ask, waiter, line, answer)
+            await waiter.in_turn(self.kernel._turn, self.kernel._open, waiter)
+            await waiter.in_turn(self.kernel._turn, self.kernel._ask, waiter, call)
         else:
-            await self.sandbox._ask(waiter, line, answer)
-        text: str = answer.last["text"]
-        images = [_image_block(image) for image in answer.last["images"]]
+            await self.sandbox._opened().ask(waiter, call)
+        text: str = call.last["text"]
+        images = [_image_block(image) for image in call.last["images"]]
         return [{"type": "text", "text": text}, *images] if images else text

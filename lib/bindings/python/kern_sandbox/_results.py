@@ -9,18 +9,20 @@ from binascii import a2b_base64
 from dataclasses import dataclass, field
 from typing import Optional
 
-from ._protocol import Answer
+from ._protocol import Call
 
 
 @dataclass
 class SandboxFault:
     """The sandbox stopped the code, or never started it.
 
-    `type` is timeout, oom, disk_full, escape_blocked, killed, exec_failed or startup_failed.
+    `type` is timeout, oom, disk_full, escape_blocked, killed, exec_failed or startup_failed. `setting` names
+    the setting that it concerns, if there is one.
     """
 
     type: str
     message: str
+    setting: Optional[str] = None
 
 
 @dataclass
@@ -115,18 +117,18 @@ class ExecutionResult:
         return self.success
 
 
-def from_answer(answer: Answer) -> ExecutionResult:
-    verdict = answer.last
+def from_call(call: Call) -> ExecutionResult:
+    verdict = call.last
     fault, error, files = verdict["fault"], verdict["error"], verdict["files"]
     return ExecutionResult(
-        b"".join(answer.output["stdout"]).decode("utf-8", "replace"),
-        b"".join(answer.output["stderr"]).decode("utf-8", "replace"),
+        b"".join(call.output["stdout"]).decode("utf-8", "replace"),
+        b"".join(call.output["stderr"]).decode("utf-8", "replace"),
         verdict["exit_code"],
         round(verdict["duration_ms"]),
-        fault and SandboxFault(fault["type"], fault["message"]),
+        fault and SandboxFault(fault["type"], fault["message"], fault["setting"]),
         files and [FileInfo(file["path"], file["size"], file["change"]) for file in files],
         verdict["truncated"],
-        [Result(data) for data in answer.results],
+        [Result(data) for data in call.results],
         error and ExecutionError(error["name"], error["value"], error["traceback"]),
         verdict["state_lost"],
         verdict["image"],

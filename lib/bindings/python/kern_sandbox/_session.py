@@ -1,21 +1,29 @@
-"""An open sandbox: the kern-cell processes that share one workspace."""
+"""An open sandbox: its kern-cell, the connections to it, and a new one when it is killed."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import socket
+import subprocess
 
+from . import __version__
 from ._binary import locate
-from ._cell import Cell, Gone
+from ._connection import CLOSED, Connection, Gone
 from ._errors import SandboxError
-from ._protocol import Answer, open_line
-from ._waiting import BLOCKING, Waiter, finish, starting
+from ._protocol import Call, open_line
+from ._waiting import BLOCKING, Turn, Waiter, finish, starting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ._types import Message
 
-IDLE_MAX = 16
+PROTOCOL = 2
+IDLE_MAX = 8
+# An idle connection may be stale, and a kern-cell that is dying may still take a new one.
+ATTEMPTS = 8
 
 
 def _hold_cwd() -> int | None:
@@ -24,99 +32,129 @@ def _hold_cwd() -> int | None:
 
     try:
         fd = os.open(".", os.O_PATH)
+        try:
+            return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3)  # a child's stdio replaces 0 to 2
+        finally:
+            os.close(fd)
     except PermissionError:
         return None
-    try:
-        return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3)  # a child's stdio replaces 0 to 2
-    finally:
-        os.close(fd)
+    except OSError as error:
+        raise SandboxError(f"open the working directory: {error.strerror}") from None
 
 
 class Session:
+    ready: Message
+    _cell: Connection  # the current kern-cell's stdin and stdout
+
     def __init__(self, settings: Message) -> None:
         self.binary, self.environment = locate()
         self.settings = settings
-        self.ready: Message = {}
         self.closed = False
-        self._cells: list[Cell] = []
-        # The first has the prewarmed boxes. It stays to the end: the last to leave removes the workspace.
-        self._workers: list[Cell] = []
+        self._connections: dict[Connection, None] = {}  # oldest first
+        self._idle: list[Connection] = []
+        self._restarting = Turn()
+        self._cwd = _hold_cwd()
+
+    def spawn(
+        self, command: list[Any], unread: bytes = b"", **options: Any
+    ) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        """Starts an applet, with one socket for its stdin and stdout."""
         try:
-            self._cwd = _hold_cwd()
+            with starting, contextlib.ExitStack() as unless_started:
+                near, far = socket.socketpair()
+                with far:
+                    for end in unless_started.enter_context(near), far:
+                        end.setblocking(True)  # whatever socket.setdefaulttimeout says
+                    far.send(unread)
+                    options.update(stdin=far, stdout=far, env=self.environment)
+                    # In a session of its own, so that a terminal's Ctrl-C reaches only Python.
+                    process = subprocess.Popen([self.binary, *command], start_new_session=True, **options)
+                unless_started.pop_all()
+                return process, near
         except OSError as error:
-            raise SandboxError(f"open the working directory: {error.strerror}") from None
+            raise SandboxError(f"start {self.binary}: {error.strerror}") from None
 
-    async def open(self, waiter: Waiter) -> None:
-        cell, self.ready = await self._start(waiter, self.settings)
-        self._workers.append(cell)
-
-    async def join(self, waiter: Waiter, more: Message) -> Cell:
-        try:
-            return (await self._start(waiter, {**self.settings, **more, "join": self.ready["join"]}))[0]
-        except SandboxError:
-            if self.closed or os.path.isdir(self.ready["workspace"]):
-                raise
-        raise SandboxError(
-            "the sandbox and its workspace are gone, as its kern-cell was killed or the process that"
-            " opened it has closed it; close it and open it again"
-        )
-
-    async def _start(self, waiter: Waiter, settings: Message) -> tuple[Cell, Message]:
-        line, answer = open_line(settings), Answer()
+    async def start(self, waiter: Waiter, **more: object) -> None:
+        """Starts a kern-cell, with `more` settings, and makes it the current one when it is ready."""
+        call = Call(open_line({"protocol": PROTOCOL, **self.settings, **more}))
         with starting:
             if self.closed:
-                raise SandboxError("the sandbox is closed")
+                raise SandboxError(CLOSED)
             directory = None if self._cwd is None else f"/proc/self/fd/{self._cwd}"
-            try:
-                cell = Cell(self.binary, self.environment, directory)
-            except OSError as error:
-                raise SandboxError(f"start {self.binary}: {error.strerror}") from None
-            self._cells.append(cell)
+            process, link = self.spawn(["cell"], cwd=directory)
+            cell = Connection(link, self._connections)
+            cell.process = process
         try:
-            await cell.ask(waiter, line, answer, is_request=False)
-            answer.raise_if_refused()
+            await cell.ask(waiter, call)
+            if (spoken := call.last.get("protocol")) != PROTOCOL:
+                raise SandboxError(
+                    f"the Python package kern_sandbox {__version__} speaks protocol {PROTOCOL}, but"
+                    f" {self.binary} speaks {f'protocol {spoken}' if spoken else 'an older one'}; install"
+                    " both from one release, or set KERN_BIN to the kern of the package's release"
+                )
+            call.raise_if_refused()
+        except Gone:
+            await waiter.call(cell.close)
+            code = process.returncode
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+            raise SandboxError(f"kern-cell {how} before it answered; any reason is on stderr") from None
         except BaseException as error:
-            cell.hang_up()
-            await (BLOCKING if isinstance(error, GeneratorExit) else waiter).call(self.dismiss, cell)
+            process.terminate()  # it reads no input while it pulls or sets up the image
+            await waiter.after(error).call(cell.close)
             raise
-        return cell, answer.last
+        self.ready, self._cell = call.last, cell
 
-    async def ask(self, waiter: Waiter, line: bytes, answer: Answer) -> None:
-        """Has the first idle worker serve the request, or a new one."""
-        while True:
-            for cell in self._workers:
-                if cell.claim.acquire(False):
-                    is_new = False
-                    break
-            else:
-                cell, is_new = await self.join(waiter, {}), True
-                cell.claim.acquire()
-                self._workers.append(cell)
+    async def _replace(self, waiter: Waiter, old: Connection) -> None:
+        if self._cell is old:  # or else another call came first
+            # The old one's stdout holds a private workspace until the new one has taken it up.
+            await self.start(waiter, listen=True, resume=self.ready["resume"])
+            await waiter.call(old.close)
+
+    def _connect(self, cell: Connection) -> Connection | None:
+        """None if that kern-cell is dead, or is the parent's after a fork."""
+        try:
+            with starting:
+                if self.closed:
+                    raise SandboxError(CLOSED)
+                connection = Connection(socket.socket(socket.AF_UNIX), self._connections)
+            connection.link.setblocking(True)
+            if cell.owner == os.getpid() and connection.link.connect_ex(self.ready["socket"]) == 0:
+                return connection
+        except OSError as error:
+            raise SandboxError(f"connect to kern-cell: {error}") from None
+        connection.close()
+        return None
+
+    async def deliver(self, waiter: Waiter, call: Call, connection: Connection | None = None) -> Connection:
+        """Has the call answered over that connection or a new one, and returns the one that it took."""
+        for _ in range(ATTEMPTS):
+            cell = self._cell
+            if not (connection := connection or self._connect(cell)):
+                await waiter.in_turn(self._restarting, self._replace, waiter, cell)
+                continue
             try:
-                await cell.ask(waiter, line, answer)
-                break
-            except Gone:
-                if is_new:
+                await connection.ask(waiter, call)
+                return connection
+            except BaseException as error:
+                connection.hang_up()
+                await waiter.after(error).call(connection.close)
+                if not isinstance(error, Gone):
                     raise
-            finally:
-                if cell.ended:
-                    self.dismiss(cell)
-                else:
-                    cell.claim.release()
-        if len(self._workers) > IDLE_MAX:
-            await self._shrink(waiter)
+            connection = None
+        raise SandboxError("kern-cell keeps ending before it takes the request; any reason is on stderr")
 
-    async def _shrink(self, waiter: Waiter) -> None:
-        idle = [cell for cell in self._workers if not cell.claim.locked()]
-        if len(idle) > IDLE_MAX and idle[-1].claim.acquire(False):
-            await waiter.call(self.dismiss, idle[-1])
-
-    def dismiss(self, cell: Cell) -> None:
-        cell.hang_up()
-        cell.reap()
-        for group in self._workers, self._cells:
-            with contextlib.suppress(ValueError):
-                group.remove(cell)
+    async def ask(self, waiter: Waiter, call: Call) -> None:
+        """Runs a call in a fresh box."""
+        try:
+            idle = self._idle.pop()
+        except IndexError:
+            idle = None
+        connection = await self.deliver(waiter, call, idle)
+        if len(self._idle) < IDLE_MAX:
+            self._idle.append(connection)
+        else:
+            connection.close()
+        call.raise_if_refused()
 
     def hang_up(self) -> None:
         with starting:
@@ -124,21 +162,22 @@ class Session:
             cwd, self._cwd = self._cwd, None
             if cwd is not None:
                 os.close(cwd)
-        for cell in self._cells.copy():
-            cell.hang_up()
+        # The calls come before their kern-cell, or they would take its end for a kill.
+        for connection in reversed(self._connections.copy()):
+            connection.hang_up()
 
     def close(self) -> None:
         """Returns when the boxes and a private workspace are gone."""
         self.hang_up()
-        for cell in self._cells.copy():
-            self.dismiss(cell)
+        for connection in reversed(self._connections.copy()):
+            connection.close()
 
 
 def check(settings: Message) -> Message:
     """Raises if kern-cell would refuse the settings, and else returns its "ready". Nothing is made."""
-    session = Session({**settings, "check": True})
+    session = Session(settings)
     try:
-        finish(session.open(BLOCKING))
+        finish(session.start(BLOCKING, check=True))
     finally:
         session.close()
     return session.ready

@@ -20,21 +20,13 @@ import sys
 from typing import Any
 
 MARKER = re.compile(rb"printf '(__LC_SHELL_DONE__\w+) [^\n]*\n")
-FIELDS = {
-    "--memory": "memory_bytes",
-    "--pids-limit": "pids_limit",
-    "--cpus": "cpus",
-    "--user": "user",
-    "--timeout": "session_timeout",
-    "--egress-allow": "egress_allow",
-    "--network host": "network_enabled",
-    "--setup": "setup",
+# What the policy calls those of kern's settings that it has under another name.
+NAMES = {
+    "memory_mb": "memory_bytes",
+    "pids": "pids_limit",
+    "timeout_s": "session_timeout",
+    "network": "network_enabled",
 }
-
-
-def reworded(message: str) -> str:
-    """With kern's options under the policy's names."""
-    return re.sub(f"({'|'.join(FIELDS)})(?![\\w-])", lambda found: FIELDS[found[1]], message)
 
 
 def read_when_ready(fd: int) -> bytes:
@@ -85,7 +77,9 @@ def main() -> int:
         if not fault or fault["type"] in ("startup_failed", "exec_failed"):
             return code
         marker = skip_to_marker()
-        report = f"\n[sandbox: {fault['type']}] {reworded(fault['message'])}\n"
+        report = f"\n[sandbox: {fault['type']}] {fault['message']}\n"
+        if fault["setting"] in NAMES:
+            report += f"[sandbox hint] The shell's policy calls that setting {NAMES[fault['setting']]}.\n"
         if marker is None:
             os.write(2, report.encode())
             return code

@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeVar, Union
 T = TypeVar("T")
 Message = dict[str, Any]
 Callback = Callable[[bytes], object]
-Data = Union[str, bytes, bytearray, memoryview]
+Data = Union[str, bytes, bytearray, memoryview, "Readable"]
 Path = Union[str, "os.PathLike[str]"]
 
 
-class ForkAware(Protocol):
-    def after_fork(self) -> None: ...
+class Readable(Protocol):
+    def read(self, size: int, /) -> object: ...

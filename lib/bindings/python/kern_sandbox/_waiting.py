@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Coroutine
     from typing import Any
 
-    from ._types import ForkAware, T
+    from ._types import T
 
 CHUNK = 1 << 16
 
 
 # Held while a process is started, so that a fork in another thread copies no socket that is not listed yet.
 starting = threading.RLock()
-fork_aware: weakref.WeakSet[ForkAware] = weakref.WeakSet()
+fork_aware: weakref.WeakSet[Any] = weakref.WeakSet()  # each has the method after_fork
 
 
 def _in_forked_child() -> None:
@@ -64,12 +64,20 @@ class Turn:
 class Waiter:
     can_await = False
 
-    async def send(self, link: socket.socket, data: bytes) -> None:
-        link.sendall(data, socket.MSG_NOSIGNAL)
+    async def send(self, link: socket.socket, data: bytes | bytearray) -> bool:
+        """False if the other end is gone."""
+        try:
+            link.sendall(data, socket.MSG_NOSIGNAL)
+        except ConnectionError:
+            return False
+        return True
 
-    async def receive(self, link: socket.socket) -> bytes:
-        """Empty at the end."""
-        return link.recv(CHUNK)
+    async def receive(self, link: socket.socket) -> bytes | None:
+        """Empty at the end, or None if the other end went without reading all that it was sent."""
+        try:
+            return link.recv(CHUNK)
+        except ConnectionResetError:
+            return None
 
     async def call(self, blocking: Callable[..., T], *args: Any) -> T:
         return blocking(*args)
@@ -77,6 +85,10 @@ class Waiter:
     async def in_turn(self, turn: Turn, work: Callable[..., Awaitable[T]], *args: Any) -> T:
         with turn.lock:
             return await turn.admit(work, *args)
+
+    def after(self, error: BaseException) -> Waiter:
+        """The one to clean up with. A coroutine that is being closed may not suspend."""
+        return BLOCKING if isinstance(error, GeneratorExit) else self
 
 
 BLOCKING = Waiter()

@@ -68,16 +68,8 @@ def kern_execution_policy(
     `more` takes `egress_allow`, `setup` and `session_timeout`, and the fields of LangChain's own policies,
     such as `command_timeout`.
     """
+    named = {name: value for name, value in locals().items() if name != "more"}
     _require("langchain.agents.middleware._execution", "kern_execution_policy", "langchain>=1.3")
     from ._langchain_shell import KernExecutionPolicy
 
-    return KernExecutionPolicy(
-        image=image,
-        network_enabled=network_enabled,
-        memory_bytes=memory_bytes,
-        cpus=cpus,
-        pids_limit=pids_limit,
-        read_only_rootfs=read_only_rootfs,
-        user=user,
-        **more,
-    )
+    return KernExecutionPolicy(**named, **more)

@@ -1,0 +1,122 @@
+"""The calls, written once. The asyncio classes inherit them, and the blocking ones run them to their end."""
+
+from __future__ import annotations
+
+import socket
+import subprocess
+import warnings
+
+from ._base import KernelBase, SandboxBase
+from ._errors import SandboxError
+from ._protocol import cell_line, from_json, request_line
+from ._source import Source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ._results import ExecutionResult, FileInfo
+    from ._types import Callback, Data, Path
+
+
+async def _kern_files(sandbox: SandboxBase, verb: list[str], path: Path, data: Source | None = None) -> bytes:
+    """Runs kern-files(1), which resolves and judges every path, and returns its output."""
+    session, waiter = sandbox._opened(), sandbox._waiter
+    command = ["files", *verb, "--", session.ready["workspace"], path]
+    try:
+        # While a byte lies unread in the socket, closing it gives kern-files an error and not the end of its
+        # input. So it does not take half of a file for the whole, even if Python is killed.
+        process, link = session.spawn(command, unread=b".", stderr=subprocess.PIPE)
+    except (TypeError, ValueError) as error:
+        raise SandboxError(f"{path!r} is no path: {error}") from None
+    try:
+        with link:
+            while data and (piece := await data.read(waiter)) and await waiter.send(link, piece):
+                pass
+            link.shutdown(socket.SHUT_WR)
+            link.recv(1)
+            output = []
+            while chunk := await waiter.receive(link):
+                output.append(chunk)
+    except BaseException as error:
+        process.terminate()  # not SIGKILL, so that it can take back what it has half done
+        await waiter.after(error).call(process.communicate)
+        raise
+    said = process.communicate()[1].decode("utf-8", "replace").strip().removeprefix("kern-files: ")
+    if process.returncode:
+        raise SandboxError(said or f"kern-files ended with code {process.returncode}")
+    if said:  # what a snapshot or restore left out; a blocking call has two more frames above this one
+        warnings.warn(f"{verb[0]}: {said}", RuntimeWarning, stacklevel=3 if waiter.can_await else 5)
+    return b"".join(output)
+
+
+class SandboxCalls(SandboxBase):
+    async def run_code(
+        self,
+        code: str,
+        *,
+        language: str = "python",
+        timeout_s: float | None = None,
+        stdin: Data | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> ExecutionResult:
+        """Runs source text in a fresh box. `language` is python, bash, sh or node."""
+        line = request_line({"code": code, "language": language, "timeout_s": timeout_s})
+        call = self._call(line, stdin, on_stdout, on_stderr)
+        await self._opened().ask(self._waiter, call)
+        return call.result()
+
+    async def run(
+        self,
+        argv: Sequence[Path],
+        *,
+        timeout_s: float | None = None,
+        stdin: Data | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> ExecutionResult:
+        """Runs a program in a fresh box, with no shell."""
+        call = self._call(request_line({"argv": argv, "timeout_s": timeout_s}), stdin, on_stdout, on_stderr)
+        await self._opened().ask(self._waiter, call)
+        return call.result()
+
+    async def write_file(self, path: Path, data: Data) -> None:
+        """Replaces a file of the workspace, whole or not at all, and makes its parents. Text becomes UTF-8."""
+        await _kern_files(self, ["write"], path, Source("data", data))
+
+    async def read_file(self, path: Path, *, max_bytes: int | None = None) -> bytes:
+        """A file of the workspace. Raises if it is larger than `max_bytes`."""
+        bound = [] if max_bytes is None else [f"--max-bytes={max_bytes}"]
+        return await _kern_files(self, ["read", *bound], path)
+
+    async def list_files(self, subdir: Path = "") -> list[FileInfo]:
+        """The regular files at any depth below `subdir`."""
+        from ._results import FileInfo
+
+        lines = (await _kern_files(self, ["list", "--json"], subdir or ".")).splitlines()
+        files = (from_json(line.decode())[0] for line in lines)
+        return [FileInfo(file["path"], file["size"]) for file in files]
+
+    async def snapshot(self, dest: Path) -> None:
+        """Saves the workspace as a .tar.gz on the host."""
+        await _kern_files(self, ["snapshot"], dest)
+
+    async def restore(self, src: Path) -> None:
+        """Unpacks a .tar.gz of the host's into the workspace, and leaves other files as they are."""
+        await _kern_files(self, ["restore"], src)
+
+
+class KernelCalls(KernelBase):
+    async def run_code(
+        self,
+        code: str,
+        *,
+        timeout_s: float | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> ExecutionResult:
+        """Runs a cell. Variables outlast an exception or a timeout, unless the result has `state_lost`."""
+        call = self._sandbox._call(cell_line(code, timeout_s), None, on_stdout, on_stderr)
+        await self._waiter.in_turn(self._turn, self._ask, self._waiter, call)
+        return call.result()
