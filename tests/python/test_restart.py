@@ -110,11 +110,12 @@ class Restart(Case):
         eventually(lambda: not any(pid in below and command for pid, _, command in processes()))
 
     def test_a_kill_during_the_setup_raises(self):
-        sandbox = kern.Sandbox(os.environ["REGISTRY"] + "/kern/small", setup=f"sleep {self.mark}")
-        opening = self.use(ThreadPoolExecutor(1)).submit(sandbox.open)
+        caller = self.script(
+            f"kern.Sandbox(os.environ['REGISTRY'] + '/kern/small', setup='sleep {self.mark}').open()"
+        )
         eventually(self.sleepers)
-        kill()
-        self.assertRaisesRegex(kern.SandboxError, "killed by signal 9", opening.result, 60)
+        os.kill(*kern_cells(caller.pid), signal.SIGKILL)
+        self.assertIn("kern-cell was killed by signal 9", caller.communicate(timeout=60)[1])
         eventually(lambda: not self.sleepers())
 
     @in_a_loop
