@@ -168,6 +168,8 @@ class Shell(Case):
     def test_a_shell_that_cannot_start_says_why(self):
         for part, arguments in (
             ("memory_bytes", {"memory_bytes": 1}),
+            ("pids_limit", {"pids_limit": 0}),
+            ("session_timeout", {"session_timeout": 0}),
             ("True or False", {"network_enabled": "no"}),
         ):
             self.assertRaisesRegex(kern.SandboxError, part, kern_execution_policy, **arguments)

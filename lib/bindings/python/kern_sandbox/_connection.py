@@ -104,13 +104,13 @@ class Connection:
             with contextlib.suppress(OSError):  # closed already
                 self.link.shutdown(socket.SHUT_WR)
 
-    def close(self) -> None:
-        """Returns when that is gone."""
+    def close(self, wait: bool = True) -> None:
+        """Hangs up, and with `wait` returns only when what ran for this connection is gone."""
         self.hang_up()
         if self.owner != os.getpid():
             return self.after_fork()
         with contextlib.suppress(OSError):
-            while self.link.recv(CHUNK):
+            while wait and self.link.recv(CHUNK):
                 pass
         self._closed = True
         # The number of a socket that a call still waits on must not be used again. That call closes it.

@@ -49,9 +49,11 @@ class KernExecutionPolicy(BaseExecutionPolicy):
         self.image = self._check(None)
 
     def _check(self, workspace: str | None) -> str:
-        """The image's name."""
-        settings = {"image": self.image, "workspace": workspace, "args": self._options(), "names": NAMES}
-        return str(check(settings)["image"])
+        """The image's name. The caps also go as settings, since only those can be called by NAMES."""
+        memory_mb = self.memory_bytes / (1 << 20) if isinstance(self.memory_bytes, int) else self.memory_bytes
+        caps = {"memory_mb": memory_mb, "pids": self.pids_limit, "timeout_s": self.session_timeout}
+        settings = {"image": self.image, "workspace": workspace, "names": NAMES, "args": self._options()}
+        return str(check(caps | settings)["image"])
 
     def _options(self) -> list[str]:
         caps = {"memory": self.memory_bytes, "pids-limit": self.pids_limit, "cpus": self.cpus}

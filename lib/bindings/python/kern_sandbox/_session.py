@@ -99,7 +99,7 @@ class Session:
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             raise SandboxError(f"kern-cell {how} before it answered; any reason is on stderr") from None
         except BaseException as error:
-            process.terminate()  # it reads no input while it pulls or sets up the image
+            process.terminate()  # the end of its input does not stop a pull or a set-up
             await waiter.after(error).call(cell.close)
             raise
         self.ready, self._cell = call.last, cell
@@ -153,7 +153,7 @@ class Session:
         if len(self._idle) < IDLE_MAX:
             self._idle.append(connection)
         else:
-            connection.close()
+            connection.close(wait=False)
         call.raise_if_refused()
 
     def hang_up(self) -> None:
