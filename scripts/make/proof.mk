@@ -35,8 +35,6 @@ $(BUILD)/fuzz.a: $(FUZZ_SUPPORT) $(LIB_OBJECTS)
 	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(BUILD)/fuzz.a
-	$(CC) $(CFLAGS) -fsanitize=fuzzer $(WRAPPED) -o $@ $^ $(LIBS) -larchive
-
-$(BUILD)/fuzz-options: WRAPPED := -Wl,--wrap=status_exit
+	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS) -larchive
 
 -include $(patsubst %.o,%.d,$(FUZZ_OBJECTS) $(FUZZ_SUPPORT))

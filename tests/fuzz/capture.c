@@ -11,14 +11,14 @@ void fuzz_one(const char *text, size_t len)
     size_t limit = (unsigned char)text[0], step = 1 + (unsigned char)text[1] % 32, at = 0, sent = 0;
     text += 2;
     len -= 2;
-    struct events events = {0};
+    struct events events = {.writer = &(struct line_writer){0}};
     struct capture capture = capture_new("stdout", (int64_t)limit);
     for (size_t from = 0; from < len; from += step)
         capture_add(&capture, &events, text + from, len - from < step ? len - from : step);
     bool cut = capture_end(&capture, &events);
 
     /* Each piece is the very bytes at its place. */
-    scoped_buf said = events.writer.queue;
+    scoped_buf said = events.writer->queue;
     scoped_json pieces = parse_lines(&said);
     json_each (piece, pieces) {
         const struct json *plain = json_get(piece, "text"), *encoded = json_get(piece, "base64");

@@ -1,5 +1,5 @@
-#include "box/environment.h"
 #include "fuzz.h"
+#include "spec/variables.h"
 
 static int read_variables(const char *text, size_t len, struct strv *into)
 {

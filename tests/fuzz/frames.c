@@ -7,7 +7,7 @@
 static struct buf hear(const char *text, const char *end, bool with_strangers)
 {
     struct claims claims = {.reader.token = TOKEN};
-    struct events events = {0};
+    struct events events = {.writer = &(struct line_writer){0}};
     for (const char *stop; text < end; text = stop + 1) {
         stop = memchr(text, '|', (size_t)(end - text));
         stop = stop ? stop : end;
@@ -26,7 +26,7 @@ static struct buf hear(const char *text, const char *end, bool with_strangers)
     claims_put_error(&claims, out);
     event_end(&events, out);
     claims_free(&claims);
-    return events.writer.queue;
+    return events.writer->queue;
 }
 
 void fuzz_one(const char *text, size_t len)

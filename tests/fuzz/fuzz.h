@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/json.h"
+#include "spec/settings.h"
 
 /* `text` is NUL-terminated, and may hold NUL bytes before `len` too. */
 void fuzz_one(const char *text, size_t len);
@@ -23,6 +24,14 @@ struct json *parse_lines(const struct buf *output);
 const char *as_file(const char *data, size_t len);
 /* As Windows or a careless hand would save it: with a byte-order mark, CRLF and blank lines. */
 struct buf untidy(const char *text, size_t len);
+
+/* Goes ahead of an applet's rows, and refuses those options. */
+extern const struct opt options_that_read_files[];
+/* kern's own settings last as long as its process. */
+void settings_free(struct settings *settings);
+#define scoped_settings __attribute__((cleanup(settings_free))) struct settings
+/* Requires the bounds that the rest of kern relies on. */
+void require_sound_settings(const struct settings *settings);
 
 /* Makes an empty directory in a root of its own, with bait around it, and opens it. */
 int jail_enter(void);

@@ -1,58 +1,102 @@
-/* The input is a command line, with a word on each line. */
-#include <setjmp.h>
-
-#include "base/path.h"
+/* The input is kern run's command line, with a word on each line. */
 #include "fuzz.h"
 #include "image/platform.h"
 #include "net/allowlist.h"
-#include "spec/volume.h"
+#include "spec/plan.h"
 
-struct parsed {
-    struct volumes volumes;
-    struct allowlist allowed;
-    struct platform platform;
-    const char *workdir;
-    bool tty;
-    struct strv given;
-    char **operands;
-};
+static const struct stage {
+    const char *name;
+    unsigned tag;
+} stages[] = {{"kern-verdict", OF_VERDICT}, {"kern-egress", OF_EGRESS},   {"kern-cgroup", OF_CGROUP},
+              {"kern-ns", OF_NS},           {"kern-seccomp", OF_SECCOMP}, {"kern-exec", OF_EXEC}};
 
-static jmp_buf refused;
-
-/* Linked in the place of status_exit. */
-_Noreturn void __wrap_status_exit(enum report_kind kind, int code)
+static char **read_options(char **words, unsigned tags, struct settings *into)
 {
-    REQUIRE(kind == REPORT_FAILED && code == 2 && *last_error());
-    longjmp(refused, 1);
+    const struct opt_group groups[] = {{NULL, options_that_read_files, 0}, {NULL, setting_rows, tags}, {0}};
+    return opt_read(&(struct applet){.name = "kern-fuzz", .groups = groups}, words, into, &into->given);
 }
 
-static bool parse(char **words, struct parsed *into)
+/* Each stage takes its own options, and must then find the next stage. Returns the program. */
+static char **read_chain(char **words, struct settings *into)
 {
-    const struct opt options[] = {{"volume", 'v', "", opt_volume, &into->volumes, ""},
-                                  {"mount", 0, "", opt_mount, &into->volumes, ""},
-                                  {"tmpfs", 0, "", opt_tmpfs, &into->volumes, ""},
-                                  {"egress-allow", 0, "", opt_allow, &into->allowed, ""},
-                                  {"platform", 0, "", opt_platform, &into->platform, ""},
-                                  {"workdir", 'w', "", opt_text, &into->workdir, ""},
-                                  {"tty", 't', NULL, opt_flag, &into->tty, ""},
-                                  {"help", 'h', NULL, NULL, NULL, "it would exit"},
-                                  {0}};
-    const struct opt_group groups[] = {{NULL, options, &into->given}, {0}};
-    if (setjmp(refused))
-        return false;
-    into->operands = opt_parse(&(struct applet){.name = "kern-fuzz", .groups = groups}, words);
-    return true;
-}
-
-static void parsed_free(struct parsed *parsed)
-{
-    for (size_t i = 0; i < parsed->volumes.count; i++) {
-        free(parsed->volumes.items[i].source);
-        free(parsed->volumes.items[i].target);
+    for (const struct stage *stage = stages; stage < stages + COUNT(stages); stage++) {
+        if (stage->tag == OF_EGRESS && !str_is(*words, stage->name))
+            continue;
+        REQUIRE(str_is(*words, stage->name) && (words = read_options(words + 1, stage->tag, into)));
     }
-    free(parsed->volumes.items);
-    allowlist_free(&parsed->allowed);
-    strv_free(&parsed->given);
+    return words;
+}
+
+static bool same_bytes(const void *a, const void *b, size_t size)
+{
+    return memcmp(a, b, size) == 0;
+}
+
+static bool same_texts(const char *const *a, const char *const *b, size_t size)
+{
+    (void)size;
+    return same_text(*a, *b);
+}
+
+static bool same_lists(const struct strv *a, const struct strv *b, size_t size)
+{
+    (void)size;
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = str_is(a->items[i], b->items[i]);
+    return same;
+}
+
+static bool same_variables(const struct env_options *a, const struct env_options *b, size_t size)
+{
+    return same_lists(&a->from_flags, &b->from_flags, size);
+}
+
+static bool same_volumes(const struct volumes *a, const struct volumes *b, size_t size)
+{
+    (void)size;
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++) {
+        const struct volume *one = &a->items[i], *other = &b->items[i];
+        same = same_text(one->source, other->source) && str_is(one->target, other->target) &&
+               one->read_only == other->read_only && one->size == other->size &&
+               one->no_symlinks == other->no_symlinks && one->writable_git == other->writable_git;
+    }
+    return same;
+}
+
+/* kern run deals with the image itself. Every other setting must reach a stage. */
+static void require_same(const struct settings *run, const struct settings *chain)
+{
+    /* clang-format off */
+#define SAME(type, field, ...) \
+    REQUIRE(SETTING(field)->tags & (OF_PULL | OF_SETUP) || \
+            _Generic(run->field, const char *: same_texts, struct strv: same_lists, \
+                     struct env_options: same_variables, struct volumes: same_volumes, \
+                     default: same_bytes)(&run->field, &chain->field, sizeof(type)));
+    /* clang-format on */
+#define NO_FIELD(...)
+    SETTING_ROWS(SAME, NO_FIELD)
+}
+
+static void require_hosts_allowed(const struct strv *hosts)
+{
+    struct allowlist allowed = {0};
+    for (size_t i = 0; i < hosts->count; i++)
+        REQUIRE(allowlist_add(&allowed, hosts->items[i]) == 0);
+    for (size_t i = 0; i < allowed.count; i++) {
+        struct endpoint wanted = allowed.entries[i];
+        wanted.port = wanted.port ? wanted.port : 443;
+        REQUIRE(allowlist_has_host(&allowed, &wanted));
+    }
+    allowlist_free(&allowed);
+}
+
+static void require_stable_platform(const char *text)
+{
+    struct platform platform = {""}, again = {""};
+    if (text && SUCCEEDS(platform_parse(text, &platform)))
+        REQUIRE(platform_parse(platform.text, &again) == 0 && str_is(again.text, platform.text));
 }
 
 void fuzz_one(const char *text, size_t len)
@@ -62,25 +106,18 @@ void fuzz_one(const char *text, size_t len)
     scoped_strv words = {0};
     for (char *rest = copy; rest;)
         strv_add(&words, strsep(&rest, "\n"));
-    __attribute__((cleanup(parsed_free))) struct parsed run = {0}, stage = {0};
-    if (!parse(words.items, &run) || !run.given.count)
+    scoped_settings run = {0}, staged = {0};
+    char **program;
+    if (!SUCCEEDS((program = read_options(words.items, IN_RUN, &run)) ? settings_check(&run) : -1))
         return;
-    /* kern run hands its options on to the stages, which must read the same from them. */
-    REQUIRE(parse(run.given.items, &stage) && !*stage.operands);
-    REQUIRE(same_text(run.workdir, stage.workdir) && run.tty == stage.tty);
-    REQUIRE(run.volumes.count == stage.volumes.count && run.allowed.count == stage.allowed.count);
-    for (size_t i = 0; i < run.volumes.count; i++) {
-        const struct volume *volume = &run.volumes.items[i];
-        REQUIRE(matches(volume->target, "^(/[^/]+)+$") && !matches(volume->target, "/\\.\\.?(/|$)"));
-        REQUIRE(!matches(volume->target, "^/(dev$|(proc|sys)(/|$))"));
-        REQUIRE(volume->source ? *volume->source && !volume->size : volume->size >= 0);
-    }
-    for (size_t i = 0; i < run.allowed.count; i++) {
-        struct endpoint wanted = run.allowed.entries[i];
-        wanted.port = wanted.port ? wanted.port : 443;
-        REQUIRE(allowlist_has_host(&stage.allowed, &wanted));
-    }
-    struct platform again = {""};
-    REQUIRE(!*run.platform.text ||
-            (opt_platform(run.platform.text, &again) == 0 && str_is(again.text, run.platform.text)));
+    require_sound_settings(&run);
+    require_hosts_allowed(&run.egress);
+    require_stable_platform(run.platform);
+
+    scoped_strv chain = plan_chain(&run, NULL, program);
+    char **staged_program = read_chain(chain.items, &staged);
+    require_same(&run, &staged);
+    do
+        REQUIRE(same_text(*program, *staged_program++));
+    while (*program++);
 }

@@ -5,7 +5,7 @@
 static void require_decision(const struct endpoint *to)
 {
     struct allowlist list = {0};
-    REQUIRE(opt_allow("a.example,b.example:8080,[2001:db8::1]", &list) == 0);
+    REQUIRE(allowlist_add(&list, "a.example,b.example:8080,[2001:db8::1]") == 0);
     struct in6_addr address, listed;
     address_parse("2001:db8::1", &listed);
     bool web = to->port == 80 || to->port == 443;

@@ -42,8 +42,8 @@ static void freeze_host(void)
 /* Before the fuzzer starts its threads. */
 __attribute__((constructor)) static void build_jail(void)
 {
-    unsigned uid = geteuid(), gid = getegid();
-    REQUIRE(unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && map_ids(0, uid, 0, gid) == 0);
+    scoped_fd proc = open("/proc", O_PATH | O_CLOEXEC);
+    REQUIRE(enter_user_namespace(proc, (struct ids){0, 0}) == 0 && unshare(CLONE_NEWNS) == 0);
     freeze_host();
     host = open("/", O_PATH | O_CLOEXEC);
     jail = mount_new_tmpfs("755", 64 * MIB);
