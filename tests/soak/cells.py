@@ -4,46 +4,56 @@ import contextlib
 import json
 import random
 import signal
+from typing import NamedTuple
 
 import kills
+from client import ending
 
 REQUESTS = 5
-# As Python and as sh: the code, the fault and the exit code.
+
+
+class Cell(NamedTuple):
+    python: str
+    sh: str | None
+    ending: tuple  # the fault and the exit code
+
+
 CELLS = [
-    ("pass", "true", None, 0),
-    ("open('file', 'w').write('data')", "cd $(mktemp -dp .) && touch file && chmod 0 .", None, 0),
-    ("import os; os._exit(137)", "exit 137", None, 137),
-    ("import os; os.system('setsid sleep 100 >&- 2>&- &')", "setsid sleep 100 &", None, 0),
-    ("import time; time.sleep(100)", "sleep 100", "timeout", 137),
-    ("import os; os.system('dd if=/dev/zero of=/dev/null bs=80M count=1; sleep 5')", None, "oom", 137),
-    ("import ctypes; ctypes.CDLL(None).umount(b'/tmp')", "umount /tmp", "escape_blocked", 159),
+    Cell("pass", "true", (None, 0)),
+    Cell("open('file', 'w').write('data')", "cd $(mktemp -dp .) && touch file && chmod 0 .", (None, 0)),
+    Cell("import os; os._exit(137)", "exit 137", (None, 137)),
+    Cell("import os; os.system('setsid sleep 100 >&- 2>&- &')", "setsid sleep 100 &", (None, 0)),
+    Cell("import time; time.sleep(100)", "sleep 100", ("timeout", 137)),
+    Cell("import os; os.system('dd if=/dev/zero of=/dev/null bs=80M count=1; sleep 5')", None, ("oom", 137)),
+    Cell("import ctypes; ctypes.CDLL(None).umount(b'/tmp')", "umount /tmp", ("escape_blocked", 159)),
 ]
-KINDS = {"cold cells": "", "prewarmed cells": "--prewarm 1", "kernel": "--kernel"}
+# The language and the options.
+KINDS = {
+    "cold cells": ("sh", ""),
+    "concurrent cells": ("sh", "--concurrency 3"),
+    "prewarmed cells": ("python", "--prewarm 1"),
+    "kernel": ("python", "--kernel"),
+}
+# The endings that a kill explains. The exit code 130 is that of a kernel which is interrupted.
+ENDINGS_AFTER = {
+    "SIGTERM": [("killed", 130), ("killed", 137), ("killed", 143)],
+    "SIGKILL to a stage": [("killed", 137), ("startup_failed", 1)],
+}
 
 
-def endings_allowed(cell, kill):
-    allowed = [cell[2:]]
-    if kill == "SIGTERM":
-        allowed += [("killed", 130), ("killed", 137), ("killed", 143)]  # 130: a kernel is interrupted
-    if kill == "SIGKILL to a stage":
-        allowed += [("killed", 137), ("startup_failed", 1)]
-    return allowed
+def request(cell, language):
+    timeout = 0.1 if cell.ending[0] == "timeout" else 50
+    return {"code": getattr(cell, language), "language": language, "timeout_s": timeout}
 
 
 def run(name, image, kill):
     """Returns how many requests were answered, kern's exit code, and what went wrong."""
-    language, column = ("sh", 1) if name == "cold cells" else ("python", 0)
-    cells = random.choices([cell for cell in CELLS if cell[column]], k=REQUESTS)
-    lines = [
-        {
-            "id": nth,
-            "code": cell[column],
-            "language": language,
-            "timeout_s": 0.1 if cell[2] == "timeout" else 50,
-        }
-        for nth, cell in enumerate(cells)
-    ]
-    argv = ["kern", "cell", "--memory", "48M", *KINDS[name].split(), image if language == "sh" else "host"]
+    language, options = KINDS[name]
+    cells = random.choices([cell for cell in CELLS if getattr(cell, language)], k=REQUESTS)
+    lines = [request(cell, language) | {"id": nth} for nth, cell in enumerate(cells)]
+    cancelled = random.sample(range(REQUESTS), 2) if "--concurrency" in options else []
+    lines += [{"cancel": nth} for nth in cancelled]
+    argv = ["kern", "cell", "--memory", "48M", *options.split(), image if language == "sh" else "host"]
     status, stdout, stderr = kills.run(name, argv, kill, "".join(json.dumps(line) + "\n" for line in lines))
     events = []
     for line in stdout.splitlines():
@@ -51,10 +61,14 @@ def run(name, image, kill):
             events.append(json.loads(line))
     verdicts = [event for event in events if event["event"] in ("verdict", "error")]
     wrong = []
-    for nth, (cell, verdict) in enumerate(zip(cells, verdicts)):
-        ending = (verdict.get("fault") or {}).get("type"), verdict.get("exit_code")
-        if verdict["id"] != nth or ending not in endings_allowed(cell, kill):
-            wrong.append(f"wrong verdict for {cell[column]!r}: {verdict}")
+    order = [verdict["id"] for verdict in verdicts]
+    if len(set(order)) < len(order) or (not cancelled and order != list(range(len(order)))):
+        wrong.append(f"the verdicts came for {order}")
+    for verdict in verdicts:
+        cell = cells[verdict["id"]]
+        allowed = [cell.ending, *ENDINGS_AFTER.get(kill, ())]
+        if ending(verdict) not in allowed + [("killed", 137)] * (verdict["id"] in cancelled):
+            wrong.append(f"wrong verdict for {getattr(cell, language)!r}: {verdict}")
     # kern-cell outlasts the loss of a box, and answers every request.
     ended = {"SIGTERM": (143, -signal.SIGTERM), "SIGKILL": (-9,), "SIGKILL to its group": (-9,)}.get(kill, ())
     if status not in ended and (status or len(verdicts) != REQUESTS):
@@ -63,6 +77,6 @@ def run(name, image, kill):
 
 
 def sweep(image):
-    """A kern-cell that was killed leaves its private workspace to the next."""
+    """A kern-cell that was killed before its supervisor began leaves its private workspace to the next."""
     status, _, stderr = kills.run("sweep", ["kern", "cell", image], None)
     return [f"exit {status} with no request: {stderr!r}"] if status else []

@@ -25,25 +25,33 @@ KILLS = {
     "SIGKILL to its group": lambda process: os.killpg(process.pid, signal.SIGKILL),
     "SIGKILL to a stage": kill_a_stage,
 }
+FATAL = ("SIGTERM", "SIGKILL", "SIGKILL to its group")
 durations = {}
 
 
-def run(kind, argv, kill, stdin=""):
-    """Returns the exit code, stdout and stderr. The moment lies within what this kind of job last took."""
+@contextlib.contextmanager
+def at_a_random_moment(kind, kill, disturb):
+    """The moment lies within what this kind of job last took."""
     started = time.monotonic()
+    if kill:
+        time.sleep(random.uniform(0, durations.get(kind, 0.02)))
+        disturb()
+    yield
+    if not kill:
+        durations[kind] = time.monotonic() - started
+
+
+def run(kind, argv, kill, stdin=""):
+    """Returns the exit code, stdout and stderr."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(argv, text=True, process_group=0, **pipes) as process:
         with contextlib.suppress(BrokenPipeError), process.stdin as pipe:
             pipe.write(stdin)
         process.stdin = None
-        if kill:
-            time.sleep(random.uniform(0, durations.get(kind, 0.02)))
-            KILLS[kill](process)
         try:
-            stdout, stderr = process.communicate(timeout=leftovers.PATIENCE)
+            with at_a_random_moment(kind, kill, lambda: KILLS[kill](process)):
+                stdout, stderr = process.communicate(timeout=leftovers.PATIENCE)
         except subprocess.TimeoutExpired:
             process.kill()
             return "hung", "", " | ".join(map(leftovers.command_line, leftovers.descendants(os.getpid())))
-    if not kill:
-        durations[kind] = time.monotonic() - started
     return process.returncode, stdout, stderr

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import select
 import signal
 import time
 from pathlib import Path
@@ -15,13 +16,16 @@ def become_subreaper():
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def descendants(pid):
+def children(pid):
     found = []
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
-            for child in Path(f"/proc/{pid}/task/{thread}/children").read_text().split():
-                found += [int(child), *descendants(child)]
+            found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
     return found
+
+
+def descendants(pid):
+    return [below for child in children(pid) for below in (child, *descendants(child))]
 
 
 def command_line(pid):
@@ -31,10 +35,12 @@ def command_line(pid):
 
 
 def kill_descendant(pid):
-    """By a pidfd, as the process may end at any moment and its number go to another."""
+    """By a pidfd, as the process may end at any moment and its number go to another. It waits for
+    the end."""
     with contextlib.suppress(OSError), open(os.pidfd_open(pid)) as handle:
         if pid in descendants(os.getpid()):
             signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
+            select.select([handle], [], [], 1)
 
 
 def any_child():
@@ -79,7 +85,7 @@ def cgroups(parents):
 
 
 def abandoned_cgroups():
-    """Anywhere on the host: those of this user whose keeper is gone."""
+    """Anywhere on the host: those of this user whose maker is gone."""
     found = set()
     for parent, names, _ in os.walk("/sys/fs/cgroup"):
         for name in names:

@@ -15,18 +15,26 @@ import boxes
 import cells
 import kills
 import leftovers
+import sandboxes
 
 JOBS = dict.fromkeys(boxes.KINDS, boxes.run) | dict.fromkeys(cells.KINDS, cells.run)
+JOBS["connections"] = sandboxes.run
+# The first worker begins with this one, which has a tenth of the boxes and is never disturbed.
+LONG_LIFE = "long life"
 
 
-def check_job(name, kill, image, cgroups):
-    count, status, wrong = JOBS[name](name, image, kill)
+def check_job(name, kill, options, cgroups):
+    image = options.image
+    is_long = name == LONG_LIFE
+    count, status, wrong = (
+        sandboxes.run_long(options.boxes // 10) if is_long else JOBS[name](name, image, kill)
+    )
     died = status != "hung" and status < 0
     wrong += leftovers.processes(at_once=not died and kill != "SIGKILL to a stage")
-    if kill == "SIGKILL to its group":
+    if kill == "SIGKILL to its group" and name in boxes.KINDS:
         # That takes the process that would remove the cgroup too, which leaves it to the next run.
         wrong += boxes.run("clean", image, None)[2]
-    if name in cells.KINDS and died:
+    if name in cells.KINDS and died and not count:
         wrong += cells.sweep(image)
     wrong += leftovers.cgroups(cgroups)
     Path("w/file").unlink(missing_ok=True)
@@ -34,6 +42,16 @@ def check_job(name, kill, image, cgroups):
         wrong.append(f"file left: {path}")
         (os.rmdir if os.path.isdir(path) else os.unlink)(path)
     return count, wrong
+
+
+def choose_jobs(number, options):
+    """Yields pairs of a kind and a kill."""
+    names = [name for name in options.kind or JOBS if name != LONG_LIFE]
+    if number == 0 and LONG_LIFE in (options.kind or [LONG_LIFE]):
+        yield LONG_LIFE, None
+    while names:
+        [name] = random.choices(names, [1 / cells.REQUESTS if name in cells.KINDS else 1 for name in names])
+        yield name, random.choice(list(kills.KILLS)) if random.random() < options.killed else None
 
 
 def work(number, options, cgroups, results):
@@ -45,14 +63,13 @@ def work(number, options, cgroups, results):
     os.chdir(f"worker-{number}")
     os.environ["TMPDIR"] = os.path.abspath("tmp")
     tally = collections.Counter()
-    while tally["boxes"] * options.workers < options.boxes:
-        names = options.kind or list(JOBS)
-        [name] = random.choices(names, [1 / cells.REQUESTS if name in cells.KINDS else 1 for name in names])
-        kill = random.choice(list(kills.KILLS)) if random.random() < options.killed else None
-        count, wrong = check_job(name, kill, options.image, cgroups)
+    for name, kill in choose_jobs(number, options):
+        count, wrong = check_job(name, kill, options, cgroups)
         tally.update(boxes=count, kills=bool(kill), failures=bool(wrong))
         for line in wrong:
             print(f"# {name}, {kill or 'undisturbed'}: {line}", flush=True)
+        if tally["boxes"] * options.workers >= options.boxes:
+            break
     results.put(tally)
 
 
@@ -62,7 +79,7 @@ def main():
     parser.add_argument("--boxes", type=int, default=10000)
     parser.add_argument("--workers", type=int, default=8)
     parser.add_argument("--killed", type=float, default=0.3, help="the share of the runs that are disturbed")
-    parser.add_argument("--kind", action="append", choices=JOBS)
+    parser.add_argument("--kind", action="append", choices=[*JOBS, LONG_LIFE])
     options = parser.parse_args()
     cgroups = [leftovers.make_cgroups(f"soak-{os.getpid()}-{number}") for number in range(options.workers)]
 
@@ -91,8 +108,7 @@ def main():
     failed = tally["failures"] or any(worker.exitcode for worker in workers)
     print(
         "not ok" if failed else "ok",
-        *(f"{tally[key]} {key}" for key in ("boxes", "kills", "failures")),
-        sep=", ",
+        ", ".join(f"{tally[key]} {key}" for key in ("boxes", "kills", "failures")),
     )
     sys.exit(bool(failed))
 
