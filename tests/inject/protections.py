@@ -61,19 +61,27 @@ def inspect(pid):
     limits = {line[:26].strip(): line[26:].split()[:2] for line in (proc / "limits").read_text().splitlines()}
     facts = {name: status[name] for name in (*STATUS, "SigBlk", "SigIgn")}
     facts |= {f"PID 1's {name}": init[name] for name in STATUS}
-    facts |= {
-        f"own {ns}": os.readlink(proc / "ns" / ns) != os.readlink(f"/proc/self/ns/{ns}") for ns in NAMESPACES
-    }
+    # A sandbox's supervisor has a user namespace and a session that are not the caller's either.
+    for ns in NAMESPACES:
+        outside = [os.readlink(f"/proc/{other}/ns/{ns}") for other in ("self", init["PPid"])]
+        facts[f"own {ns}"] = os.readlink(proc / "ns" / ns) not in outside
     facts |= {
         name: (proc / name).read_text() for name in ("oom_score_adj", "uid_map", "gid_map", "setgroups")
     }
     facts |= {f"fd {fd}": stream(proc, fd) for fd in os.listdir(proc / "fd")}
-    facts["own session"] = os.getsid(pid) != os.getsid(0)
+    facts["own session"] = os.getsid(pid) == int(status["PPid"])
     facts["core"] = limits["Max core file size"]
     facts["directory"] = os.readlink(proc / "cwd")
     facts["the caller's variables"] = b"CALLERS_SECRET" in (proc / "environ").read_bytes()
     facts["PID 1's command line"] = Path(f"/proc/{status['PPid']}/cmdline").read_bytes().rstrip(b"\0")
-    return {"facts": facts, "mounts": mounts(proc), "caps": cap_values(proc, limits)}
+    name = (proc / "cmdline").read_text().split("\0")[-2]
+    return {
+        "name": name,
+        "init": int(status["PPid"]),
+        "facts": facts,
+        "mounts": mounts(proc),
+        "caps": cap_values(proc, limits),
+    }
 
 
 def lacking(sound, found, verdict):

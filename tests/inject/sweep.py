@@ -1,4 +1,4 @@
-"""Fails each system call of a run's set-up in turn, in every process of the chain.
+"""Fails each system call of a run's set-up in turn, in every process of kern's.
 
 The program must then not start, or have every protection that it has in a sound run, or the verdict must
 say what it lacks. It works in the current directory.
@@ -11,6 +11,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import protections
 from tracer import Trace
@@ -21,93 +22,126 @@ INFALLIBLE = """arch_prctl brk clock_gettime close exit exit_group futex getegid
     umask wait4"""
 
 # What can be seen only from inside.
-LOOK = """exec 9>/rw/seen
+LOOK = """exec 9>/rw/seen-$0
     read -r most </proc/sys/user/max_user_namespaces; echo max_user_namespaces $most >&9
     read -r name </proc/sys/kernel/hostname; echo hostname $name >&9
     [ -e /proc/1/cwd ]; echo dumpable $? >&9"""
 # Each program ends by running into a protection that is held from outside. All are bounded if it is not.
 FORBIDDEN = "mount -t tmpfs none /tmp"
 FILL = "for dir in /tmp /dev/shm; do head -c 24000000 /dev/zero >$dir/fill; done; sleep 9"
+GUARDED = "--cpus 1 --user 1234 -v ro:/ro:ro --tmpfs /scratch"
+
+
+class Scenario(NamedTuple):
+    fault: str
+    options: str
+    program: str
+    is_bare: bool = False  # the host image, and no cgroup
+    is_sandbox: bool = False
+
+    @property
+    def boxes(self):
+        """A sandbox's first box builds the root, and the second copies it."""
+        return ["first", "second"] if self.is_sandbox else ["only"]
+
+
 SCENARIOS = {
-    "image": ("escape_blocked", {}, "--cpus 1 --user 1234 -v ro:/ro:ro --tmpfs /scratch", FORBIDDEN),
-    "host": ("oom", {"KERN_CGROUP": "none"}, "--memory 32M --egress-allow a.example", FILL),
-    "terminal": ("oom", {}, "--memory 32M --writable --tty", FILL),
-    "volume": ("disk_full", {}, "--disk 1M --network host", "head -c 4000000 /dev/zero >/rw/fill"),
+    "image": Scenario("escape_blocked", GUARDED, FORBIDDEN),
+    "host": Scenario("oom", "--memory 32M --egress-allow a.example", FILL, is_bare=True),
+    "terminal": Scenario("oom", "--memory 32M --writable --tty", FILL),
+    "volume": Scenario("disk_full", "--disk 1M --network host", "head -c 4000000 /dev/zero >/rw/fill"),
+    "sandbox": Scenario("escape_blocked", f"{GUARDED} --workspace workspace", FORBIDDEN, is_sandbox=True),
 }
 
 
 def lay_out():
-    for directory in ("rw/.git", "rw/.ssh", "ro/.aws"):
+    for directory in ("rw/.git", "rw/.ssh", "ro/.aws", "workspace"):
         os.makedirs(directory, exist_ok=True)
-    Path("input").write_text("input\n")
+
+
+def lines_of(path):
+    return Path(path).read_text().splitlines() if Path(path).exists() else []
 
 
 def attempt(scenario, image, target=None, error=0):
-    _, environment, options, program = SCENARIOS[scenario]
-    for stale in ("verdict", "rw/seen", "rw/fill"):
-        Path(stale).unlink(missing_ok=True)
+    """Returns the trace, and by the name of each box, what its program was found with and its verdict."""
+    for stale in (Path("verdict"), Path("rw/fill"), *Path("rw").glob("seen-*")):
+        stale.unlink(missing_ok=True)
+    program = ["sh", "-c", f"{LOOK}; {scenario.program}"]
+    requests = [json.dumps({"id": name, "argv": [*program, name]}) + "\n" for name in scenario.boxes]
+    Path("input").write_text("".join(requests))
 
     def prepare():
-        os.environ.update(environment, CALLERS_SECRET="1")
+        os.environ.update({"KERN_CGROUP": "none"} if scenario.is_bare else {}, CALLERS_SECRET="1")
         os.dup2(os.open("input", os.O_RDONLY), 0)
-        os.dup2(os.open("output", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 1)
-        os.dup2(1, 2)
+        os.dup2(os.open("output", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+        os.dup2(os.open("verdict", os.O_WRONLY | os.O_CREAT) if scenario.is_sandbox else 2, 1)
         os.dup2(os.open(".", os.O_RDONLY), 20)
 
-    command = ["kern", "run", "--verdict", "verdict", "-v", "rw:/rw", "-w", "/rw", *options.split()]
-    command += ["host" if scenario == "host" else image, "sh", "-c", f"{LOOK}; {program}"]
-    trace = Trace(protections.inspect, target, error).run(command, prepare)
-    text = Path("verdict").read_text() if Path("verdict").exists() else ""
-    verdict = json.loads(text) if text else None
-    if trace.found:
-        trace.found["limits"] = verdict and verdict["limits"]
-        trace.found["facts"]["keyring"] = not (trace.reached and target.name == "keyctl")
-        seen = Path("rw/seen").read_text().splitlines() if Path("rw/seen").exists() else []
-        trace.found["inside"] = dict(line.partition(" ")[::2] for line in seen)
-    return trace, verdict
+    words = ["-v", "rw:/rw", "-w", "/rw", *scenario.options.split(), "host" if scenario.is_bare else image]
+    command = (
+        ["cell", *words] if scenario.is_sandbox else ["run", "--verdict", "verdict", *words, *program, "only"]
+    )
+    trace = Trace(protections.inspect, len(scenario.boxes), target, error).run(["kern", *command], prepare)
+    events = map(json.loads, lines_of("verdict"))
+    verdicts = {event.get("id", "only"): event for event in events if "exit_code" in event}
+    found = {each["name"]: each for each in trace.found}
+    for name, each in found.items():
+        each["limits"] = verdicts.get(name, {}).get("limits")
+        each["facts"]["keyring"] = not (target and target.name == "keyctl" and each["init"] == trace.victim)
+        each["inside"] = dict(line.partition(" ")[::2] for line in lines_of(f"rw/seen-{name}"))
+    return trace, {name: (found.get(name), verdicts.get(name)) for name in scenario.boxes}
 
 
-def judge(scenario, sound, trace, verdict):
+def judge_box(scenario, sound, status, found, verdict):
     """Returns a word for the outcome, and what is wrong with it."""
     fault = verdict and verdict["fault"] and verdict["fault"]["type"]
     said = Path("output").read_text(errors="replace").strip()
-    if trace.status == "hung":
+    if status == "hung":
         return "hung", ["it never ended"]
-    if not trace.found:
+    if not found:
         # There is no verdict if kern fails before it has opened the file for it.
-        told = not verdict or fault in ("startup_failed", "exec_failed", "killed")
-        return "not started", [] if trace.status and told else [f"it ended {trace.status}, {fault}: {said!r}"]
+        told = fault in ("startup_failed", "exec_failed", "killed") if verdict else status
+        is_sound = told and (status or scenario.is_sandbox)
+        return "not started", [] if is_sound else [f"it ended {status}, {fault}: {said!r}"]
     if not verdict:
         return "started", [f"there is no verdict: {said!r}"]
     # A program that was stopped early has not written all that it saw.
-    trace.found["facts"] |= sound["inside"] | trace.found["inside"]
-    wrong = list(protections.lacking(sound, trace.found, verdict))
-    if fault not in (SCENARIOS[scenario][0], "startup_failed", "killed"):
+    found["facts"] |= sound["inside"] | found["inside"]
+    wrong = list(protections.lacking(sound, found, verdict))
+    if fault not in (scenario.fault, "startup_failed", "killed"):
         wrong.append(f"the fault is {fault}: {said!r}")
-    owned_up = verdict["limits"] != sound["limits"] or trace.found["facts"] != sound["facts"]
-    return "stopped" if fault != SCENARIOS[scenario][0] else "told" if owned_up else "protected", wrong
+    owned_up = verdict["limits"] != sound["limits"] or found["facts"] != sound["facts"]
+    return "stopped" if fault != scenario.fault else "told" if owned_up else "protected", wrong
 
 
-def sweep(scenario, options):
-    trace, verdict = attempt(scenario, options.image)
-    sound = trace.found
-    if not sound or judge(scenario, sound, trace, verdict) != ("protected", []):
-        sys.exit(f"{scenario}: the sound run failed: {verdict} {Path('output').read_text()}")
+def judge(scenario, sound, trace, boxes):
+    """The outcome is that of the first box which is not fully protected."""
+    judged = [judge_box(scenario, sound, trace.status, *box) for box in boxes.values()]
+    outcome = next((outcome for outcome, _ in judged if outcome != "protected"), "protected")
+    return outcome, [f"{name} box: {line}" for name, (_, wrong) in zip(boxes, judged) for line in wrong]
+
+
+def sweep(name, options):
+    scenario = SCENARIOS[name]
+    trace, boxes = attempt(scenario, options.image)
+    sound, _ = boxes[scenario.boxes[0]]
+    judged = sound and judge(scenario, sound, trace, boxes)
+    if judged != ("protected", []):
+        sys.exit(f"{name}: the sound run failed: {judged} {lines_of('verdict')} {lines_of('output')}")
     calls = [call for call in trace.calls if call.name not in INFALLIBLE.split()]
     if options.only:
         calls = [call for call in calls if {call.name, f"{call.name}@{call.process}"} & options.only]
     outcomes, failures = collections.Counter(), 0
     for call in calls:
-        trace, verdict = attempt(scenario, options.image, call, options.error)
-        outcome, wrong = judge(scenario, sound, trace, verdict)
-        outcomes[outcome if trace.reached else "not reached"] += 1
+        trace, boxes = attempt(scenario, options.image, call, options.error)
+        outcome, wrong = judge(scenario, sound, trace, boxes)
+        outcomes[outcome if trace.victim else "not reached"] += 1
         failures += bool(wrong)
         if wrong:
-            print(f"# {scenario}: {call} ({trace.about}): {'; '.join(wrong)}", flush=True)
+            print(f"# {name}: {call} ({trace.about}): {'; '.join(wrong)}", flush=True)
     summary = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
-    print(
-        f"{'not ok' if failures or not calls else 'ok'} {scenario}: {len(calls)} calls: {summary}", flush=True
-    )
+    print(f"{'not ok' if failures or not calls else 'ok'} {name}: {len(calls)} calls: {summary}", flush=True)
     return bool(calls) and not failures
 
 
@@ -126,7 +160,7 @@ def main():
     if os.uname().machine != "x86_64":
         sys.exit("the tracer knows only x86-64's registers")
     lay_out()
-    passed = [sweep(scenario, options) for scenario in options.scenario or SCENARIOS]
+    passed = [sweep(name, options) for name in options.scenario or SCENARIOS]
     sys.exit(not all(passed))
 
 

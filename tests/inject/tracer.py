@@ -17,7 +17,7 @@ SETOPTIONS, GETEVENTMSG, GET_SYSCALL_INFO = 0x4200, 0x4201, 0x420E
 OPTIONS = 0x10001F  # EXITKILL, and TRACESYSGOOD, FORK, VFORK, CLONE and EXEC
 FORK_EVENTS, EXEC_EVENT, ENTRY, WALL = (1, 2, 3), 4, 1, 0x40000000
 RAX, RDI, ORIG_RAX, SYS_CLOSE = 10, 14, 15, 3  # x86-64
-PATIENCE = 120
+PATIENCE = 60
 # How long the program is held at its exec, so that the calls that serve its last reports are listed too.
 SETTLE = 0.1
 
@@ -53,12 +53,13 @@ def named_path(pid, arguments):
 
 
 class Trace:
-    """With no `target`, it lists in `calls` all that come before the program. The program is not traced:
-    `inspect` gets its pid when it has been exec'd and has not yet run."""
+    """With no `target`, it lists in `calls` all that come before the last of the command's `programs`. Those
+    are not traced: `inspect` gets the pid of each when it has been exec'd and has not yet run, and `found` has
+    the results. `victim` is the pid whose call was failed, if the run came to it."""
 
-    def __init__(self, inspect, target=None, error=0):
-        self.inspect, self.target, self.error = inspect, target, error
-        self.calls, self.reached, self.about, self.found, self.status = [], False, "", None, None
+    def __init__(self, inspect, programs, target=None, error=0):
+        self.inspect, self.programs, self.target, self.error = inspect, programs, target, error
+        self.calls, self.victim, self.about, self.found, self.status = [], None, "", [], None
         self.names, self.children, self.counts = {}, collections.Counter(), collections.Counter()
         self.newborn, self.early, self.saved, self.held, self.listing = set(), set(), None, None, not target
 
@@ -89,7 +90,7 @@ class Trace:
             os.kill(pid, signal.SIGKILL)
 
     def resume(self, pid, deliver=0):
-        watching = self.listing or self.saved or (self.target and not self.reached)
+        watching = self.listing or self.saved or (self.target and not self.victim)
         libc.ptrace(SYSCALL if watching else CONT, pid, 0, deliver)
 
     def step(self, top):
@@ -106,9 +107,7 @@ class Trace:
         elif pid not in self.names:
             self.early.add(pid)  # it waits for its parent's event, which names it
         elif status >> 16 == EXEC_EVENT:
-            self.found = self.inspect_unless_killed(pid)
-            del self.names[pid]
-            self.held = pid, time.monotonic() + (SETTLE if self.listing else -1)
+            self.at_exec(pid)
         elif status >> 16 in FORK_EVENTS:
             self.adopt(pid)
             self.resume(pid)
@@ -118,6 +117,15 @@ class Trace:
         else:
             self.resume(pid, 0 if pid in self.newborn else os.WSTOPSIG(status))
             self.newborn.discard(pid)
+
+    def at_exec(self, pid):
+        if found := self.inspect_unless_killed(pid):
+            self.found.append(found)
+        del self.names[pid]
+        if self.listing and len(self.found) == self.programs:
+            self.held = pid, time.monotonic() + SETTLE
+        else:
+            libc.ptrace(DETACH, pid, 0, 0)
 
     def inspect_unless_killed(self, pid):
         """kern may kill the box while it is looked at. Then the program never runs, and /proc shows ruins."""
@@ -159,7 +167,7 @@ class Trace:
         if self.listing:
             self.calls.append(call)
         if call == self.target:
-            self.reached, self.about = True, named_path(pid, info[4:])
+            self.victim, self.about = pid, named_path(pid, info[4:])
             registers = (ctypes.c_int64 * 27)()
             libc.ptrace(GETREGS, pid, 0, registers)
             self.saved = pid, type(registers)(*registers)
