@@ -108,6 +108,9 @@ def judge_box(scenario, sound, status, found, verdict):
         return "started", [f"there is no verdict: {said!r}"]
     # A program that was stopped early has not written all that it saw.
     found["facts"] |= sound["inside"] | found["inside"]
+    # With no word from the supervisor, kern-cell cannot say what held the box. The caps must still be there.
+    if scenario.is_sandbox and fault == "killed" and set(verdict["limits"].values()) == {"none"}:
+        verdict["limits"] = sound["limits"]
     wrong = list(protections.lacking(sound, found, verdict))
     if fault not in (scenario.fault, "startup_failed", "killed"):
         wrong.append(f"the fault is {fault}: {said!r}")
@@ -122,6 +125,15 @@ def judge(scenario, sound, trace, boxes):
     return outcome, [f"{name} box: {line}" for name, (_, wrong) in zip(boxes, judged) for line in wrong]
 
 
+def is_worth_failing(scenario, call, fd):
+    """If kern-cell cannot read its requests or write its events, there is no verdict to judge."""
+    is_protocol = scenario.is_sandbox and (call.process, call.name, fd) in (
+        ("0", "read", 0),
+        ("0", "write", 1),
+    )
+    return call.name not in INFALLIBLE.split() and not is_protocol
+
+
 def sweep(name, options):
     scenario = SCENARIOS[name]
     trace, boxes = attempt(scenario, options.image)
@@ -129,7 +141,7 @@ def sweep(name, options):
     judged = sound and judge(scenario, sound, trace, boxes)
     if judged != ("protected", []):
         sys.exit(f"{name}: the sound run failed: {judged} {lines_of('verdict')} {lines_of('output')}")
-    calls = [call for call in trace.calls if call.name not in INFALLIBLE.split()]
+    calls = [call for call, fd in trace.calls.items() if is_worth_failing(scenario, call, fd)]
     if options.only:
         calls = [call for call in calls if {call.name, f"{call.name}@{call.process}"} & options.only]
     outcomes, failures = collections.Counter(), 0

@@ -53,13 +53,13 @@ def named_path(pid, arguments):
 
 
 class Trace:
-    """With no `target`, it lists in `calls` all that come before the last of the command's `programs`. Those
-    are not traced: `inspect` gets the pid of each when it has been exec'd and has not yet run, and `found` has
-    the results. `victim` is the pid whose call was failed, if the run came to it."""
+    """With no `target`, `calls` gets the first argument of each call that comes before the last of the
+    command's `programs`. Those are not traced: `inspect` gets the pid of each when it has been exec'd and has
+    not yet run, and `found` has the results. `victim` is the pid whose call was failed, if it came to that."""
 
     def __init__(self, inspect, programs, target=None, error=0):
         self.inspect, self.programs, self.target, self.error = inspect, programs, target, error
-        self.calls, self.victim, self.about, self.found, self.status = [], None, "", [], None
+        self.calls, self.victim, self.about, self.found, self.status = {}, None, "", [], None
         self.names, self.children, self.counts = {}, collections.Counter(), collections.Counter()
         self.newborn, self.early, self.saved, self.held, self.listing = set(), set(), None, None, not target
 
@@ -165,7 +165,7 @@ class Trace:
         self.counts[key] += 1
         call = Call(*key, self.counts[key])
         if self.listing:
-            self.calls.append(call)
+            self.calls[call] = info[4]
         if call == self.target:
             self.victim, self.about = pid, named_path(pid, info[4:])
             registers = (ctypes.c_int64 * 27)()
