@@ -70,6 +70,13 @@ END
     is "$(verdicts .exit_code | xargs)" "0 0"
 }
 
+@test "input that cannot be read is an error, and stdin that cannot be read back is never cut short" {
+    refuses 1 "read the requests: Is a directory" kern cell "$SMALL" <.
+    head -c 300000 /dev/zero | base64 -w0 | jq -Rc '{argv: ["wc", "-c"], stdin_base64: .}' >request
+    strace -o trace -e inject=pread64:error=EIO:when=3+ -e trace=pread64 kern cell "$SMALL" <request >events
+    is "$(verdicts .fault.message) [$(stream stdout)]" "its stdin could not be read back from TMPDIR []"
+}
+
 @test "a large request is no part of the box's memory" {
     { printf '{"argv":["sh","-c","sleep 0.2; wc -c"],"stdin":"' && head -c 40000000 /dev/zero | tr '\0' x && echo '"}'; } |
         KERN_CGROUP=none cells --memory 32M "$SMALL"

@@ -18,7 +18,8 @@ __attribute__((returns_nonnull)) printf_like(1) char *xasprintf(const char *form
 
 /* Returns `items` with room for one more, zeroed, at index `count`. */
 __attribute__((returns_nonnull)) void *array_grow(void *items, size_t count, size_t size);
-#define array_push(items, count) ((items) = array_grow(items, count, sizeof *(items)), &(items)[(count)++])
+#define array_push(items, count)                                                                             \
+    ((items) = array_grow(items, count, sizeof(__typeof__(*(items)))), &(items)[(count)++])
 
 static inline void str_drop(char **text)
 {

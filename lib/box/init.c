@@ -99,6 +99,7 @@ static int become_program(void *argument)
     chain_enter_box(init->gate[0]);
     signals_release();
     init->program.start(init->program.context);
+    return EXIT_FAILURE;
 }
 
 /* If this fails, the program's process hears why at the gate, and reports it. */

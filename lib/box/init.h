@@ -5,7 +5,7 @@
 
 /* What becomes of the program's process. It can exec nothing until PID 1 has confined itself. */
 struct program {
-    __attribute__((noreturn)) void (*start)(const void *context);
+    void (*start)(const void *context); /* execs or exits */
     const void *context;
 };
 

@@ -135,6 +135,11 @@ static void feed(struct exchange *exchange)
     int *fd = &exchange->box->fds[BOX_STDIN];
     if (spool_feed(input, *fd))
         return;
+    if (input->is_unreadable) {
+        /* The pipe stays open, so that the program does not take a part for the whole. */
+        exchange_cancel(exchange, "its stdin could not be read back from TMPDIR");
+        return;
+    }
     fd_drop(fd);
     spool_free(input);
 }
@@ -211,6 +216,8 @@ int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FD
         fds[BOX_STDOUT].fd = fds[BOX_STDERR].fd = -1;
     if (is_done)
         fds[BOX_CHANNEL].fd = -1;
+    if (exchange->request.line.input.is_unreadable)
+        fds[BOX_STDIN].fd = -1;
     if (box->frames.first)
         fds[BOX_CHANNEL].events |= POLLOUT;
     return is_quiet && !is_done ? exchange->wait_until : NEVER;

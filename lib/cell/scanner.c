@@ -80,7 +80,7 @@ void scanner_drop_unfinished(struct scanner *scanner)
     scanner->drops_unfinished = true;
 }
 
-void scanner_fill(struct scanner *scanner)
+int scanner_fill(struct scanner *scanner)
 {
     static char chunk[CHUNK];
     ssize_t len = read(scanner->fd, chunk, sizeof chunk);
@@ -88,6 +88,8 @@ void scanner_fill(struct scanner *scanner)
         buf_add(&scanner->pending, chunk, (size_t)len);
     else if (len == 0 || (errno != EAGAIN && errno != EINTR))
         scanner->ended = true;
+    /* A socket that its client closed with events unread is reset. */
+    return len < 0 && scanner->ended && errno != ECONNRESET ? fail("read the requests: %m") : 0;
 }
 
 static bool is_high_surrogate(const char *escape)

@@ -26,8 +26,8 @@ struct scanner_limits {
 struct scanner *scanner_new(int fd);
 /* Replaces the limits that kern-cell(1) gives. */
 void scanner_set_limits(struct scanner *scanner, struct scanner_limits limits);
-/* One read. Call it only after scanner_next gave LINE_NONE. */
-void scanner_fill(struct scanner *scanner);
+/* One read. Call it only after scanner_next gave LINE_NONE. An error is also the end of the input. */
+int scanner_fill(struct scanner *scanner);
 /* Returns LINE_NONE, LINE_END, or LINE_READY with a line that the caller then owns. A line that passes a
  * limit is ready at once, and what follows of it is skipped. */
 enum line_status scanner_next(struct scanner *scanner, struct scanned_line *line);

@@ -71,7 +71,7 @@ static bool take_signal(struct server *server, int signals)
     struct signalfd_siginfo info;
     if (read(signals, &info, sizeof info) != sizeof info)
         return true;
-    bool is_first = !server->exit_code;
+    bool is_first = server->exit_code <= 128;
     server->exit_code = 128 + (int)info.ssi_signo;
     server->is_closing = true;
     server->give_up = now() + 2 * SECOND;
@@ -108,8 +108,9 @@ static bool is_finished(const struct peer *peer)
 
 static void close_finished_connections(struct server *server)
 {
-    for (struct peer **place = &server->peers->next, *peer; (peer = *place);) {
-        if (peer->writer.broken || (is_finished(peer) && peer_end_kernel(peer) < 0 && !has_unsent(peer))) {
+    for (struct peer **place = &server->peers, *peer; (peer = *place);) {
+        if (peer->is_connection &&
+            (peer->writer.broken || (is_finished(peer) && peer_end_kernel(peer) < 0 && !has_unsent(peer)))) {
             queue_drop(server, peer);
             *place = peer->next;
             peer_free(peer);
@@ -196,8 +197,11 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
         }
     for (struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS) {
         peer->writer.broken |= (next[PEER_OUTPUT].revents & ~POLLOUT) != 0;
-        if (next[PEER_INPUT].revents && next[PEER_INPUT].fd == peer->input)
-            scanner_fill(peer->scanner);
+        bool has_input = next[PEER_INPUT].revents && next[PEER_INPUT].fd == peer->input;
+        if (has_input && scanner_fill(peer->scanner) < 0 && !peer->is_connection) {
+            say("%s", last_error());
+            server->exit_code = 1;
+        }
     }
     if (fds[AT_LISTENER].revents)
         take_connection(server);

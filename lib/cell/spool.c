@@ -47,7 +47,7 @@ static bool slide_window(struct spool *spool)
 {
     static char chunk[WINDOW];
     ssize_t len = TEMP_FAILURE_RETRY(pread(spool->file, chunk, sizeof chunk, spool->fed));
-    if (len <= 0)
+    if ((spool->is_unreadable = len <= 0))
         return false;
     spool->window.len = spool->window_fed = 0;
     buf_add(&spool->window, chunk, (size_t)len);

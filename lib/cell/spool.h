@@ -9,7 +9,7 @@
 struct spool {
     int64_t size; /* of all that was added */
     int64_t fed;
-    bool has_file;
+    bool has_file, is_unreadable;
     int file;
     struct buf window; /* With no file this is everything, and with one it is the part that was read last. */
     size_t window_fed;
@@ -18,6 +18,6 @@ struct spool {
 /* After an error, the spool can only be freed. */
 int spool_add(struct spool *spool, const void *data, size_t len);
 /* Writes what a non-blocking pipe takes now, up to 1 MiB. Returns whether any is left, and false too if the
- * reader is gone. The caller ignores SIGPIPE. */
+ * reader is gone or the spool `is_unreadable`. The caller ignores SIGPIPE. */
 bool spool_feed(struct spool *spool, int pipe);
 void spool_free(struct spool *spool);
