@@ -65,7 +65,7 @@ def work(number, options, cgroups, results):
     tally = collections.Counter()
     for name, kill in choose_jobs(number, options):
         count, wrong = check_job(name, kill, options, cgroups)
-        tally.update(boxes=count, kills=bool(kill), failures=bool(wrong))
+        tally.update(boxes=count, kills=int(bool(kill)), failures=int(bool(wrong)))
         for line in wrong:
             print(f"# {name}, {kill or 'undisturbed'}: {line}", flush=True)
         if tally["boxes"] * options.workers >= options.boxes:
