@@ -3,6 +3,17 @@
 # shellcheck disable=SC2016 # for the box's shell
 load ../support/helpers
 
+# Of the tasks that pids.max allows, one is the box's PID 1.
+holds_the_caps() {
+    # shellcheck disable=SC2053 # a pattern
+    [[ ${1%/*} == $EXPECT_PARENT ]] || is "${1%/*}" "$EXPECT_PARENT"
+    is "$(cat "/sys/fs/cgroup$1"/{memory.max,memory.swap.max,memory.oom.group,pids.max} | xargs)" "67108864 0 1 21"
+}
+
+sleeper_count_is() {
+    [ "$(sleepers | wc -l)" = "$1" ]
+}
+
 @test "login: doctor finds the expected mechanisms, and that all else works" {
     kern doctor --json >"$VERDICT"
     is "$(field '.checks | ([.memory, .pids, .cpu | .mechanism] + [.disk, .seccomp, .overlay | .status]) | join(" ")')" \
@@ -17,10 +28,33 @@ load ../support/helpers
         is "$cgroup" "$(cut -d: -f3 /proc/self/cgroup)"
         return
     fi
-    # shellcheck disable=SC2053 # a pattern
-    [[ ${cgroup%/*} == $EXPECT_PARENT ]] || is "${cgroup%/*}" "$EXPECT_PARENT"
     if [[ $cgroup == */user@* ]]; then systemctl --user daemon-reload; else sudo systemctl daemon-reload; fi
-    is "$(cat "/sys/fs/cgroup$cgroup"/{memory.max,memory.swap.max,memory.oom.group,pids.max} | xargs)" "67108864 0 1 22"
+    holds_the_caps "$cgroup"
+}
+
+# A sandbox's boxes are made in its supervisor's user namespace, from which the cgroups must still be in reach.
+@test "login: each box of a sandbox has its own caps, and SIGKILL to their supervisor leaves no cgroup" {
+    mkfifo requests
+    kern cell -m 64M --pids-limit 20 --concurrency 2 --timeout 2m "$SMALL" <requests >events 3>&- &
+    cell=$!
+    STARTED+=("$cell")
+    exec {requests}>requests
+    for count in 1 2; do
+        echo "{\"argv\":[\"sleep\",\"$MARK\"]}" >&"$requests"
+        eventually sleeper_count_is "$count"
+    done
+    mapfile -t cgroups < <(for pid in $(sleepers); do cut -d: -f3 "/proc/$pid/cgroup"; done | sort -u)
+    if [ "$EXPECT_PARENT" = none ]; then cgroups=(); else is "${#cgroups[@]}" 2; fi
+    for cgroup in "${cgroups[@]}"; do holds_the_caps "$cgroup"; done
+
+    kill -KILL "$(pgrep -P "$cell" -f ^kern-supervisor)"
+    eventually all_gone
+    for cgroup in "${cgroups[@]}"; do eventually test ! -e "/sys/fs/cgroup$cgroup"; done
+    echo '{"argv":["true"]}' >&"$requests"
+    exec {requests}>&-
+    wait "$cell"
+    is "$(jq -r .fault.type events | xargs)" "killed killed null"
+    is "$(tail -n 1 events | jq -r .limits.memory)" "${EXPECT_LIMITS%% *}"
 }
 
 @test "login: a writable root, a volume and a terminal work" {

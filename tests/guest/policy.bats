@@ -86,7 +86,7 @@ limits_for_tester() {
     ended oom 137
 }
 
-@test "a cgroup whose keeper was killed is removed by the next run" {
+@test "a cgroup whose supervisor and keeper were killed is removed by the next run" {
     systemd-run --quiet --unit doomed /opt/bin/kern run --timeout 2m "$SMALL" sleep "$MARK"
     eventually sleepers
     cgroup=/sys/fs/cgroup$(cut -d: -f3 "/proc/$(sleepers)/cgroup")
