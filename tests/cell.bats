@@ -296,10 +296,13 @@ while time.process_time() < x + 0.3: pass' '{"timeout_s":90}')" '.cpu_ms >= 300'
 "env":{"A=B":"c"}|usage|env|no variable name
 "cap_drop":[]|usage|cap_drop|cap_drop can only be ["ALL"]
 "prewarm":65|usage|prewarm|the most is 64
-"memory":5|usage|memory|unknown setting 'memory'
+"memory":5|usage|memory|unknown setting 'memory'; did you mean memory_mb?
+"max_output":5,"camel_case":true|usage|max_output|unknown setting 'maxOutput'; did you mean maxOutputBytes?
 "args":["--tty"]|usage|null|unknown option --tty
-"timeout_s":0,"names":"camelCase"|usage|timeout_s|timeoutS must be
-"join":{}|usage|join|unknown setting 'join'
+"timeout_s":0,"camel_case":true,"names":{"pids":"tasks"}|usage|timeout_s|timeoutS must be
+"timeout_s":0,"camel_case":true,"names":{"timeout_s":"my_limit"}|usage|timeout_s|my_limit must be
+"camel_case":"yes"|usage|camel_case|camel_case must be true or false
+"join":{}|usage|join|unknown setting 'join'; the manual lists
 "protocol":3|protocol|null|the client speaks protocol 3, and this kern speaks 2
 END
     cells <<<'{"open":{"image":"nowhere.invalid/x","workspace":"new","check":true}}'
@@ -317,7 +320,7 @@ END
     words='.fault | "\(.setting) \(.message | sub(".*raise "; ""))"'
     cells "$SMALL" <<<"$nap"
     is "$(verdicts "$words")" "timeout_s --timeout"
-    for names in null:timeout_s '"camelCase":timeoutS' '{"timeout_s":"limit"}:limit'; do
+    for names in null:timeout_s '{},"camel_case":true:timeoutS' '{"timeout_s":"limit"}:limit'; do
         printf '%s\n' "{\"open\":{\"image\":\"$SMALL\",\"names\":${names%:*}}}" "$nap" | cells
         is "$(verdicts "$words")" "timeout_s ${names##*:}"
     done

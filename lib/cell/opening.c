@@ -61,6 +61,33 @@ static int read_constant(const struct json *value)
     return 0;
 }
 
+/* The key of the setting that starts most like this one, or NULL if none shares three letters with it. */
+static const char *nearest_key(const char *key)
+{
+    const char *nearest = NULL;
+    size_t most = 2;
+    for (const struct opt *setting = setting_rows; setting->name; setting++) {
+        size_t shared = 0;
+        while (setting->form && key[shared] && key[shared] == setting->key[shared])
+            shared++;
+        if (shared > most) {
+            nearest = setting->key;
+            most = shared;
+        }
+    }
+    return nearest;
+}
+
+static int fail_unknown(const char *key)
+{
+    const char *nearest = nearest_key(key);
+    scoped_str word = key_word(key);
+    if (!nearest)
+        return fail_about(key, "unknown setting '%.60s'; the manual lists the settings", word);
+    scoped_str meant = key_word(nearest);
+    return fail_about(key, "unknown setting '%.60s'; did you mean %s?", word, meant);
+}
+
 static int read_item(struct opening *opening, const struct json *item, struct settings *settings,
                      const struct applet *applet)
 {
@@ -70,6 +97,8 @@ static int read_item(struct opening *opening, const struct json *item, struct se
         return settings_give_json(settings, setting, item);
     if (str_is(item->key, "protocol"))
         return 0;
+    if (str_is(item->key, "camel_case"))
+        return read_switch(item, &(bool){false}); /* wording_use_keys has taken the value. */
     if (str_is(item->key, "check"))
         return read_switch(item, &opening->check);
     if (str_is(item->key, "listen"))
@@ -77,18 +106,12 @@ static int read_item(struct opening *opening, const struct json *item, struct se
     if (str_is(item->key, "args"))
         return read_args(item, settings, applet);
     if (str_is(item->key, "names"))
-        return is_object || str_is(json_text(item), "camelCase")
-                   ? 0
-                   : fail_key("names", "must be an object, or \"camelCase\"");
+        return is_object ? 0 : fail_key("names", "must be an object");
     if (str_is(item->key, "resume")) {
         opening->resume = item->first ? item : NULL;
         return is_object ? 0 : fail_key("resume", "must be an object");
     }
-    int known = read_constant(item);
-    scoped_str word = key_word(item->key);
-    return known ? known
-                 : fail_about(item->key, "unknown setting '%.60s'; the manual lists them, in kern-python(3)",
-                              word);
+    return read_constant(item) ?: fail_unknown(item->key);
 }
 
 int opening_read(struct opening *opening, const struct json *open, struct settings *settings,
@@ -98,7 +121,7 @@ int opening_read(struct opening *opening, const struct json *open, struct settin
     if (check_protocol(open) < 0)
         return -1;
     opening->error_kind = "usage";
-    wording_use_keys(json_get(open, "names"));
+    wording_use_keys(open);
     json_each (item, open)
         if (read_item(opening, item, settings, applet) < 0)
             return -1;

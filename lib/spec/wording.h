@@ -4,9 +4,9 @@
 
 #include "spec/settings.h"
 
-/* Calls each by its JSON key, if it has one. `names` is NULL, "camelCase", or an object of other words for
- * keys. */
-void wording_use_keys(const struct json *names);
+/* Calls each by its JSON key, if it has one, as the "names" and "camel_case" of an open line ask. `open` may
+ * be NULL. */
+void wording_use_keys(const struct json *open);
 void wording_use(const struct opt *setting, const char *word);
 
 const char *setting_word(const struct opt *setting);

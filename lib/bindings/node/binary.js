@@ -10,8 +10,9 @@ const { SandboxError } = require("./errors.js");
 const BUNDLED = path.join(__dirname, "bin", `kern-${process.arch}`);
 const STDERR_KEPT = 8192;
 
+/** @import {Socket} from "node:net" */
+/** @typedef {import("node:child_process").ChildProcessByStdio<Socket, Socket, Socket>} Child */
 /** @typedef {{said: string, failed: SandboxError | null}} Ending an applet's stderr, and what went wrong */
-/** @typedef {{child: import("node:child_process").ChildProcessWithoutNullStreams, ended: Promise<Ending>}} Applet */
 
 /** The binary, directory and environment of one moment, so that all of a sandbox's processes agree on them. */
 class Binary {
@@ -35,12 +36,12 @@ class Binary {
         }
     }
 
-    /** @type {(args: string[]) => Promise<Applet>} */
+    /** @param {string[]} args */
     async start(args) {
         let child;
         try {
             // Detached, so that the terminal's Ctrl-C reaches only Node. An applet ends with its pipes.
-            child = spawn(this.file, args, { ...this.#options, detached: true });
+            child = /** @type {Child} */ (spawn(this.file, args, { ...this.#options, detached: true }));
             if (child.pid === undefined) await once(child, "spawn");
         } catch (error) {
             throw this.#notStarted(error);
@@ -53,18 +54,19 @@ class Binary {
         const ended = once(child, "close").then(([status, signal]) =>
             ending(args, { status, signal, stderr }),
         );
-        return { child, ended };
+        /** Shuts down our side of its stdin and stdout, which are sockets. Its output is still read. */
+        const close = () => {
+            for (const handle of [child, child.stdin.end(), child.stdout.end(), child.stderr]) handle.ref();
+            return ended;
+        };
+        return { child, ended, close };
     }
 
     /** @type {(args: string[], input?: string) => Ending & {stdout: string}} */
     runSync(args, input) {
-        try {
-            const done = spawnSync(this.file, args, { ...this.#options, input, encoding: "utf8" });
-            if (done.error && !done.pid) throw done.error;
-            return { stdout: done.stdout, ...ending(args, done) };
-        } catch (error) {
-            throw this.#notStarted(error);
-        }
+        const done = spawnSync(this.file, args, { ...this.#options, input, encoding: "utf8" });
+        if (done.error && !done.pid) throw this.#notStarted(done.error);
+        return { stdout: done.stdout, ...ending(args, done) };
     }
 
     /** @param {unknown} cause */

@@ -1,33 +1,37 @@
 // One call while it is under way: the signals that can end it, and the events that it has heard.
 "use strict";
 
-const { isatty } = require("node:tty");
 const { inspect } = require("node:util");
 const { SandboxError } = require("./errors.js");
 const { settingOf } = require("./protocol.js");
 const { ExecutionResult, Result } = require("./results.js");
 
-/** @import * as api from "./index.js" */
 /** @import {Event} from "./protocol.js" */
+
+/** @typedef {Partial<AbortSignal>} Signal a real one, or a Closer's */
 
 /**
  * Any number of calls may share a signal, and Node warns of a leak at its eleventh listener.
- * @type {WeakMap<AbortSignal, Set<() => void>>}
+ * @type {WeakMap<Signal, Set<() => void>>}
  */
 const watchers = new WeakMap();
 
-/** @param {AbortSignal} signal */
+/** @param {Signal} signal */
 function watchersOf(signal) {
     const stops = watchers.get(signal) ?? new Set();
-    if (!watchers.has(signal)) signal.addEventListener("abort", () => stops.forEach((stop) => stop()));
+    if (!watchers.has(signal)) signal.addEventListener?.("abort", () => stops.forEach((stop) => stop()));
     watchers.set(signal, stops);
     return stops;
 }
 
-/** Its signal ends the calls of a sandbox or kernel that closes. */
-class Closer extends AbortController {
+/** Ends the calls of a sandbox or kernel. An AbortController would add a millisecond to Node's start. */
+class Closer {
+    signal = { aborted: false, reason: {} };
+
     close() {
-        this.abort(new SandboxError("the call was ended by close()"));
+        this.signal.aborted = true;
+        this.signal.reason = new SandboxError("the call was ended by close()");
+        watchersOf(this.signal).forEach((stop) => stop());
     }
 }
 
@@ -57,7 +61,7 @@ class Call {
     #signals;
     #started = Date.now();
     #output = { stdout: new Output(), stderr: new Output() };
-    /** @type {api.Result[]} */
+    /** @type {Result[]} */
     #results = [];
     /** @type {Event | undefined} */
     verdict;
@@ -71,32 +75,23 @@ class Call {
     }
 
     check() {
-        for (const signal of this.#signals) signal.throwIfAborted();
+        for (const { aborted, reason } of this.#signals) if (aborted) throw reason;
     }
 
     /**
-     * An abort calls `stop`, which must make `action` end. The signal's reason is then thrown.
-     * @type {<T>(action: () => Promise<T>, stop: () => void) => Promise<T>}
+     * An abort throws the signal's reason: at once, or else after `stop` has made `promise` end.
+     * @type {<T>(promise: Promise<T>, stop?: () => void) => Promise<T>}
      */
-    async during(action, stop) {
-        this.check();
-        const watched = this.#signals.map((signal) => watchersOf(signal).add(stop));
-        try {
-            return await action();
-        } finally {
-            for (const stops of watched) stops.delete(stop);
-            this.check();
-        }
-    }
-
-    /**
-     * For what must go on even if this call is aborted.
-     * @type {<T>(promise: Promise<T>) => Promise<T>}
-     */
-    wait(promise) {
+    wait(promise, stop) {
+        let onAbort = () => {};
         return new Promise((resolve, reject) => {
-            const stop = () => reject(this.#signals.find(({ aborted }) => aborted).reason);
-            this.during(() => promise, stop).then(resolve, reject);
+            promise.then(resolve, reject);
+            onAbort = stop ?? reject;
+            for (const signal of this.#signals) watchersOf(signal).add(onAbort);
+            if (this.#signals.some(({ aborted }) => aborted)) onAbort();
+        }).finally(() => {
+            for (const signal of this.#signals) watchersOf(signal).delete(onAbort);
+            this.check();
         });
     }
 
@@ -107,12 +102,13 @@ class Call {
             this.#output[event.event].add(piece);
             this.#tell(event.event === "stdout" ? "onStdout" : "onStderr", piece);
         } else if (event.event === "result") {
-            this.#results.push(/** @type {api.Result} */ (new Result(event.data)));
+            this.#results.push(new Result(event.data));
         } else if (event.event === "verdict") {
             this.verdict = event;
         } else if (event.event === "progress") {
             // At a terminal, a silent download looks like a hang.
-            this.#tell("onProgress", event.message, (line) => isatty(2) && console.error("%s", line));
+            const show = () => process.stderr.isTTY && console.error(event.message);
+            this.#tell("onProgress", event.message, show);
         }
     }
 
@@ -121,20 +117,13 @@ class Call {
         const killed = { type: "killed", message: "kern-cell was killed during the call; try again" };
         const text = this.#layers[0].text && `[sandbox: killed] ${killed.message}`;
         const verdict = this.verdict ?? { event: "verdict", exit_code: 137, fault: killed, text };
-        // Copying the verdict by a spread would take a tenth of a kernel cell's time.
-        const fields = Object.assign(verdict, {
-            stdout: this.#output.stdout.toString(),
-            stderr: this.#output.stderr.toString(),
-            results: this.#results,
-            exitCode: verdict.exit_code,
-            durationMs: Math.round(verdict.duration_ms ?? Date.now() - this.#started),
-            fault: verdict.fault && { ...verdict.fault, setting: settingOf(verdict.fault) },
-            stateLost: verdict.state_lost,
-            peakMemoryBytes: verdict.peak_memory_bytes,
-            cpuMs: verdict.cpu_ms,
-            egressDenied: verdict.egress_denied,
-        });
-        return new ExecutionResult(fields);
+        const result = new ExecutionResult(verdict);
+        result.stdout = this.#output.stdout.toString();
+        result.stderr = this.#output.stderr.toString();
+        result.results = this.#results;
+        result.durationMs = Math.round(verdict.duration_ms ?? Date.now() - this.#started);
+        result.fault &&= { ...verdict.fault, setting: settingOf(verdict.fault) };
+        return result;
     }
 
     /**

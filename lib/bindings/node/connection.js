@@ -5,54 +5,47 @@ const { SandboxError } = require("./errors.js");
 const { send } = require("./input.js");
 const { parseEvent } = require("./protocol.js");
 
+/** @import {Call} from "./call.js" */
 /** @import {Event, Line} from "./protocol.js" */
 
 /** The line did not reach kern-cell, so it can be sent again. */
 class NotSent extends SandboxError {}
 
 class Connection {
-    /** @type {{hear: (event: Event) => void, end: (error?: Error) => void} | null} */
+    /** @type {{call: Call, resolve: (last: Event | null) => void, reject: (error: unknown) => void} | null} */
     #answer = null;
-    /** @type {Buffer[]} the start of a line */
-    #partial = [];
+    #partialLine = "";
 
     /** @param {import("node:net").Socket} socket */
     constructor(socket, input = socket) {
         this.socket = socket;
         this.input = input;
-        socket.on("data", (chunk) => this.#read(chunk)).on("error", (error) => this.#answer?.end(error));
-        this.closed = new Promise((closed) => socket.on("close", () => closed(this.#answer?.end())));
+        socket.setEncoding("utf8").on("data", (text) => this.#read(`${text}`));
+        socket.on("error", () => {}).on("end", () => socket.destroy());
+        this.closed = new Promise((closed) => socket.on("close", () => closed(this.#answer?.resolve(null))));
     }
 
     /**
      * Resolves to the event that ends the answer, or to null if the connection ends first. An abort calls `stop`.
-     * @type {(line: Line, call: import("./call.js").Call, stop?: () => void) => Promise<Event | null>}
+     * @type {(line: Line, call: Call, stop?: () => void) => Promise<Event | null>}
      */
     async ask(line, call, stop = () => this.close()) {
-        let repeatable = typeof line === "string";
-        const answer = () =>
-            new Promise((resolve, reject) => {
-                this.#answer = {
-                    hear(event) {
-                        repeatable = false;
-                        call.hear(event);
-                        if (["ready", "verdict", "error"].includes(event.event)) resolve(event);
-                    },
-                    end(cause) {
-                        if (cause instanceof SandboxError) reject(cause);
-                        else if (!cause || !repeatable) resolve(null);
-                        else reject(new NotSent(`cannot reach kern-cell: ${cause.message}`, { cause }));
-                    },
-                };
-                if (typeof line === "string") this.input.write(line);
-                else send(this.input, line).catch(reject);
-            });
+        call.check();
+        const answer = new Promise((resolve, reject) => {
+            this.#answer = { call, resolve, reject };
+            if (typeof line === "string") this.input.write(line);
+            else send(this.input, line).catch(reject);
+        });
         // The event loop is held only while an answer or the end is awaited.
         this.socket.ref();
-        return call.during(answer, stop).finally(() => {
+        const last = await call.wait(answer, stop).finally(() => {
             this.#answer = null;
             if (this.socket.writable) this.socket.unref();
         });
+        // A socket fails only if what was written has not all been read. Otherwise it just ends.
+        const cause = this.socket.errored;
+        if (last || !cause || typeof line !== "string") return last;
+        throw new NotSent(`cannot reach kern-cell: ${cause.message}`, { cause });
     }
 
     /** Cancels the request under way and ends a kernel. Resolves once their boxes are gone. */
@@ -61,18 +54,20 @@ class Connection {
         return this.closed;
     }
 
-    /** @param {Buffer} chunk */
-    #read(chunk) {
-        let start = 0;
+    /** @param {string} text */
+    #read(text) {
+        const lines = text.split("\n");
+        lines[0] = this.#partialLine + lines[0];
+        this.#partialLine = lines.pop() ?? "";
         try {
-            for (let end; (end = chunk.indexOf("\n", start)) >= 0; start = end + 1) {
-                const line = Buffer.concat([...this.#partial.splice(0), chunk.subarray(start, end)]);
-                this.#answer?.hear(parseEvent(line.toString()));
+            for (const event of lines.map(parseEvent)) {
+                this.#answer?.call.hear(event);
+                if (["ready", "verdict", "error"].includes(event.event)) this.#answer?.resolve(event);
             }
         } catch (error) {
-            this.socket.destroy(/** @type {Error} */ (error));
+            this.#answer?.reject(error);
+            this.socket.destroy();
         }
-        if (start < chunk.length) this.#partial.push(chunk.subarray(start));
     }
 }
 

@@ -59,13 +59,10 @@ export interface Settings {
     preload: readonly string[];
     /** More options of kern-cell(1), as words. */
     args: readonly string[];
-    /** What kern always does; no other value is accepted. */
+    // These four say what kern always does, and no other value is accepted.
     securityProfile: "untrusted";
-    /** What kern always does; no other value is accepted. */
     capDrop: readonly ["ALL"];
-    /** What kern always does; no other value is accepted. */
     depsReadonly: true;
-    /** What kern always does; no other value is accepted. */
     enforceLimits: true;
     onStdout: OutputCallback | null;
     onStderr: OutputCallback | null;
@@ -94,12 +91,8 @@ export interface TextOptions {
     images?: boolean;
 }
 
-export interface CellOptions {
-    timeoutS?: number | null | undefined;
-    /** In place of the sandbox's. */
-    onStdout?: OutputCallback | null | undefined;
-    /** In place of the sandbox's. */
-    onStderr?: OutputCallback | null | undefined;
+/** The callbacks and `timeoutS` take the place of the sandbox's. */
+export interface CellOptions extends KernelOptions, Pick<SandboxOptions, "onStdout" | "onStderr"> {
     /** Stops the code. Once it has stopped, the call rejects with the signal's reason. */
     signal?: AbortSignal | null | undefined;
     /** Ask for the result's `text` and `images`. */

@@ -12,15 +12,12 @@ const PROTOCOL = 2;
 
 /** The options of a sandbox that are no settings of kern-cell, and the reverse. */
 const OWN_OPTIONS = ["onStdout", "onStderr", "onProgress", "signal", "names"];
-const PROTOCOL_KEYS = ["protocol", "kernel", "check", "listen", "resume"];
+const PROTOCOL_KEYS = ["protocol", "kernel", "check", "listen", "resume", "camelCase"];
 
 /** @param {string} name */
 const snakeCase = (name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 /** @param {string} key */
 const camelCase = (key) => key.replace(/_([a-z])/g, (_, letter) => letter.toUpperCase());
-/** @type {(record: object, change: (key: string, value: any) => [string, unknown]) => Record<string, any>} */
-const mapEntries = (record, change) =>
-    Object.fromEntries(Object.entries(record).map((pair) => change(...pair)));
 /** @param {Record<string, any>} errorOrFault */
 const settingOf = ({ setting }) => (setting ? camelCase(setting) : null);
 /** @param {unknown} value */
@@ -48,17 +45,17 @@ function checkOptions(options, known) {
 }
 
 /**
- * A deep copy. JSON.stringify would turn NaN into null, which lifts a cap, and a Map or Set into {}.
- * @type {(value: any, name: string, setting: string | null) => any}
+ * JSON.stringify would turn NaN into null, which lifts a cap, and a Map or Set into {}.
+ * @type {(value: any, name: string, setting: string | null) => void}
  */
-function jsonValue(value, name, setting) {
+function checkJson(value, name, setting) {
     const type = typeOf(value);
-    if (["Null", "Undefined", "String", "Boolean"].includes(type) || Number.isFinite(value)) return value;
-    const copy = (/** @type {unknown} */ item) => jsonValue(item, name, setting);
-    if (type === "Array") return value.map(copy);
-    if (type === "Object") return mapEntries(value, (key, item) => [key, copy(item)]);
-    const what = type === "Number" ? value : `a ${type}`;
-    throw new SandboxError(`${name} cannot be or hold ${what}`, { setting });
+    if (type === "Array" || type === "Object") {
+        for (const item of Object.values(value)) checkJson(item, name, setting);
+    } else if (!["Null", "Undefined", "String", "Boolean"].includes(type) && !Number.isFinite(value)) {
+        const what = type === "Number" ? value : `a ${type}`;
+        throw new SandboxError(`${name} cannot be or hold ${what}`, { setting });
+    }
 }
 
 /** @type {(options: Record<string, any>, areSettings?: boolean) => Record<string, any>} */
@@ -67,18 +64,16 @@ function toJson(options, areSettings = true) {
     const json = {};
     for (const [name, value] of Object.entries(options)) {
         if (value === undefined || OWN_OPTIONS.includes(name)) continue;
-        json[snakeCase(name)] = jsonValue(value, options.names?.[name] ?? name, areSettings ? name : null);
+        checkJson(value, options.names?.[name] ?? name, areSettings ? name : null);
+        json[snakeCase(name)] = value;
     }
     return json;
 }
 
-/**
- * What messages are to call the settings with these keys.
- * @type {(names: Record<string, string | undefined> | undefined, settings: object) => object | string}
- */
-function namesFor(names, settings) {
-    if (!names) return "camelCase";
-    return mapEntries(settings, (key) => [key, names[camelCase(key)] ?? camelCase(key)]);
+/** @type {(options: import("./index.js").SandboxOptions) => object} a deep copy, for the first line */
+function settingsOf(options) {
+    const given = JSON.parse(JSON.stringify({ ...toJson(options), names: toJson(options.names ?? {}) }));
+    return { concurrency: null, ...given, protocol: PROTOCOL, camel_case: true };
 }
 
 /** @param {object} open */
@@ -127,12 +122,11 @@ function readyEvent(answer, file) {
 }
 
 module.exports = {
-    PROTOCOL,
     camelCase,
     settingOf,
     checkOptions,
     toJson,
-    namesFor,
+    settingsOf,
     openLine,
     requestLine,
     parseEvent,

@@ -1,17 +1,16 @@
 // What a run gives back.
 "use strict";
 
-/** @import * as api from "./index.js" */
-
 /** The properties of a Result, by MIME type. */
-const TEXTS = {
+const TYPES = {
     text: "text/plain",
     html: "text/html",
     markdown: "text/markdown",
     svg: "image/svg+xml",
     json: "application/json",
+    png: "image/png",
+    jpeg: "image/jpeg",
 };
-const IMAGES = { png: "image/png", jpeg: "image/jpeg" };
 
 class Result {
     /** @param {Record<string, string>} [data] */
@@ -24,22 +23,22 @@ class Result {
     }
 }
 
-for (const [name, type] of Object.entries({ ...TEXTS, ...IMAGES })) {
+for (const [name, type] of Object.entries(TYPES)) {
+    const binary = name === "png" || name === "jpeg";
     Object.defineProperty(Result.prototype, name, {
         get() {
             const value = this.data[type] ?? null;
-            return name in IMAGES && value !== null ? Buffer.from(value, "base64") : value;
+            return binary && value !== null ? Buffer.from(value, "base64") : value;
         },
     });
 }
 
-/** @implements {api.ExecutionResult} */
 class ExecutionResult {
-    /** @param {Partial<api.ExecutionResult>} [fields] */
+    /** @param {Record<string, any>} [fields] by these names, or by those of a verdict */
     constructor(fields = {}) {
         this.stdout = fields.stdout ?? "";
         this.stderr = fields.stderr ?? "";
-        this.exitCode = fields.exitCode ?? 0;
+        this.exitCode = fields.exitCode ?? fields.exit_code ?? 0;
         this.durationMs = fields.durationMs ?? 0;
         this.fault = fields.fault ?? null;
         this.files = fields.files ?? [];
@@ -48,11 +47,11 @@ class ExecutionResult {
         this.error = fields.error ?? null;
         this.stateLost = fields.stateLost ?? false;
         this.image = fields.image ?? null;
-        this.peakMemoryBytes = fields.peakMemoryBytes ?? null;
-        this.cpuMs = fields.cpuMs ?? null;
+        this.peakMemoryBytes = fields.peakMemoryBytes ?? fields.peak_memory_bytes ?? null;
+        this.cpuMs = fields.cpuMs ?? fields.cpu_ms ?? null;
         this.limits = fields.limits ?? {};
         this.notes = fields.notes ?? [];
-        this.egressDenied = fields.egressDenied ?? [];
+        this.egressDenied = fields.egressDenied ?? fields.egress_denied ?? [];
         this.text = fields.text ?? null;
         this.images = fields.images ?? [];
     }

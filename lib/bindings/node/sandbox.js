@@ -1,6 +1,7 @@
 // Sandbox and Kernel: their options and attributes, and whether they are open.
 "use strict";
 
+const { resolve } = require("node:path");
 const { Binary } = require("./binary.js");
 const { Call, Closer } = require("./call.js");
 const { SandboxError } = require("./errors.js");
@@ -10,10 +11,9 @@ const { Session } = require("./session.js");
 
 /** @import * as api from "./index.js" */
 
-const { checkOptions, toJson, namesFor } = protocol;
+const { checkOptions } = protocol;
 const CELL_OPTIONS = ["timeoutS", "onStdout", "onStderr", "signal", "text"];
 const RUN_OPTIONS = [...CELL_OPTIONS, "stdin"];
-const RUN_CODE_OPTIONS = [...RUN_OPTIONS, "language"];
 
 /** The defaults that kern-cell does not tell, or that stay a list when they are empty. */
 const UNSET = { onStdout: null, onStderr: null, onProgress: null, preload: [], args: [] };
@@ -28,11 +28,18 @@ const ASYNC_DISPOSE = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
 /** @type {FinalizationRegistry<Session>} for a sandbox that is dropped while open */
 const dropped = new FinalizationRegistry((session) => session.close());
 
+/** @type {(name: string, path: unknown) => string} */
+function checkPath(name, path) {
+    if (typeof path === "string" && !path.includes("\0")) return path;
+    throw new SandboxError(`${name} must be a string without NUL`);
+}
+
+/** @param {string} path */
+const archivePath = (path) => resolve(checkPath("the archive's path", path));
+
 class Sandbox {
     #options;
     #settings;
-    /** @type {Promise<this> | null} */
-    #opening = null;
     /** @type {Session | null} */
     #session = null;
     #closing = Promise.resolve();
@@ -44,30 +51,36 @@ class Sandbox {
     constructor(options = {}, unchecked) {
         checkOptions(options);
         this.#options = { ...options };
-        const given = toJson(options);
-        const names = namesFor(options.names, given);
-        this.#settings = { concurrency: null, ...given, protocol: protocol.PROTOCOL, names };
-        // Names of the caller's own need the list of all settings, which only kern-cell has.
-        if (unchecked === UNCHECKED && !options.names) return;
+        this.#settings = protocol.settingsOf(options);
+        if (unchecked === UNCHECKED) return;
         const binary = new Binary();
         const line = protocol.openLine({ ...this.#settings, check: true });
         const { stdout, failed } = binary.runSync(["cell"], line);
         if (failed && !stdout) throw failed;
-        const ready = protocol.readyEvent(protocol.parseEvent(stdout.trimEnd()), binary.file);
-        this.#settings.names = namesFor(options.names, ready.settings);
-        this.#show(ready);
+        this.#show(protocol.readyEvent(protocol.parseEvent(stdout.trimEnd()), binary.file));
     }
 
     async open() {
-        return (this.#opening ??= this.#open(new Session(this.#settings)));
+        if (this.#session?.ready) return this;
+        const session = (this.#session ??= new Session(this.#settings));
+        dropped.register(this, session, this);
+        try {
+            const call = new Call(this.#options, session.closer);
+            const ready = await session.start(call);
+            call.check();
+            this.#show(ready);
+        } catch (error) {
+            if (this.#session === session) await this.close();
+            throw error;
+        }
+        return this;
     }
 
     async close() {
-        const session = this.#session;
-        this.#opening = this.#session = null;
+        this.#closing = Promise.all([this.#closing, this.#session?.close()]).then(() => {});
+        this.#session = null;
         this.#define("workspace", this.#options.workspace ?? null);
         dropped.unregister(this);
-        if (session) this.#closing = Promise.all([this.#closing, session.close()]).then(() => {});
         await this.#closing;
     }
 
@@ -77,71 +90,66 @@ class Sandbox {
 
     /** @type {api.Sandbox["runCode"]} */
     async runCode(code, options = {}) {
-        checkOptions(options, RUN_CODE_OPTIONS);
-        return withInput("stdin", options.stdin ?? "", () => this.#execute({ code }, options));
+        checkOptions(options, [...RUN_OPTIONS, "language"]);
+        return this.#execute({ code }, options);
     }
 
     /** @type {api.Sandbox["run"]} */
     async run(argv, options = {}) {
         checkOptions(options, RUN_OPTIONS);
-        return withInput("stdin", options.stdin ?? "", () => this.#execute({ argv }, options));
+        return this.#execute({ argv }, options);
     }
 
     /** @type {api.Sandbox["writeFile"]} */
-    async writeFile(path, data) {
-        await withInput("data", data, async () => this.#opened().files.write(path, data));
+    async writeFile(path, input) {
+        await withInput("data", input, async () =>
+            this.#opened().files.run(["write", "--confirm-fd=1"], checkPath("path", path), { input }),
+        );
     }
 
     /** @type {api.Sandbox["readFile"]} */
     async readFile(path, options = {}) {
         checkOptions(options, ["maxBytes"]);
-        return this.#opened().files.read(path, options.maxBytes ?? null);
+        const maxBytes = options.maxBytes ?? Number.MAX_SAFE_INTEGER;
+        if (!Number.isSafeInteger(maxBytes) || maxBytes < 0)
+            throw new SandboxError("maxBytes must be a whole number, 0 or more");
+        return this.#opened().files.run(["read", `--max-bytes=${maxBytes}`], checkPath("path", path));
     }
 
     async listFiles(subdir = "") {
-        return this.#opened().files.list(subdir);
+        const output = await this.#opened().files.run(["list", "--json"], checkPath("subdir", subdir) || ".");
+        const lines = output.toString().split("\n").filter(Boolean);
+        return lines.map((line) => ({ ...JSON.parse(line), change: "created" }));
     }
 
     /** @param {string} dest */
     snapshot(dest) {
-        this.#opened().files.archiveSync("snapshot", dest);
+        this.#opened().files.runSync("snapshot", archivePath(dest));
     }
 
     /** @param {string} src */
     restore(src) {
-        this.#opened().files.archiveSync("restore", src);
+        this.#opened().files.runSync("restore", archivePath(src));
     }
 
     /** @param {string} dest */
     async snapshotAsync(dest) {
-        return this.#opened().files.archive("snapshot", dest);
+        await this.#opened().files.run(["snapshot"], archivePath(dest), { slow: true });
     }
 
     /** @param {string} src */
     async restoreAsync(src) {
-        return this.#opened().files.archive("restore", src);
+        await this.#opened().files.run(["restore"], archivePath(src), { slow: true });
     }
 
     /** @param {api.KernelOptions} [options] */
     async kernel(options = {}) {
         checkOptions(options, ["timeoutS"]);
-        const settings = toJson({ timeoutS: options.timeoutS ?? undefined });
-        return new Kernel(this.#opened().session, { sandbox: this, options: this.#options, settings }).open();
-    }
-
-    /** @param {Session} session */
-    async #open(session) {
-        this.#session = session;
-        dropped.register(this, session, this);
-        try {
-            const ready = await session.open(this.#options);
-            session.closer.signal.throwIfAborted();
-            this.#show(ready);
-        } catch (error) {
-            if (this.#session === session) await this.close();
-            throw error;
-        }
-        return this;
+        const session = this.#opened();
+        const settings = protocol.toJson({ kernel: true, timeoutS: options.timeoutS ?? undefined });
+        const call = new Call(this.#options, session.closer);
+        const connection = await session.reach(call, () => session.greet(settings, call));
+        return new Kernel(session, connection, { sandbox: this, options: this.#options, settings });
     }
 
     /**
@@ -164,17 +172,19 @@ class Sandbox {
     }
 
     #opened() {
-        if (!this.#session?.files)
-            throw new SandboxError("the sandbox is not open; await its open(), or use withSandbox()");
-        return { session: this.#session, files: this.#session.files };
+        if (this.#session?.ready) return this.#session;
+        throw new SandboxError("the sandbox is not open; await its open(), or use withSandbox()");
     }
 
     /** @type {(program: object, options: api.RunCodeOptions) => Promise<api.ExecutionResult>} */
-    async #execute(program, options) {
-        const [{ session }, line] = [this.#opened(), protocol.requestLine(program, options)];
-        const call = new Call(options, this.#options, session.closer);
-        await session.reach(call, () => session.run(line, call));
-        return call.finish();
+    #execute(program, options) {
+        return withInput("stdin", options.stdin ?? "", async () => {
+            const session = this.#opened();
+            const line = protocol.requestLine(program, options);
+            const call = new Call(options, this.#options, session.closer);
+            await session.reach(call, () => session.run(line, call));
+            return call.finish();
+        });
     }
 }
 
@@ -183,29 +193,27 @@ class Kernel {
     #session;
     #owner;
     #closer = new Closer();
-    /** @type {import("./connection.js").Connection | undefined} */
     #connection;
     /** @type {Promise<unknown>} ends when every cell asked for so far has */
     #last = Promise.resolve();
     /** Whether there is a loss that no result has told yet. */
     #stateLost = false;
-    /** Whether the connection's end would be news, which it is not after a result that told of a kill. */
-    #hasState = false;
 
     /**
      * @param {Session} session
+     * @param {import("./connection.js").Connection | null} connection
      * @param {{sandbox: object, options: object, settings: object}} owner held, so that it is not dropped
      */
-    constructor(session, owner) {
+    constructor(session, connection, owner) {
         if (!(session instanceof Session))
             throw new SandboxError("a Kernel comes from await sandbox.kernel()");
         this.#session = session;
+        this.#connection = connection;
         this.#owner = owner;
     }
 
     async open() {
-        const call = this.#call({});
-        if (!this.#connection) await this.#session.reach(call, () => this.#connect(call));
+        this.#checkOpen();
         return this;
     }
 
@@ -221,32 +229,27 @@ class Kernel {
     /** @type {api.Kernel["runCode"]} */
     async runCode(code, options = {}) {
         checkOptions(options, CELL_OPTIONS);
-        const [call, line] = [this.#call(options), protocol.requestLine({ code }, options)];
+        this.#checkOpen();
+        const line = protocol.requestLine({ code }, options);
+        const call = new Call(options, this.#owner.options, this.#closer, this.#session.closer);
         const run = () => this.#session.reach(call, () => this.#run(line, call));
         const result = call.wait(this.#last).then(run);
         this.#last = Promise.allSettled([this.#last, result]).then(() => {});
         return result;
     }
 
-    /** @param {api.CellOptions} options */
-    #call(options) {
+    #checkOpen() {
         if (this.#closer.signal.aborted || this.#session.closer.signal.aborted)
             throw new SandboxError("the kernel is closed; get another from sandbox.kernel()");
-        return new Call(options, this.#owner.options, this.#closer, this.#session.closer);
-    }
-
-    /** @param {Call} call */
-    async #connect(call) {
-        if (this.#connection?.socket.writable) return this.#connection;
-        this.#stateLost ||= this.#hasState;
-        this.#connection = await this.#session.greet({ ...this.#owner.settings, kernel: true }, call);
-        this.#hasState = true;
-        return this.#connection;
     }
 
     /** @type {(line: protocol.Line, call: Call) => Promise<api.ExecutionResult>} */
     async #run(line, call) {
-        const connection = await this.#connect(call);
+        if (!this.#connection?.socket.writable) {
+            if (this.#connection) this.#stateLost = true;
+            this.#connection = await this.#session.greet(this.#owner.settings, call);
+        }
+        const connection = this.#connection;
         try {
             const cancel = () => connection.socket.write('{"cancel":true}\n');
             protocol.unlessError(await connection.ask(line, call, cancel));
@@ -255,8 +258,13 @@ class Kernel {
             this.#stateLost ||= call.verdict?.state_lost ?? false;
         }
         const result = call.finish();
-        [result.stateLost, this.#stateLost] = [this.#stateLost || !call.verdict, false];
-        this.#hasState = !(result.stateLost && result.fault?.type === "killed");
+        result.stateLost = this.#stateLost || !call.verdict;
+        this.#stateLost = false;
+        // This result has told of the kill, so the end of the connection must not be told again.
+        if (result.stateLost && result.fault?.type === "killed") {
+            this.#connection = null;
+            await connection.close();
+        }
         return result;
     }
 }

@@ -9,71 +9,35 @@ const { SandboxError } = require("./errors.js");
 const { Files } = require("./files.js");
 const { openLine, readyEvent, unlessError } = require("./protocol.js");
 
+/** @import {Event, Line} from "./protocol.js" */
+
 const IDLE_CONNECTIONS = 4;
 const RESTARTS_PER_CALL = 3;
 const BUSY_RETRY_MS = 50;
 
-/**
- * `close` resolves once nothing is left of the process, even if that was killed long before.
- * @typedef {{ready: import("./protocol.js").Event, close: () => Promise<unknown>}} Cell
- */
-
-/** @type {(binary: Binary, settings: object, call: Call) => Promise<Cell>} */
-async function startCell(binary, settings, call) {
-    const { child, ended } = await binary.start(["cell"]);
-    const [stdin, stdout, stderr] = /** @type {import("node:net").Socket[]} */ (child.stdio.slice(0, 3));
-    const close = () => {
-        for (const handle of [child, stdin, stdout, stderr]) handle.ref();
-        // Its stdout outlives it and keeps a private workspace, until we shut down our side of that socket.
-        stdout.end();
-        stdin.end();
-        return ended;
-    };
-    child.on("exit", close);
-    try {
-        // kern-cell ends when its reader is gone, even in the middle of a pull or a set-up.
-        const answer = await new Connection(stdout, stdin).ask(openLine(settings), call, () =>
-            stdout.destroy(),
-        );
-        const ready = answer && readyEvent(answer, binary.file);
-        if (!ready || !stdout.writable)
-            throw (await close()).failed ?? new SandboxError("kern-cell ended early");
-        // If Node exits, the pipes close and kern-cell clears up.
-        for (const handle of [child.off("exit", close), stdin, stderr]) handle.unref();
-        return { ready, close };
-    } catch (error) {
-        await close();
-        throw error;
-    }
-}
-
 class Session {
-    #binary = new Binary();
-    #settings;
-    /** @type {Cell | undefined} */
-    #cell;
-    #cellLost = false;
-    /** @type {Promise<import("./protocol.js").Event> | null} */
+    binary = new Binary();
+    closer = new Closer();
+    files = new Files(this);
+    /** @type {Event | undefined} the latest kern-cell's */
+    ready;
+    /** @type {(() => Promise<unknown>) | undefined} resolves once nothing is left of that kern-cell */
+    #closeCell;
+    /** @type {Promise<Event> | null} */
     #starting = null;
-    /** @type {Set<Connection>} */
-    #connections = new Set();
+    #settings;
     /** @type {Connection[]} */
     #idle = [];
     #running = 0;
-    /** @type {Files | undefined} set once it is open */
-    files;
-    closer = new Closer();
 
     /** @param {object} settings */
     constructor(settings) {
         this.#settings = settings;
     }
 
-    /** @param {object} options the sandbox's */
-    async open(options) {
-        const ready = await (this.#starting = this.#start(new Call(options, this.closer)));
-        this.files = new Files(this.#binary, ready.workspace, this.closer);
-        return ready;
+    /** Starts a kern-cell, unless that is under way. An abort of `call` ends the start for all. */
+    start(call = new Call(this.closer)) {
+        return (this.#starting ??= this.#startCell(call).finally(() => (this.#starting = null)));
     }
 
     /**
@@ -81,38 +45,38 @@ class Session {
      * @type {<T>(call: Call, attempt: () => Promise<T>) => Promise<T>}
      */
     async reach(call, attempt) {
-        for (let restarts = 0; ;) {
+        /** @type {Event | undefined} */
+        let lost;
+        for (let restarts = 0; ; ) {
             call.check();
-            const [cell, restart] = [this.#cell, this.#cellLost];
+            const { ready } = this;
             try {
-                if (!restart) return await attempt();
-                // Other calls wait for the same start, so only close() may end it.
-                await call.wait((this.#starting ??= this.#start(new Call(this.closer))));
+                if (ready !== lost) return await attempt();
+                await call.wait(this.start());
             } catch (error) {
-                if (!restart && !(error instanceof NotSent)) throw error;
+                if (ready !== lost && !(error instanceof NotSent)) throw error;
                 // A full backlog passes, and so does Node's own lack of fds while other calls hold some.
                 const code = /** @type {any} */ (error)?.cause?.code;
                 if (code === "EAGAIN" || (code === "EMFILE" && this.#running))
                     await new Promise((resolve) => setTimeout(resolve, BUSY_RETRY_MS));
                 else if (code === "EMFILE" || ++restarts > RESTARTS_PER_CALL) throw error;
-                else this.#cellLost ||= cell === this.#cell;
+                else lost = ready;
             }
         }
     }
 
-    /** @type {(line: import("./protocol.js").Line, call: Call) => Promise<void>} runs a plain request */
+    /** @type {(line: Line, call: Call) => Promise<void>} runs a request that is for no kernel */
     async run(line, call) {
         this.#idle = this.#idle.filter(({ socket }) => socket.writable);
         // A stream can be read only once, so kern-cell must first show that it is alive.
         const streamed = typeof line !== "string";
         const connection = streamed ? await this.greet({}, call) : (this.#idle.pop() ?? this.#connect());
-        let verdict;
         this.#running++;
         try {
-            verdict = unlessError(await connection.ask(line, call));
+            unlessError(await connection.ask(line, call));
         } finally {
             this.#running--;
-            if (verdict && this.#idle.length < IDLE_CONNECTIONS) this.#idle.push(connection);
+            if (call.verdict && this.#idle.length < IDLE_CONNECTIONS) this.#idle.push(connection);
             else connection.close();
         }
     }
@@ -132,32 +96,36 @@ class Session {
     async close() {
         this.closer.close();
         // The workspace goes with the last kern-cell, so file calls end first.
-        await Promise.allSettled([this.#starting, this.files?.settled()]);
-        await this.#closeCell();
+        await Promise.allSettled([this.#starting, this.files.settled()]);
+        await this.#closeCell?.();
     }
 
     #connect() {
-        const connection = new Connection(connect(this.#cell?.ready.socket));
-        this.#connections.add(connection);
-        connection.closed.then(() => this.#connections.delete(connection));
-        return connection;
-    }
-
-    #closeCell() {
-        return Promise.all([this.#cell, ...this.#connections].map((each) => each?.close()));
+        return new Connection(connect(this.ready?.socket));
     }
 
     /** @param {Call} call */
-    async #start(call) {
+    async #startCell(call) {
+        const { child, close } = await this.binary.start(["cell"]);
+        // Its stdout outlives it and keeps a private workspace, until we close that.
+        child.on("exit", close);
         try {
-            const settings = { ...this.#settings, listen: true, resume: this.#cell?.ready.resume };
-            const cell = await startCell(this.#binary, settings, call);
+            const line = openLine({ ...this.#settings, listen: true, resume: this.ready?.resume });
+            // kern-cell ends when its reader is gone, even in the middle of a pull or a set-up.
+            const stop = () => child.stdout.destroy();
+            const answer = await new Connection(child.stdout, child.stdin).ask(line, call, stop);
+            const ready = answer && readyEvent(answer, this.binary.file);
+            if (!ready || !child.stdout.writable)
+                throw (await close()).failed ?? new SandboxError("kern-cell ended early");
+            // If Node exits, the pipes close and kern-cell clears up.
+            for (const handle of [child.off("exit", close), child.stdin, child.stderr]) handle.unref();
             // The old one is let go only now, as it kept the workspace.
-            await this.#closeCell();
-            [this.#cell, this.#cellLost] = [cell, false];
-            return cell.ready;
-        } finally {
-            this.#starting = null;
+            await this.#closeCell?.();
+            this.#closeCell = close;
+            return (this.ready = ready);
+        } catch (error) {
+            await close();
+            throw error;
         }
     }
 }
