@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
-import itertools
 import os
 import queue
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, Callable, cast
+from typing import Any
 
 from ._errors import SandboxError
 from ._protocol import plain
@@ -34,7 +32,7 @@ def _fields(job: object) -> Message:
 
 
 class _Runner:
-    """Runs jobs, here or pickled elsewhere. Dask looks inside plain arguments, but not into this."""
+    """Runs jobs, here or pickled elsewhere."""
 
     def __init__(self, sandbox_args: Message) -> None:
         self.sandbox_args = sandbox_args
@@ -44,11 +42,11 @@ class _Runner:
     def __reduce__(self) -> tuple[type[_Runner], tuple[Message]]:
         return _Runner, (self.sandbox_args,)
 
-    def prepare(self, _token: str) -> None:
+    def prepare(self, _token: bytes = b"") -> None:
         """Raises what would fail every job. The image is fetched and set up once, ahead of them."""
         ThrowAway(**self.sandbox_args).open().close()
 
-    def run(self, job: Message, _token: str) -> ExecutionResult:
+    def run(self, job: Message, _token: bytes) -> ExecutionResult:
         try:
             return self._run(job)
         except SandboxError as error:
@@ -94,8 +92,10 @@ def _size(future: Future[ExecutionResult]) -> int:
 
 
 def _in_order(
-    jobs: Iterator[object], submit: Callable[[Message], Future[ExecutionResult]], at_once: int
+    jobs: Iterator[object], runner: _Runner, workers: int, executor: Executor | None
 ) -> Generator[ExecutionResult, None, None]:
+    pool = executor or ThreadPoolExecutor(workers, thread_name_prefix="kern")
+    at_once = workers if executor else 2 * workers  # so that each thread finds its next job waiting
     line: collections.deque[Future[ExecutionResult]] = collections.deque()
     news: queue.SimpleQueue[Future[ExecutionResult]] = queue.SimpleQueue()
     finished: dict[Future[ExecutionResult], int] = {}
@@ -111,7 +111,8 @@ def _in_order(
                 except Exception as error:  # noqa: BLE001 - the jobs before it still get their results
                     failure, jobs = error, iter(())
                     break
-                line.append(submit(job))
+                # Dask looks inside plain arguments, and without the token would run a repeated job once.
+                line.append(pool.submit(functools.partial(runner.run, job), os.urandom(16)))
                 line[-1].add_done_callback(news.put)
             if not line:
                 break
@@ -125,34 +126,11 @@ def _in_order(
     finally:
         for future in line:
             future.cancel()
+        runner.stop()
+        if pool is not executor:
+            pool.shutdown(wait=False)
     if failure:
         raise failure
-
-
-def _results(
-    jobs: Iterator[object], runner: _Runner, workers: int | None, executor: Executor | None
-) -> Generator[ExecutionResult | None, None, None]:
-    """First None, when all is ready."""
-    # Dask takes equal calls for one, and would run a repeated job once.
-    batch = os.urandom(8).hex()
-    tokens = (f"{batch}-{number}" for number in itertools.count())
-    with contextlib.ExitStack() as stack:
-        if executor is None:
-            runner.prepare("")
-            workers = workers or len(os.sched_getaffinity(0))
-            executor = ThreadPoolExecutor(workers, thread_name_prefix="kern")
-            stack.callback(executor.shutdown, wait=False)
-            workers *= 2  # so that each finds its next job waiting
-        else:
-            executor.submit(runner.prepare, next(tokens)).result()
-        stack.callback(runner.stop)
-        submit = executor.submit
-        yield None
-        yield from _in_order(
-            jobs,
-            lambda job: submit(functools.partial(runner.run, job), next(tokens)),
-            workers or EXECUTOR_JOBS,
-        )
 
 
 def run_many(
@@ -177,6 +155,9 @@ def run_many(
     if sandbox_args.get("workspace") is not None:
         raise SandboxError("each job has a private workspace; share files through mounts, or a job's files")
     runner = _Runner({name: plain(value) for name, value in sandbox_args.items()})
-    results = _results(iter(jobs), runner, workers, executor)
-    next(results)  # so that bad settings raise here
-    return cast("Generator[ExecutionResult, None, None]", results)
+    if executor:
+        executor.submit(runner.prepare, os.urandom(16)).result()
+    else:
+        runner.prepare()
+    workers = workers or (EXECUTOR_JOBS if executor else len(os.sched_getaffinity(0)))
+    return _in_order(iter(jobs), runner, workers, executor)
