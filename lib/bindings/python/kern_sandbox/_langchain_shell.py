@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,8 @@ from ._binary import locate
 from ._errors import SandboxError
 from ._session import check
 from ._shell_keeper import NAMES
+
+KEEPER = sys.executable, "-S", _shell_keeper.__file__
 
 
 def _mount_field(name: str, path: str) -> str:
@@ -80,35 +81,29 @@ class KernExecutionPolicy(BaseExecutionPolicy):
 
         # Values go on no command line. Nor do they go into kern's own environment, where PATH or HOME would
         # act on the host, but for those that an env file cannot hold.
-        listed = []
-        for name, value in env.items():
-            if not name or set(name) & set("=# \t\r\n\0") or "\0" in value:
-                raise SandboxError(f"{name!r} is no name for a variable, or its value holds a NUL")
-            if set(value) & set("\r\n"):
-                environment[os.fsencode(name)] = os.fsencode(value)
-                options += ["--env", name]
-            else:
-                listed.append(os.fsencode(f"{name}={value}\n"))
-        source, sink = os.pipe()
-        with contextlib.suppress(BrokenPipeError), open(sink, "wb") as variables:
-            try:
-                keeper = [sys.executable, "-S", _shell_keeper.__file__, str(source)]
-                shell = subprocess.Popen(
-                    [*keeper, binary, "run", *options, "--", image, *command],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    encoding="utf-8",
-                    errors="replace",
-                    bufsize=1,
-                    env=environment,
-                    pass_fds=[source],
-                    start_new_session=True,
-                )
-            finally:
-                os.close(source)
-            variables.write(json.dumps(os.fsdecode(b"".join(listed))).encode() + b"\n")
-        return shell
+        with tempfile.TemporaryFile() as variables:
+            options += ["--env-file", f"/dev/fd/{variables.fileno()}"]
+            for name, value in env.items():
+                if not name or set(name) & set("=# \t\r\n\0") or "\0" in value:
+                    raise SandboxError(f"{name!r} is no name for a variable, or its value holds a NUL")
+                if set(value) & set("\r\n"):
+                    environment[os.fsencode(name)] = os.fsencode(value)
+                    options += ["--env", name]
+                else:
+                    variables.write(os.fsencode(f"{name}={value}\n"))
+            variables.flush()
+            return subprocess.Popen(
+                [*KEEPER, binary, "run", *options, "--", image, *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                bufsize=1,
+                env=environment,
+                pass_fds=[variables.fileno()],
+                start_new_session=True,
+            )
 
 
 def _rehearse(run: list[str], shell: str, environment: dict[bytes, bytes]) -> None:

@@ -1,16 +1,13 @@
-"""usage: python _shell_keeper.py FD KERN run ARG...
+"""usage: python _shell_keeper.py KERN run ARG...
 
 Runs LangChain's shell, and stands in for it when the sandbox stops it. LangChain knows that a command has
 ended only by a marker line from the shell. When a box runs out of memory the shell ends too, so LangChain
 would wait out its deadline and tell the model that the command timed out. This prints the real cause and the
-marker, and starts a new box.
-
-FD gives the text of an env file, as one line of JSON. The boxes get this process's own stdio.
+marker, and starts a new box. Each kern run gets this process's own fds.
 """
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
@@ -39,15 +36,12 @@ def read_when_ready(fd: int) -> bytes:
     return os.read(fd, 1 << 16)
 
 
-def run_box(command: list[str], variables: bytes) -> dict[str, Any]:
+def run_box(command: list[str]) -> dict[str, Any]:
     """Its verdict."""
-    (env_in, env_out), (verdict_in, verdict_out) = os.pipe(), os.pipe()
-    own = ["--env-file", f"/dev/fd/{env_in}", "--verdict-fd", str(verdict_out)]
-    box = subprocess.Popen([*command[:2], *own, *command[2:]], pass_fds=[env_in, verdict_out])
-    os.close(env_in)
+    verdict_in, verdict_out = os.pipe()
+    os.set_inheritable(verdict_out, True)
+    box = subprocess.Popen([*command[:2], f"--verdict-fd={verdict_out}", *command[2:]], close_fds=False)
     os.close(verdict_out)
-    with contextlib.suppress(BrokenPipeError), open(env_out, "wb") as file:
-        file.write(variables)
     line = b""
     while not line.endswith(b"\n") and (more := read_when_ready(verdict_in)):
         line += more
@@ -69,10 +63,8 @@ def skip_to_marker() -> bytes | None:
 
 
 def main() -> int:
-    with open(int(sys.argv[1]), "rb") as file:
-        variables = os.fsencode(json.loads(file.readline()))
     while True:
-        verdict = run_box(sys.argv[2:], variables)
+        verdict = run_box(sys.argv[1:])
         fault, code = verdict["fault"], int(verdict["exit_code"])
         if not fault or fault["type"] in ("startup_failed", "exec_failed"):
             return code
