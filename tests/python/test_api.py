@@ -44,7 +44,7 @@ class Package(Case):
         for blocking, awaited in (kern.Sandbox, kern.AsyncSandbox), (kern.Kernel, kern.AsyncKernel):
             names = [name for name in dir(blocking) if not name.startswith("_")]
             self.assertEqual(names, [name for name in dir(awaited) if not name.startswith("_")])
-            for name in names:
+            for name in (name for name in names if callable(getattr(blocking, name))):
                 self.assertFalse(inspect.iscoroutinefunction(getattr(blocking, name)))
                 both = (inspect.signature(getattr(kind, name)).parameters for kind in (blocking, awaited))
                 self.assertEqual(*both)

@@ -8,8 +8,7 @@ import unittest
 
 import kern_sandbox as kern
 import langchain_core
-from kern_sandbox._langchain_tool import unfenced
-from kern_sandbox.langchain import kern_code_tool, kern_execution_policy
+from kern_sandbox.langchain import kern_code_tool, kern_execution_policy, unfenced
 
 from support import Case, children
 

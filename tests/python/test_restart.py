@@ -90,6 +90,17 @@ class Restart(Case):
         result = sandbox.run_code("echo $(cat /data/a) $A $B $C", language="sh")
         self.assertEqual(result.stdout, "here first file\n")
 
+    def test_the_directory_that_it_was_opened_in_may_be_renamed(self):
+        (self.dir / "start").mkdir()
+        (self.dir / "data").mkdir()
+        (self.dir / "data/a").write_text("here")
+        os.chdir(self.dir / "start")
+        sandbox = self.use(kern.Sandbox(workspace="../work", mounts={"../data": "/data"}))
+        sandbox.write_file("b", ", too")
+        os.rename(self.dir / "start", self.dir / "moved")
+        kill()
+        self.assertEqual(sandbox.run(["cat", "/data/a", "b"]).stdout, "here, too")
+
     def test_close_removes_the_workspace_of_a_dead_one(self):
         for number, wait in itertools.product(SIGNALS, (False, True)):
             with kern.Sandbox() as sandbox:

@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 # Each name is loaded when it is first used: dataclasses, json, subprocess and typing together take several
-# times as long to import as Python takes to start, and asyncio as long again.
+# times as long to import as Python takes to start.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._async import AsyncKernel, AsyncSandbox
@@ -36,20 +36,13 @@ if TYPE_CHECKING:
     from ._results import ExecutionError, ExecutionResult, FileInfo, Result, SandboxFault
     from ._sync import Kernel, Sandbox, run_code
 else:
-    _HOMES = {
-        "_async": ("AsyncKernel", "AsyncSandbox"),
-        "_batch": ("run_many",),
-        "_errors": ("MountRefused", "SandboxError"),
-        "_results": ("ExecutionError", "ExecutionResult", "FileInfo", "Result", "SandboxFault"),
-        "_sync": ("Kernel", "Sandbox", "run_code"),
-    }
 
     def __getattr__(name):
-        for home, names in _HOMES.items():
-            if name in names:
-                value = globals()[name] = getattr(__import__(home, globals(), level=1), name)
-                return value
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        for home in "_errors", "_async", "_sync", "_results", "_batch":  # the slow ones last
+            if value := getattr(__import__(home, globals(), level=1), name, None):
+                return globals().setdefault(name, value)
 
     def __dir__():
         return sorted({*globals(), *__all__})

@@ -1,90 +1,74 @@
-"""The asyncio API. A call takes no thread while its code runs."""
+"""The asyncio API, where a call takes no thread while its code runs. The blocking API runs these calls too."""
 
 from __future__ import annotations
 
-import asyncio
 import socket
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, Callable
+import subprocess
+import warnings
 
-from ._calls import KernelCalls, SandboxCalls
-from ._types import T
-from ._waiting import Turn, Waiter
+from ._base import KernelBase, SandboxBase
+from ._errors import SandboxError
+from ._protocol import cell_line, from_json, request_line, result_maker
+from ._source import Source
+from ._waiting import LOOP, Turn, Waiter
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
     from typing_extensions import Self
 
+    from ._results import ExecutionResult, FileInfo
+    from ._types import Callback, Data, Path, Work
 
-async def _until_ready(
-    link: socket.socket, watch: Callable[..., object], unwatch: Callable[[int], object]
-) -> None:
-    fd, ready = link.fileno(), asyncio.Event()
-    watch(fd, ready.set)
+
+async def _kern_files(
+    sandbox: AsyncSandbox, verb: list[str], path: Path, data: Source | None = None
+) -> bytes:
+    """Runs kern-files(1), which resolves and judges every path, and returns its output."""
+    session, waiter = sandbox._opened(), sandbox._waiter
+    command = ["files", *verb, "--", session.ready["workspace"], path]
     try:
-        await ready.wait()
-    finally:
-        unwatch(fd)
+        # While a byte lies unread in the socket, closing it gives kern-files an error and not the end of its
+        # input. So it does not take half of a file for the whole, even if Python is killed.
+        process, link = session.spawn(command, unread=b".", stderr=subprocess.PIPE)
+    except (TypeError, ValueError) as error:
+        raise SandboxError(f"{path!r} is no path: {error}") from None
+    try:
+        with link:
+            while data and (piece := await data.read(waiter)) and await waiter.send(link, piece):
+                pass
+            link.shutdown(socket.SHUT_WR)
+            link.recv(1)
+            output = []
+            while chunk := await waiter.receive(link):
+                output.append(chunk)
+    except BaseException as error:
+        process.terminate()  # not SIGKILL, so that it can take back what it has half done
+        await waiter.after(error).call(process.communicate)
+        raise
+    said = process.communicate()[1].decode("utf-8", "replace").strip().removeprefix("kern-files: ")
+    if process.returncode:
+        raise SandboxError(said or f"kern-files ended with code {process.returncode}")
+    if said:  # what a snapshot or restore left out; a blocking call has two more frames above this one
+        warnings.warn(f"{verb[0]}: {said}", RuntimeWarning, stacklevel=3 if waiter.can_await else 5)
+    return b"".join(output)
 
 
-class _LoopWaiter(Waiter):
-    """It leaves the socket blocking, and keeps no loop, so threads and loops can use one sandbox in turn."""
-
-    can_await = True
-
-    async def send(self, link: socket.socket, data: bytes | bytearray) -> bool:
-        loop, rest = asyncio.get_running_loop(), memoryview(data)
-        while rest:
-            try:
-                rest = rest[link.send(rest, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT) :]
-            except BlockingIOError:
-                await _until_ready(link, loop.add_writer, loop.remove_writer)
-            except ConnectionError:
-                return False
-        return True
-
-    async def receive(self, link: socket.socket) -> bytes | None:
-        # Waiting first gives other tasks their turn during a flood of output.
-        loop = asyncio.get_running_loop()
-        await _until_ready(link, loop.add_reader, loop.remove_reader)
-        return await super().receive(link)
-
-    async def call(self, blocking: Callable[..., T], *args: Any) -> T:
-        # Shielded, or a cancellation would drop clean-up that is still in the executor's queue.
-        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, blocking, *args))
-
-    async def in_turn(self, turn: Turn, work: Callable[..., Awaitable[T]], *args: Any) -> T:
-        loop = asyncio.get_running_loop()
-        known, queue = turn.queue
-        if known is not loop:
-            queue = asyncio.Lock()
-            turn.queue = loop, queue
-        async with queue:
-            lock = turn.lock
-            while not lock.acquire(False):  # another thread has it, and cannot wake this loop
-                await asyncio.sleep(0.005)
-            try:
-                return await turn.admit(work, *args)
-            finally:
-                lock.release()
-
-
-LOOP = _LoopWaiter()
-
-
-class _Awaited:
+class Awaited:
     _waiter: Waiter = LOOP
     _turn: Turn
-    _open: Callable[[Waiter], Awaitable[None]]
-    _close: Callable[[Waiter], Awaitable[None]]
+    _open: Callable[[Waiter], Work[None]]
+    _close: Callable[[Waiter], Work[None]]
 
     async def open(self) -> Self:
         """Makes it ready for calls, unless it is open already."""
-        await LOOP.in_turn(self._turn, self._open, LOOP)
+        await self._waiter.in_turn(self._turn, self._open)
         return self
 
     async def close(self) -> None:
         """Ends all that it runs. A sandbox also removes a private workspace."""
-        await self._close(LOOP)
+        await self._close(self._waiter)
 
     async def __aenter__(self) -> Self:
         return await self.open()
@@ -93,17 +77,85 @@ class _Awaited:
         await self.close()
 
 
-class AsyncSandbox(SandboxCalls, _Awaited):
+class AsyncSandbox(SandboxBase, Awaited):
     """Sandbox, with calls to await. Cancelling a task ends its box. Callbacks may be coroutine functions.
 
     async with AsyncSandbox() as sandbox:
         results = await asyncio.gather(*(sandbox.run_code(code) for code in snippets))
     """
 
+    async def run_code(
+        self,
+        code: str,
+        *,
+        language: str = "python",
+        timeout_s: float | None = None,
+        stdin: Data | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> ExecutionResult:
+        """Runs source text in a fresh box. `language` is python, bash, sh or node."""
+        line = request_line({"code": code, "language": language, "timeout_s": timeout_s})
+        call = self._call(line, on_stdout, on_stderr, stdin)
+        await self._opened().ask(self._waiter, call)
+        return result_maker()(call)
+
+    async def run(
+        self,
+        argv: Sequence[Path],
+        *,
+        timeout_s: float | None = None,
+        stdin: Data | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> ExecutionResult:
+        """Runs a program in a fresh box, with no shell."""
+        call = self._call(request_line({"argv": argv, "timeout_s": timeout_s}), on_stdout, on_stderr, stdin)
+        await self._opened().ask(self._waiter, call)
+        return result_maker()(call)
+
+    async def write_file(self, path: Path, data: Data) -> None:
+        """Replaces a file of the workspace, whole or not at all, and makes its parents. Text becomes UTF-8."""
+        await _kern_files(self, ["write"], path, Source("data", data))
+
+    async def read_file(self, path: Path, *, max_bytes: int | None = None) -> bytes:
+        """A file of the workspace. Raises if it is larger than `max_bytes`."""
+        bound = [] if max_bytes is None else [f"--max-bytes={max_bytes}"]
+        return await _kern_files(self, ["read", *bound], path)
+
+    async def list_files(self, subdir: Path = "") -> list[FileInfo]:
+        """The regular files at any depth below `subdir`."""
+        from ._results import FileInfo
+
+        lines = (await _kern_files(self, ["list", "--json"], subdir or ".")).splitlines()
+        files = (from_json(line.decode())[0] for line in lines)
+        return [FileInfo(file["path"], file["size"]) for file in files]
+
+    async def snapshot(self, dest: Path) -> None:
+        """Saves the workspace as a .tar.gz on the host."""
+        await _kern_files(self, ["snapshot"], dest)
+
+    async def restore(self, src: Path) -> None:
+        """Unpacks a .tar.gz of the host's into the workspace, and leaves other files as they are."""
+        await _kern_files(self, ["restore"], src)
+
     def kernel(self, *, timeout_s: float | None = None) -> AsyncKernel:
         """A Python interpreter on this workspace whose variables last. Use it in an async with statement."""
         return AsyncKernel(self, timeout_s=timeout_s)
 
 
-class AsyncKernel(KernelCalls, _Awaited):
+class AsyncKernel(KernelBase, Awaited):
     """Kernel, with calls to await. Cells run in the order of their calls, and cancelling interrupts one."""
+
+    async def run_code(
+        self,
+        code: str,
+        *,
+        timeout_s: float | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> ExecutionResult:
+        """As Kernel.run_code."""
+        call = self._sandbox._call(cell_line(code, timeout_s), on_stdout, on_stderr)
+        await LOOP.in_turn(self._turn, self._ask, call)
+        return result_maker()(call)

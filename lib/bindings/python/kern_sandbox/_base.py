@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 
-from ._connection import CLOSED, Connection, Gone
+from ._connection import CLOSED, Connection
 from ._errors import SandboxError
 from ._protocol import Call, open_line, plain
 from ._session import Session, check
@@ -12,77 +13,89 @@ from ._waiting import Turn, Waiter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    import dataclasses
+    from collections.abc import Mapping, Sequence
+    from dataclasses import dataclass
     from typing import Any
 
     from ._types import Callback, Data, Message, Path
+else:
+
+    def dataclass(eq):
+        """The real one is slow to import, and has no keyword-only fields in Python 3.9."""
+
+        def add_constructor(cls):
+            first, *others = (f"{name}={getattr(cls, name)!r}" for name in cls.__annotations__)
+            source = f"def __init__(self, {first}, *, {', '.join(others)}): self._take(locals())"
+            exec(source, scope := {})  # noqa: S102 - so that help() and inspect see real parameters
+            cls.__init__ = scope["__init__"]
+            cls.__init__.__annotations__ = cls.__annotations__
+            return cls
+
+        return add_constructor
+
 
 NOT_OPEN = "the {} is not open; use it in a with statement, or call open()"
 
 
+@dataclass(eq=False)
 class SandboxBase:
-    _waiter: Waiter
-    image: str | None
-    workspace: Path | None
+    """Each field is a setting, which kern-python(3) explains. Only `image` can be given by position."""
 
-    if TYPE_CHECKING:  # each parameter of the constructor is also an attribute
+    image: str | None = None
+    if TYPE_CHECKING and sys.version_info >= (3, 10):
+        _: dataclasses.KW_ONLY
+    setup: str | None = None
+    setup_files: Sequence[Path] | None = None
+    workspace: Path | None = None
+    memory_mb: int | None = 512
+    cpus: float | None = None
+    pids: int | None = 256
+    disk_mb: int | None = 4096
+    timeout_s: float = 30
+    network: bool = False
+    egress_allow: Sequence[str] | None = None
+    mounts: Mapping[Any, str | tuple[str, str]] | None = None
+    tmpfs: Sequence[str] | Mapping[str, str | int] | None = None
+    env: Mapping[str, str] | None = None
+    user: str | int | None = None
+    max_output_bytes: int = 64 << 20
+    require_limits: bool = False
+    pyc_cache: bool = True
+    track_files: bool = True
+    concurrency: int | None = None
+    prewarm: int = 0
+    preload: Sequence[str] = ()
+    args: Sequence[str] = ()
+    on_stdout: Callback | None = None
+    on_stderr: Callback | None = None
+    security_profile: str = "untrusted"
+    cap_drop: Sequence[str] = ("ALL",)
+    deps_readonly: bool = True
+    enforce_limits: bool = True
 
-        def __getattr__(self, name: str) -> Any: ...
-        def __setattr__(self, name: str, value: Any) -> None: ...
-
-    def __init__(
-        self,
-        image: str | None = None,
-        *,
-        setup: str | None = None,
-        setup_files: Sequence[Path] | None = None,
-        workspace: Path | None = None,
-        memory_mb: int | None = 512,
-        cpus: float | None = None,
-        pids: int | None = 256,
-        disk_mb: int | None = 4096,
-        timeout_s: float = 30,
-        network: bool = False,
-        egress_allow: Sequence[str] | None = None,
-        mounts: Mapping[Any, str | tuple[str, str]] | None = None,
-        tmpfs: Sequence[str] | Mapping[str, str | int] | None = None,
-        env: Mapping[str, str] | None = None,
-        user: str | int | None = None,
-        max_output_bytes: int = 64 << 20,
-        require_limits: bool = False,
-        pyc_cache: bool = True,
-        track_files: bool = True,
-        concurrency: int | None = None,
-        prewarm: int = 0,
-        preload: Sequence[str] = (),
-        args: Sequence[str] = (),
-        on_stdout: Callback | None = None,
-        on_stderr: Callback | None = None,
-        security_profile: str = "untrusted",
-        cap_drop: Sequence[str] = ("ALL",),
-        deps_readonly: bool = True,
-        enforce_limits: bool = True,
-    ) -> None:
-        """Checks the settings, and makes nothing yet. kern-python(3) explains each."""
-        given = {name: value for name, value in locals().items() if name != "self"}
-        vars(self).update(given)
-        self._setting_names = [name for name in given if name not in ("on_stdout", "on_stderr")]
+    def _take(self, arguments: Message) -> None:
+        """The body of the constructor. It checks the settings, and makes nothing yet."""
+        vars(self).update((name, arguments[name]) for name in SandboxBase.__annotations__)
         self._session: Session | None = None
         self._turn = Turn()
-        Call(b"", None, on_stdout, on_stderr)  # refuses a callback that is no function
+        self._call(b"")  # refuses a callback that is no function
         self._check()
 
     def _settings(self) -> Message:
         # A copy, so that a process that is started later gets what the first got.
-        return {name: plain(getattr(self, name)) for name in self._setting_names}
+        names = (name for name in SandboxBase.__annotations__ if not name.startswith("on_"))
+        return {name: plain(getattr(self, name)) for name in names}
 
     def _check(self) -> None:
         self.image = check(self._settings())["image"]
 
-    def _call(self, line: bytes, stdin: Data | None, out: Callback | None, err: Callback | None) -> Call:
+    def _call(
+        self, line: bytes, out: Callback | None = None, err: Callback | None = None, stdin: Data | None = None
+    ) -> Call:
         """A call's own callbacks take the place of the sandbox's."""
         out = self.on_stdout if out is None else out
-        return Call(line, stdin, out, self.on_stderr if err is None else err)
+        return Call(line, out, self.on_stderr if err is None else err, stdin)
 
     def _opened(self) -> Session:
         if self._session is None:
@@ -91,18 +104,13 @@ class SandboxBase:
 
     async def _open(self, waiter: Waiter) -> None:
         """For the holder of the turn."""
-        if self._session is not None:
-            return
-        session = Session(self._settings())
-        self._finalizer = weakref.finalize(self, session.close)
-        try:
+        if self._session is None:
+            session = Session(self._settings())
+            self._finalizer = weakref.finalize(self, session.close)
             await session.start(waiter, listen=True)
-        except BaseException:
-            self._finalizer()
-            raise
-        if self.workspace is None:
-            self.workspace = session.ready["workspace"]
-        self._session = session
+            if self.workspace is None:
+                self.workspace = session.ready["workspace"]
+            self._session = session
 
     async def _close(self, waiter: Waiter) -> None:
         session, self._session = self._session, None
@@ -117,58 +125,52 @@ class SandboxBase:
 
 
 class KernelBase:
-    _waiter: Waiter
+    _connection: Connection | None = None
+    _was_killed = False  # as the last result said, so the next need not say it again
 
     def __init__(self, sandbox: SandboxBase, *, timeout_s: float | None = None) -> None:
         self.timeout_s = timeout_s
         self._sandbox = sandbox
-        self._seat: tuple[Session, Connection] | None = None
-        self._finalizer: Callable[[], object] = lambda: None
         self._turn = Turn()
-        self._was_killed = False  # as the last result said, so the next need not say it again
         if timeout_s is not None:
             check({"timeout_s": timeout_s})
 
+    def __del__(self) -> None:
+        if self._connection and not self._connection.hung_up:
+            self._connection.close()
+
     async def _open(self, waiter: Waiter) -> None:
         """For the holder of the turn, as is _ask."""
-        if self._seat is None or self._seat[0].closed:
-            await self._start(waiter, self._sandbox._opened(), self._seat, state_lost=False)
+        if self._connection is None or self._connection.hung_up:
+            await self._start(waiter, self._connection)
 
-    async def _start(self, waiter: Waiter, session: Session, old: object, state_lost: bool) -> Connection:
-        """Takes a new seat in place of the `old` one."""
+    async def _start(self, waiter: Waiter, old: Connection | None) -> Connection:
+        """Starts an interpreter on a new connection, in place of the `old` one."""
         own = {} if self.timeout_s is None else {"timeout_s": self.timeout_s}
-        call = Call(open_line({"kernel": True, **own}))
-        connection = await session.deliver(waiter, call)
-        connection.has_kernel, connection.state_lost = True, state_lost
-        if call.last["event"] == "error" or self._seat is not old:  # it may have been closed meanwhile
+        connection = await self._sandbox._opened().deliver(waiter, Call(open_line({"kernel": True, **own})))
+        if self._connection is not old:
             connection.close()
-            call.raise_if_refused()
             raise SandboxError(CLOSED)
-        ended, self._finalizer = self._finalizer, weakref.finalize(self, connection.close)
-        self._seat = session, connection
-        ended()
+        connection.has_kernel, self._connection = True, connection
+        if old:
+            old.close()
         return connection
 
     async def _close(self, waiter: Waiter) -> None:
-        seat, self._seat = self._seat, None
-        if seat is not None:
-            seat[1].hang_up()
-            await waiter.call(self._finalizer)
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            await connection.end(waiter)
 
     async def _ask(self, waiter: Waiter, call: Call) -> None:
-        if self._seat is None or self._seat[0].closed:
+        connection = self._connection
+        if connection is None or connection.hung_up:
             raise SandboxError(NOT_OPEN.format("kernel"))
-        session, connection = seat = self._seat
-        try:
+        if not await connection.ask(waiter, call):
+            connection = await self._start(waiter, connection)
+            connection.state_lost = not self._was_killed
             await connection.ask(waiter, call)
-        except Gone:  # its kern-cell was killed, or belongs to the process that this was forked from
-            connection = await self._start(waiter, session, seat, state_lost=not self._was_killed)
-            try:
-                await connection.ask(waiter, call)
-            except Gone:
-                call.cut_off(state_lost=True)
         call.raise_if_refused()
-        verdict, fault = call.last, call.last["fault"]
-        self._was_killed = verdict["state_lost"] and fault and fault["type"] == "killed"
+        verdict = call.last
+        self._was_killed = verdict["state_lost"] and verdict["fault"] and verdict["fault"]["type"] == "killed"
         if connection.state_lost:
             verdict["state_lost"], connection.state_lost = True, False

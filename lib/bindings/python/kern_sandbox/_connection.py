@@ -18,64 +18,69 @@ from ._waiting import CHUNK, Waiter, fork_aware
 CLOSED = "the sandbox or kernel was closed during the call"
 
 
-class Gone(Exception):
-    """The connection had ended before the request reached kern-cell, so it can be sent again."""
-
-
 class Connection:
     process: subprocess.Popen[bytes] | None = None  # whose stdin and stdout this is
     has_kernel = False
-    state_lost = False  # by a cancelled cell, whose verdict nobody got
+    state_lost = False  # and no result has said so yet
+    hung_up = False
+    _asking = False
+    _in_step = True  # every request has had its answer read
 
     def __init__(self, link: socket.socket, all_open: dict[Connection, None]) -> None:
         """The caller holds `starting`. The connection is in `all_open` until it is closed."""
         self.link, self.owner, self._all_open = link, os.getpid(), all_open
-        self._hung_up = self._closed = self._asking = False
-        self._in_step = True
-        self._partial = bytearray()
+        self._partial: list[bytes] = []
         all_open[self] = None
         fork_aware.add(self)
 
-    async def ask(self, waiter: Waiter, call: Call) -> None:
-        """Sends the request and gathers its answer. Ctrl-C or the like meanwhile interrupts a kernel's cell."""
+    def _is_usable(self) -> bool:
+        # A fork may bypass Python's hooks, so the owner is checked.
+        return not self.hung_up and self.owner == os.getpid()
+
+    async def ask(self, waiter: Waiter, call: Call) -> bool:
+        """Sends the request and gathers its answer. Ctrl-C or the like meanwhile interrupts a kernel's cell.
+
+        False means that kern-cell is dead or another process's, and the call can be made again elsewhere.
+        """
         try:
             self._asking = True
-            heard = reached = False
-            # A fork may bypass Python's hooks, so the owner is checked.
-            if not self._hung_up and self.owner == os.getpid():
-                reached = self._in_step or await self._interrupt(waiter, catch_up=True)
+            heard = sent = False
+            if self._is_usable() and (self._in_step or await self._interrupt(waiter, catch_up=True)):
                 self._in_step = False
-                reached = reached and await call.send(waiter, self.link)
-            if not call.is_opening:
+                sent = await call.send(waiter, self.link)
+            if not self.process:  # a box is starting meanwhile
                 result_maker()
-            while reached and (chunk := await waiter.receive(self.link)) and not self._hung_up:
+            while sent and (chunk := await waiter.receive(self.link)) and not self.hung_up:
                 heard = True
                 for text in self._lines(chunk):
                     event = from_json(text.decode())[0]
                     if event["event"] in ("verdict", "ready", "error"):
                         call.last, self._in_step = event, True
-                        return
-                    await call.take(event, waiter.can_await)
-            if self._hung_up:
+                        return True
+                    if telling := call.take(event, waiter):
+                        await telling
+            if self.hung_up:
                 raise SandboxError(CLOSED)
-            if call.is_opening or (call.can_repeat and not heard and (not reached or chunk is None)):
-                raise Gone
             call.cut_off(state_lost=self.has_kernel)
+            was_read = sent and (heard or chunk is not None)
+            return was_read or call.stdin is not None
         except BaseException as error:
-            if self.has_kernel and not self._hung_up and self.owner == os.getpid():
+            if self.has_kernel and self._is_usable():
                 await self._interrupt(waiter.after(error), catch_up=False)
             raise
         finally:
             self._asking = False
-            if self._closed:
+            if self not in self._all_open:
                 self.link.close()
 
-    def _lines(self, chunk: bytes) -> list[bytearray]:
+    def _lines(self, chunk: bytes) -> list[bytes]:
         """Those that it completes."""
-        self._partial += chunk
-        if b"\n" not in chunk:
-            return []
-        *lines, self._partial = self._partial.split(b"\n")
+        lines = chunk.split(b"\n")
+        rest = lines.pop()
+        if lines and self._partial:
+            lines[0], self._partial = b"".join([*self._partial, lines[0]]), []
+        if rest:
+            self._partial.append(rest)
         return lines
 
     async def _interrupt(self, waiter: Waiter, catch_up: bool) -> bool:
@@ -99,26 +104,29 @@ class Connection:
 
     def hang_up(self) -> None:
         """Has kern-cell end what runs for this connection."""
-        self._hung_up = True
-        if self.owner == os.getpid():
-            with contextlib.suppress(OSError):  # closed already
-                self.link.shutdown(socket.SHUT_WR)
+        self.hung_up = True
+        if self.owner != os.getpid():
+            self.after_fork()
+        with contextlib.suppress(OSError):  # closed already
+            self.link.shutdown(socket.SHUT_WR)
 
     def close(self, wait: bool = True) -> None:
         """Hangs up, and with `wait` returns only when what ran for this connection is gone."""
         self.hang_up()
-        if self.owner != os.getpid():
-            return self.after_fork()
         with contextlib.suppress(OSError):
             while wait and self.link.recv(CHUNK):
                 pass
-        self._closed = True
+        self._all_open.pop(self, None)
         # The number of a socket that a call still waits on must not be used again. That call closes it.
         if not self._asking:
             self.link.close()
         if self.process:
             self.process.wait()
-        self._all_open.pop(self, None)
+
+    async def end(self, waiter: Waiter) -> None:
+        """Closes it, and hangs up first, as the waiter may have no thread free."""
+        self.hang_up()
+        await waiter.call(self.close)
 
     def after_fork(self) -> None:
         """kern-cell is the parent's. A copy of its socket would let it outlive a parent that is killed."""

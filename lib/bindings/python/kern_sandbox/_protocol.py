@@ -22,11 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ._results import ExecutionResult
-    from ._types import Callback, Data, Message
+    from ._types import Callback, Data, Message, Work
     from ._waiting import Waiter
-
-# More than a socket holds, so a kern-cell that has taken this much of a request was still alive.
-REPEATABLE_BYTES = 1 << 20
 
 
 def plain(value: Any) -> Any:
@@ -47,20 +44,15 @@ from_json = json.JSONDecoder().raw_decode
 
 
 def _encode(message: Message, are_settings: bool = False) -> bytes:
-    try:
-        return _to_json(message).encode()
-    except (TypeError, ValueError):
-        pass
-    # The slow way converts what it can, and names what it cannot.
-    converted = {}
+    """Member by member, so that an error can name the one at fault."""
+    members = []
     for name, value in message.items():
         try:
-            converted[name] = plain(value)
-            _to_json(converted[name]).encode()
+            members.append(f'"{name}":{_to_json(plain(value))}'.encode())
         except (TypeError, ValueError, RecursionError) as error:
             setting = name if are_settings else None
             raise SandboxError(f"{name} cannot be passed to kern: {error}", setting=setting) from None
-    return _to_json(converted).encode()
+    return b"{%b}" % b",".join(members)
 
 
 def open_line(settings: Message) -> bytes:
@@ -88,6 +80,15 @@ def _report_progress(message: str) -> None:
         print(message, file=sys.stderr)
 
 
+async def _tell(waiter: Waiter, callback: Callback, stream: str, piece: bytes) -> None:
+    try:
+        outcome = callback(piece)
+        if waiter.can_await and hasattr(outcome, "__await__"):
+            await outcome
+    except Exception as error:  # noqa: BLE001 - the code's result is still wanted
+        warnings.warn(f"on_{stream} raised {error!r}", RuntimeWarning, stacklevel=1)
+
+
 @functools.cache
 def result_maker() -> Callable[[Call], ExecutionResult]:
     """The first call loads dataclasses, which is slow, so it is made while the first box runs."""
@@ -99,56 +100,49 @@ def result_maker() -> Callable[[Call], ExecutionResult]:
 class Call:
     """One request, and the events that answer it."""
 
-    last: Message  # the verdict, or "ready"
+    last: Message  # the verdict, "ready" or an error
 
     def __init__(
         self,
         line: bytes,
-        stdin: Data | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
+        stdin: Data | None = None,
     ) -> None:
-        self._stdin = None if stdin is None else Source("stdin", stdin)
-        self._line = line if stdin is None else bytearray(line[:-2] + b',"stdin_base64":"')
-        self._made = time.monotonic()
-        self.is_opening, self.can_repeat = line.startswith(b'{"open"'), True
-        self._callbacks = {"stdout": on_stdout, "stderr": on_stderr}
         if not (on_stdout is None or callable(on_stdout)) or not (on_stderr is None or callable(on_stderr)):
             raise SandboxError("on_stdout and on_stderr must be functions that take bytes")
-        self.output: dict[str, list[bytes]] = {"stdout": [], "stderr": []}
+        self._line = line
+        self.stdin = None if stdin is None else Source("stdin", stdin)
+        self.stdout: list[bytes] = []
+        self.stderr: list[bytes] = []
         self.results: list[dict[str, str]] = []
+        self._on_stdout, self._on_stderr = on_stdout, on_stderr
+        self._made = time.monotonic()
 
-    async def send(self, waiter: Waiter, link: socket.socket) -> bool:
-        """False if kern-cell is gone. A stream can be read only once, so its start is held for another try."""
-        while self._stdin:
-            if len(self._line) > REPEATABLE_BYTES or not self.can_repeat:
-                if not await waiter.send(link, self._line):
-                    return False
-                self._line, self.can_repeat = bytearray(), False
-            if piece := await self._stdin.read(waiter):
-                self._line += b2a_base64(piece, newline=False)
-            else:
-                self._line += b'"}\n'
-                self._stdin = None
-        return await waiter.send(link, self._line)
+    def send(self, waiter: Waiter, link: socket.socket) -> Work[bool]:
+        """False if kern-cell is gone."""
+        return self._stream(waiter, link, self.stdin) if self.stdin else waiter.send(link, self._line)
 
-    async def take(self, event: Message, can_await: bool) -> None:
-        """Any event but the last."""
+    async def _stream(self, waiter: Waiter, link: socket.socket, stdin: Source) -> bool:
+        sent = await waiter.send(link, self._line[:-2] + b',"stdin_base64":"')
+        while sent and (piece := await stdin.read(waiter)):
+            sent = await waiter.send(link, b2a_base64(piece, newline=False))
+        return sent and await waiter.send(link, b'"}\n')
+
+    def take(self, event: Message, waiter: Waiter) -> Work[None] | None:
+        """Any event but the last. Returns the call of a callback, if one is due."""
         kind = event["event"]
         if kind == "result":
             self.results.append(event["data"])
         elif kind == "progress":
             _report_progress(event["message"])
-        elif kind in self.output:
+        elif kind in ("stdout", "stderr"):
             piece = event["text"].encode() if "text" in event else a2b_base64(event["base64"])
-            self.output[kind].append(piece)
-            if piece and (callback := self._callbacks[kind]) is not None:
-                try:
-                    outcome = callback(piece)
-                    if can_await and hasattr(outcome, "__await__"):
-                        await outcome
-                except Exception as error:  # noqa: BLE001 - the code's result is still wanted
-                    warnings.warn(f"on_{kind} raised {error!r}", RuntimeWarning, stacklevel=1)
+            (self.stdout if kind == "stdout" else self.stderr).append(piece)
+            callback = self._on_stdout if kind == "stdout" else self._on_stderr
+            if piece and callback is not None:
+                return _tell(waiter, callback, kind, piece)
+        return None
 
     def cut_off(self, state_lost: bool) -> None:
         """Stands in for the verdict of a kern-cell that was killed."""
@@ -164,6 +158,3 @@ class Call:
         if self.last["event"] == "error":
             kind = MountRefused if self.last["kind"] == "mount_refused" else SandboxError
             raise kind(self.last["message"], setting=self.last["setting"])
-
-    def result(self) -> ExecutionResult:
-        return result_maker()(self)

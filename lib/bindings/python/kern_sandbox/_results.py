@@ -121,14 +121,14 @@ def from_call(call: Call) -> ExecutionResult:
     verdict = call.last
     fault, error, files = verdict["fault"], verdict["error"], verdict["files"]
     return ExecutionResult(
-        b"".join(call.output["stdout"]).decode("utf-8", "replace"),
-        b"".join(call.output["stderr"]).decode("utf-8", "replace"),
+        b"".join(call.stdout).decode("utf-8", "replace"),
+        b"".join(call.stderr).decode("utf-8", "replace"),
         verdict["exit_code"],
         round(verdict["duration_ms"]),
         fault and SandboxFault(fault["type"], fault["message"], fault["setting"]),
         files and [FileInfo(file["path"], file["size"], file["change"]) for file in files],
         verdict["truncated"],
-        [Result(data) for data in call.results],
+        list(map(Result, call.results)),
         error and ExecutionError(error["name"], error["value"], error["traceback"]),
         verdict["state_lost"],
         verdict["image"],

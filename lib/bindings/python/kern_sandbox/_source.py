@@ -31,11 +31,7 @@ class Source:
             piece = await waiter.call(self._data.read, PIECE)
             if waiter.can_await and hasattr(piece, "__await__"):
                 piece = await piece
-        if isinstance(piece, (bytes, bytearray, memoryview)):
-            return bytes(piece)
-        if not isinstance(piece, str):
-            raise SandboxError(f"{self._name}.read() must give str or bytes, not {type(piece).__name__}")
         try:
-            return piece.encode()
-        except UnicodeError as error:
-            raise SandboxError(f"{self._name} cannot be written as UTF-8: {error}") from None
+            return piece.encode() if isinstance(piece, str) else bytes(memoryview(piece))
+        except (TypeError, UnicodeError) as error:
+            raise SandboxError(f"{self._name} must be bytes, or text that fits UTF-8: {error}") from None

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import functools
 
+from ._async import AsyncSandbox, Awaited
 from ._base import KernelBase, SandboxBase
-from ._calls import KernelCalls, SandboxCalls
-from ._waiting import BLOCKING, Turn, Waiter, finish
+from ._protocol import cell_line, result_maker
+from ._waiting import BLOCKING, finish
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Coroutine
+    from collections.abc import Callable
     from typing import Any
 
     from typing_extensions import Concatenate, ParamSpec, Self
 
     from ._results import ExecutionResult
-    from ._types import Data, T
+    from ._types import Callback, Data, T, Work
 
     P = ParamSpec("P")
 
 
-def _blocking(
-    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Any, P], T]:
+def _blocking(method: Callable[Concatenate[Any, P], Work[T]]) -> Callable[Concatenate[Any, P], T]:
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return finish(method(self, *args, **kwargs))
@@ -32,19 +31,13 @@ def _blocking(
 
 
 class _Blocking:
-    _waiter: Waiter = BLOCKING
-    _turn: Turn
-    _open: Callable[[Waiter], Awaitable[None]]
-    _close: Callable[[Waiter], Coroutine[Any, Any, None]]
+    _waiter = BLOCKING
+    close = _blocking(Awaited.close)
 
     def open(self) -> Self:
         """Makes it ready for calls, unless it is open already."""
-        finish(BLOCKING.in_turn(self._turn, self._open, BLOCKING))
+        _blocking(Awaited.open)(self)
         return self
-
-    def close(self) -> None:
-        """Ends all that it runs. A sandbox also removes a private workspace."""
-        finish(self._close(BLOCKING))
 
     def __enter__(self) -> Self:
         return self.open()
@@ -61,13 +54,13 @@ class Sandbox(SandboxBase, _Blocking):
         print(sandbox.run_code("print(open('data.txt').read())").stdout)
     """
 
-    run_code = _blocking(SandboxCalls.run_code)
-    run = _blocking(SandboxCalls.run)
-    write_file = _blocking(SandboxCalls.write_file)
-    read_file = _blocking(SandboxCalls.read_file)
-    list_files = _blocking(SandboxCalls.list_files)
-    snapshot = _blocking(SandboxCalls.snapshot)
-    restore = _blocking(SandboxCalls.restore)
+    run_code = _blocking(AsyncSandbox.run_code)
+    run = _blocking(AsyncSandbox.run)
+    write_file = _blocking(AsyncSandbox.write_file)
+    read_file = _blocking(AsyncSandbox.read_file)
+    list_files = _blocking(AsyncSandbox.list_files)
+    snapshot = _blocking(AsyncSandbox.snapshot)
+    restore = _blocking(AsyncSandbox.restore)
 
     def kernel(self, *, timeout_s: float | None = None) -> Kernel:
         """A Python interpreter on this workspace whose variables last. Use it in a with statement."""
@@ -77,7 +70,19 @@ class Sandbox(SandboxBase, _Blocking):
 class Kernel(KernelBase, _Blocking):
     """One interpreter that runs cell after cell. Sandbox.kernel() makes it."""
 
-    run_code = _blocking(KernelCalls.run_code)
+    def run_code(
+        self,
+        code: str,
+        *,
+        timeout_s: float | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> ExecutionResult:
+        """Runs a cell. Variables outlast an exception or a timeout, unless the result has `state_lost`."""
+        call = self._sandbox._call(cell_line(code, timeout_s), on_stdout, on_stderr)
+        with self._turn.lock:  # BLOCKING.in_turn would show in a cell's time
+            finish(self._turn.admit(self._ask(BLOCKING, call)))
+        return result_maker()(call)
 
 
 class ThrowAway(Sandbox):

@@ -1,10 +1,11 @@
 """Names for annotations. The blocking API imports this only for type checkers, as typing is slow to load."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar, Union
 
 T = TypeVar("T")
+Work = Coroutine[Any, Any, T]
 Message = dict[str, Any]
 Callback = Callable[[bytes], object]
 Data = Union[str, bytes, bytearray, memoryview, "Readable"]

@@ -1,7 +1,7 @@
 """How a call waits.
 
-The logic of this package is written once, as coroutines that wait only through a Waiter. The one here blocks
-and never suspends, so `finish` runs such a coroutine with no event loop. _async has the other.
+The logic of this package is written once, as coroutines that wait only through a Waiter. LOOP suspends them.
+BLOCKING never does, so `finish` runs them with no event loop, and asyncio, which is slow to import, stays out.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from ._errors import SandboxError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Coroutine
+    from collections.abc import Callable
     from typing import Any
 
-    from ._types import T
+    from ._types import T, Work
 
 CHUNK = 1 << 16
 
@@ -52,19 +52,20 @@ class Turn:
         self.latest: Any = None  # the coroutine that was let in last
         self.queue: tuple[object, Any] = (None, None)  # an event loop, and the lock at which its tasks wait
 
-    def admit(self, work: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
+    def admit(self, work: Work[T]) -> Work[T]:
         """For the holder of `lock`, which a callback or a signal handler gets a second time."""
         # Not a flag, which a Ctrl-C at the wrong moment would leave set.
         if self.latest and (self.latest.cr_running or self.latest.cr_await):
+            work.close()
             raise SandboxError("this thread is in the middle of a call here; wait for it to return")
-        self.latest = call = work(*args)
-        return call
+        self.latest = work
+        return work
 
 
 class Waiter:
     can_await = False
 
-    async def send(self, link: socket.socket, data: bytes | bytearray) -> bool:
+    async def send(self, link: socket.socket, data: bytes) -> bool:
         """False if the other end is gone."""
         try:
             link.sendall(data, socket.MSG_NOSIGNAL)
@@ -82,19 +83,76 @@ class Waiter:
     async def call(self, blocking: Callable[..., T], *args: Any) -> T:
         return blocking(*args)
 
-    async def in_turn(self, turn: Turn, work: Callable[..., Awaitable[T]], *args: Any) -> T:
+    async def in_turn(self, turn: Turn, work: Callable[..., Work[T]], *args: Any) -> T:
+        """Calls work(self, *args) when nobody else has the turn."""
         with turn.lock:
-            return await turn.admit(work, *args)
+            return await turn.admit(work(self, *args))
 
     def after(self, error: BaseException) -> Waiter:
         """The one to clean up with. A coroutine that is being closed may not suspend."""
         return BLOCKING if isinstance(error, GeneratorExit) else self
 
 
-BLOCKING = Waiter()
+async def _until_ready(fd: int, to_write: bool) -> None:
+    import asyncio
+
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    (loop.add_writer if to_write else loop.add_reader)(fd, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        (loop.remove_writer if to_write else loop.remove_reader)(fd)
 
 
-def finish(work: Coroutine[Any, Any, T]) -> T:
+class _LoopWaiter(Waiter):
+    """It leaves the socket blocking, and keeps no loop, so threads and loops can use one sandbox in turn."""
+
+    can_await = True
+
+    async def send(self, link: socket.socket, data: bytes) -> bool:
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[link.send(rest, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT) :]
+            except BlockingIOError:
+                await _until_ready(link.fileno(), to_write=True)
+            except ConnectionError:
+                return False
+        return True
+
+    async def receive(self, link: socket.socket) -> bytes | None:
+        # Waiting first gives other tasks their turn during a flood of output.
+        await _until_ready(link.fileno(), to_write=False)
+        return await super().receive(link)
+
+    async def call(self, blocking: Callable[..., T], *args: Any) -> T:
+        import asyncio
+
+        # Shielded, or a cancellation would drop clean-up that is still in the executor's queue.
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, blocking, *args))
+
+    async def in_turn(self, turn: Turn, work: Callable[..., Work[T]], *args: Any) -> T:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        known, queue = turn.queue
+        if known is not loop:
+            queue = asyncio.Lock()
+            turn.queue = loop, queue
+        async with queue:
+            lock = turn.lock
+            while not lock.acquire(False):  # another thread has it, and cannot wake this loop
+                await asyncio.sleep(0.005)
+            try:
+                return await turn.admit(work(self, *args))
+            finally:
+                lock.release()
+
+
+BLOCKING, LOOP = Waiter(), _LoopWaiter()
+
+
+def finish(work: Work[T]) -> T:
     """Runs a coroutine that waits through BLOCKING."""
     try:
         work.send(None)

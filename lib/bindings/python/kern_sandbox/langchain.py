@@ -5,26 +5,63 @@ kern-langchain(3) is the manual.
 
 from __future__ import annotations
 
-import importlib
+import re
+import textwrap
 from typing import TYPE_CHECKING, Any
 
+from ._async import AsyncSandbox
+from ._base import KernelBase, SandboxBase
 from ._errors import SandboxError
+from ._protocol import request_line
+from ._session import check
+from ._sync import Sandbox
+from ._types import Message
+from ._waiting import BLOCKING, LOOP, Waiter, finish
 
 if TYPE_CHECKING:
     from langchain_core.tools import StructuredTool
 
-    from ._async import AsyncSandbox
     from ._langchain_shell import KernExecutionPolicy
-    from ._sync import Sandbox
 
 __all__ = ["kern_code_tool", "kern_execution_policy"]
 
+# The tool's name, and how its description starts.
+LANGUAGES = {
+    "python": (
+        "run_python",
+        "Run Python code, and get what it prints, the value of its last expression, and the files it wrote.",
+    ),
+    "bash": ("run_bash", "Run a Bash script, and get what it prints and the files it wrote."),
+    "sh": ("run_sh", "Run a POSIX shell script, and get what it prints and the files it wrote."),
+    "node": ("run_javascript", "Run JavaScript in Node.js, and get what it prints and the files it wrote."),
+}
+OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[^`\n]*\n")
 
-def _require(module: str, user: str, requirement: str) -> None:
-    try:
-        importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(f"{user} needs {requirement}; pip install '{requirement}'") from error
+
+def unfenced(code: str) -> str:
+    """Without a Markdown fence around the whole of it, which a model may also have left open."""
+    text = code.strip()
+    opening = OPENING_FENCE.match(text)
+    if not opening:
+        return code
+    body = text[opening.end() :].removesuffix(opening[1])
+    # A fence in a list item is indented with its text.
+    return textwrap.dedent(body) if code.lstrip("\r\n")[0] == " " else body
+
+
+def _image_block(image: Message, langchain_version: str) -> Message:
+    if langchain_version.startswith("0."):  # before there were standard blocks
+        return {"type": "image_url", "image_url": {"url": f"data:{image['mime']};base64,{image['data']}"}}
+    return {"type": "image", "base64": image["data"], "mime_type": image["mime"]}
+
+
+def _describe(sandbox: SandboxBase, language: str, kernel: bool, images: bool) -> str:
+    # A private workspace that is open already would be refused as a setting.
+    settings = sandbox._session.settings if sandbox._session else sandbox._settings()
+    facts = check({**settings, "kernel": bool(kernel)})["description"]
+    charts = images and language == "python"
+    shown = " Matplotlib figures that are left open come back as images." if charts else ""
+    return f"{LANGUAGES[language][1]}{shown} {facts}"
 
 
 def kern_code_tool(
@@ -44,12 +81,51 @@ def kern_code_tool(
     the first call and lasts as long as the tool. With `kernel`, Python's variables last too. With `images`,
     charts come back as image blocks.
     """
-    _require("langchain_core.tools", "kern_code_tool", "langchain-core>=0.3")
-    from ._langchain_tool import CodeTool
+    try:
+        from langchain_core import __version__, tools
+        from pydantic import Field, create_model
+    except ImportError as error:
+        raise ImportError(
+            "kern_code_tool needs langchain-core>=0.3; pip install 'langchain-core>=0.3'"
+        ) from error
 
+    language = "node" if language == "javascript" else language
+    if language not in LANGUAGES:
+        raise SandboxError(f"language must be one of {', '.join(LANGUAGES)}, not {language!r}")
+    if kernel and language != "python":
+        raise SandboxError(f"a kernel runs only Python; leave out kernel=True for {language}")
+    if not isinstance(max_chars, int) or max_chars < 1:
+        raise SandboxError(f"max_chars must be a whole number above 0, not {max_chars!r}")
     if sandbox is not None and sandbox_args:
         raise SandboxError(f"give either a sandbox or its settings ({', '.join(sandbox_args)}), not both")
-    return CodeTool(sandbox, sandbox_args, language, max_chars, kernel, images).build(name, description)
+    if sandbox is not None and not isinstance(sandbox, SandboxBase):
+        raise SandboxError(f"sandbox must be a Sandbox, not {sandbox!r}; name an image with image=")
+    used = sandbox or Sandbox(**sandbox_args)
+    interpreter = KernelBase(used) if kernel else None
+    style = {"style": "langchain", "max_chars": max_chars, "images": bool(images)}
+
+    async def run(code: str, waiter: Waiter = LOOP) -> str | list[Message]:
+        # Half of a surrogate pair is a slip of the model's, and must not end the agent's run.
+        code = unfenced(code).encode("utf-8", "backslashreplace").decode()
+        call = used._call(request_line({"code": code, "language": language, "text": style}))
+        if sandbox is None:
+            await waiter.in_turn(used._turn, used._open)
+        if interpreter:
+            await waiter.in_turn(interpreter._turn, interpreter._open)
+            await waiter.in_turn(interpreter._turn, interpreter._ask, call)
+        else:
+            await used._opened().ask(waiter, call)
+        text: str = call.last["text"]
+        blocks = [_image_block(image, __version__) for image in call.last["images"]]
+        return [{"type": "text", "text": text}, *blocks] if blocks else text
+
+    return tools.StructuredTool(
+        name=name or LANGUAGES[language][0],
+        description=description or _describe(used, language, kernel, images),
+        args_schema=create_model("CodeInput", code=(str, Field(description="The source text to run."))),
+        func=lambda code: finish(run(code, BLOCKING)),
+        coroutine=run,
+    )
 
 
 def kern_execution_policy(
@@ -69,7 +145,10 @@ def kern_execution_policy(
     such as `command_timeout`.
     """
     named = {name: value for name, value in locals().items() if name != "more"}
-    _require("langchain.agents.middleware._execution", "kern_execution_policy", "langchain>=1.3")
-    from ._langchain_shell import KernExecutionPolicy
-
+    try:
+        from ._langchain_shell import KernExecutionPolicy
+    except ImportError as error:
+        raise ImportError(
+            "kern_execution_policy needs langchain>=1.3; pip install 'langchain>=1.3'"
+        ) from error
     return KernExecutionPolicy(**named, **more)
