@@ -1,11 +1,13 @@
 #include "base/spawn.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/bare.h"
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/waiter.h"
@@ -54,4 +56,17 @@ pid_t spawn(const struct spawn *how)
     signal(SIGPIPE, SIG_DFL);
     signals_release();
     return 0;
+}
+
+void send_to_another_core(pid_t child)
+{
+    unsigned here = 0;
+    cpu_set_t allowed = {0};
+    if (bare_call(SYS_getcpu, &here) < 0 || bare_call(SYS_sched_getaffinity, 0, sizeof allowed, &allowed) < 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(here, &others);
+    /* The first call moves it, and the second leaves it there, free to move on. */
+    if (bare_call(SYS_sched_setaffinity, child, sizeof others, &others) == 0)
+        bare_call(SYS_sched_setaffinity, child, sizeof allowed, &allowed);
 }

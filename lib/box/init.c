@@ -11,6 +11,7 @@
 #include "base/bare.h"
 #include "base/chain.h"
 #include "base/procs.h"
+#include "base/spawn.h"
 #include "base/waiter.h"
 #include "seccomp/seccomp.h"
 
@@ -130,6 +131,7 @@ void init_start(struct program program, bool has_terminal)
         error_set("start the program's process: %m");
         stage_fail();
     }
+    send_to_another_core(init.child);
     confine_and_open_gate(&init);
     _exit(serve(&init));
 }

@@ -9,6 +9,7 @@
 
 #include "base/bare.h"
 #include "base/fd.h"
+#include "base/spawn.h"
 #include "base/status.h"
 
 /* The kernel's default limit. musl's SOMAXCONN is only 128. */
@@ -37,7 +38,10 @@ int network_begin(struct network_job *job)
     job->maker = job->namespace < 0
                      ? -1
                      : clone(make_namespace, stack + sizeof stack, CLONE_MEMORY | CLONE_FILES | SIGCHLD, job);
-    return job->maker < 0 ? fail("start making the box's network: %m") : 0;
+    if (job->maker < 0)
+        return fail("start making the box's network: %m");
+    send_to_another_core(job->maker);
+    return 0;
 }
 
 static int offer_proxy(int egress)
