@@ -77,14 +77,25 @@ static struct cell_box *take_kernel(struct pool *pool, struct kernel *kernel)
     return NULL;
 }
 
-static struct cell_box *take_prewarmed(struct pool *pool)
+static struct cell_box *take_oldest(struct waiting_boxes *waiting, uint64_t state)
 {
     struct cell_box *box = NULL;
-    for (uint64_t state = pool->count ? volumes_state(pool, 0) : 0; !box && pool->count;) {
-        box = if_usable(pool->prewarmed[0], state);
-        memmove(pool->prewarmed, pool->prewarmed + 1, --pool->count * sizeof(struct cell_box *));
+    while (!box && waiting->count) {
+        box = if_usable(waiting->items[0], state);
+        memmove(waiting->items, waiting->items + 1, --waiting->count * sizeof(struct cell_box *));
     }
     return box;
+}
+
+static void close_all(struct waiting_boxes *waiting)
+{
+    while (waiting->count)
+        cell_box_close(waiting->items[--waiting->count]);
+}
+
+static struct cell_box *take_prewarmed(struct pool *pool)
+{
+    return pool->prewarmed.count ? take_oldest(&pool->prewarmed, volumes_state(pool, 0)) : NULL;
 }
 
 static bool are_volumes_allowed(const struct volumes *mounts)
@@ -99,13 +110,15 @@ static bool are_volumes_allowed(const struct volumes *mounts)
 
 static struct cell_box *take_spare(struct pool *pool)
 {
-    struct cell_box *box = pool->spare;
-    pool->spare = NULL;
     pool->plain_boxes_taken++;
-    if (box && are_volumes_allowed(&pool->supervisor->sandbox->mounts))
-        return if_usable(box, whole_state(pool));
-    cell_box_close(box);
-    return NULL;
+    if (pool->spares.count && !are_volumes_allowed(&pool->supervisor->sandbox->mounts))
+        close_all(&pool->spares);
+    pool->state_at_take = pool->spares.count ? whole_state(pool) : 0;
+    struct cell_box *box = take_oldest(&pool->spares, pool->state_at_take);
+    if (!box)
+        pool->state_at_take = 0;
+    pool->is_outrun = box && !box->init;
+    return box;
 }
 
 struct cell_box *pool_take(struct pool *pool, const struct language *language, struct kernel *kernel)
@@ -154,11 +167,15 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
 void pool_order_spare(struct pool *pool)
 {
     const struct sandbox *sandbox = pool->supervisor->sandbox;
-    if (pool->spare || !rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
+    struct waiting_boxes *spares = &pool->spares;
+    size_t wanted = 1 + (pool->is_outrun || spares->count);
+    if (spares->count >= wanted || !rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
         return;
     sandbox_mend(sandbox);
-    uint64_t state = whole_state(pool);
-    pool->spare = made_ahead(cell_box_order(pool->supervisor), state);
+    uint64_t state = pool->state_at_take ?: whole_state(pool);
+    pool->state_at_take = 0;
+    for (struct cell_box *box; spares->count < wanted && (box = cell_box_order(pool->supervisor));)
+        spares->items[spares->count++] = made_ahead(box, state);
 }
 
 void pool_tend(struct pool *pool)
@@ -168,8 +185,8 @@ void pool_tend(struct pool *pool)
     cell_box_close(pool->spent);
     pool->spent = NULL;
     pool->tend_at = NEVER;
-    for (struct cell_box *box; pool->count < wanted && (box = order_runner(pool, false));)
-        pool->prewarmed[pool->count++] = box;
+    for (struct cell_box *box; pool->prewarmed.count < wanted && (box = order_runner(pool, false));)
+        pool->prewarmed.items[pool->prewarmed.count++] = box;
 }
 
 void pool_tend_kernel(struct pool *pool, struct kernel *kernel)
@@ -181,8 +198,7 @@ void pool_tend_kernel(struct pool *pool, struct kernel *kernel)
 void pool_close(struct pool *pool)
 {
     cell_box_close(pool->spent);
-    cell_box_close(pool->spare);
-    while (pool->count)
-        cell_box_close(pool->prewarmed[--pool->count]);
+    close_all(&pool->spares);
+    close_all(&pool->prewarmed);
     fd_drop(&pool->host_mounts.table);
 }

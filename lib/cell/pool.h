@@ -1,15 +1,20 @@
-/* The boxes that are built ahead of their requests: those of --prewarm, a spare for any program, and kernels.
+/* The boxes that are built ahead of their requests: those of --prewarm, spares for any program, and kernels.
  */
 #pragma once
 
 #include "cell/cell_box.h"
 #include "rootfs/stir.h"
 
+struct waiting_boxes {
+    struct cell_box *items[PREWARM_MAX]; /* the oldest first */
+    size_t count;
+};
+
 struct pool {
     struct supervisor *supervisor;
-    struct cell_box *prewarmed[PREWARM_MAX]; /* the oldest first */
-    size_t count;
-    struct cell_box *spare;
+    struct waiting_boxes prewarmed, spares;
+    uint64_t state_at_take; /* when a spare was last taken, until the next is ordered; or 0 */
+    bool is_outrun;         /* the last request came before its spare was built */
     size_t plain_boxes_taken;
     struct cell_box *spent; /* its verdict has gone out; closing it can wait */
     int64_t tend_at;        /* when pool_tend has work, or NEVER */
@@ -36,7 +41,8 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
 /* These three are for when the image is there. If a box cannot be ordered, the request that needs it tries
  * again, and says why not. */
 
-/* Builds a box for the next request that no other waits for, unless there is one. */
+/* Sees to a box for the next request that no other waits for, and for the one after once they have come that
+ * fast. */
 void pool_order_spare(struct pool *pool);
 void pool_tend(struct pool *pool);
 void pool_tend_kernel(struct pool *pool, struct kernel *kernel);

@@ -85,8 +85,6 @@ static int add_mount(struct sandbox *sandbox, struct volume mount, char *source)
     mount.no_symlinks = true;
     /* What a caller's directory holds can change, so each box judges that anew. */
     mount.judged = (struct stat){0};
-    if (source && mount.is_private)
-        volume_judge(&mount);
     *array_push(sandbox->mounts.items, sandbox->mounts.count) = mount;
     return source ? 0 : -1;
 }

@@ -68,6 +68,16 @@ static int take_image(struct maker *maker, const char *location)
     return 0;
 }
 
+/* One that does not pass is judged again by each box, which then says why. */
+static void judge_private_volumes(struct volumes *volumes)
+{
+    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++) {
+        volume->judged = (struct stat){0};
+        if (volume->is_private)
+            volume_judge(volume);
+    }
+}
+
 /* An image's bytecode may have been built by now, or the host may have changed what a root borrows from it.
  */
 static int choose_root(struct maker *maker, const char *location)
@@ -81,6 +91,8 @@ static int choose_root(struct maker *maker, const char *location)
         image_dir_close(&spec->image);
         spec->image = renewed;
     }
+    if (state != maker->root_state)
+        judge_private_volumes(&maker->settings.volumes);
     maker->root_state = state;
     spec->shared_root = maker->fleet.root_state == state ? maker->fleet.root : -1;
     spec->root_source = !maker->shares_root ? ROOT_OWN : spec->shared_root < 0 ? ROOT_TO_SHARE : ROOT_SHARED;

@@ -133,6 +133,8 @@ int volume_open(const struct volume *volume)
                     errno == ENOENT ? "; kern does not create it, so check the path" : "");
     struct stat info;
     bool has_passed = fstat(fd, &info) == 0 && volume->judged.st_ino && same_file(&info, &volume->judged);
+    if (has_passed && volume->is_private)
+        return fd_take(&fd);
     return (has_passed ? refuse_source_again : refuse_source)(fd, volume->source) < 0 ? -1 : fd_take(&fd);
 }
 

@@ -13,7 +13,7 @@ struct volume {
     bool no_symlinks;  /* in the source's path */
     bool writable_git; /* the .git directly in it is not made read-only */
 
-    bool is_private;    /* kern has made the source, in a session */
+    bool is_private;    /* kern has made the source, so only a new mount of the host's can spoil it */
     struct stat judged; /* the source that has passed volume_judge */
     char *sessions;     /* where the private workspaces lie in it, or NULL */
 };

@@ -30,6 +30,8 @@ def many(command: Command, total: int = 200, at_once: int = 8) -> None:
 
 def pss_mib(processes: list[Path]) -> float:
     """PID 1 is closed to an ordinary user, and is then counted as the mean of the others."""
+    # The keeper has no memory of its own, and shows the supervisor's.
+    processes = [process for process in processes if (process / "comm").read_text() != "kern-keeper\n"]
     sizes = []
     for process in processes:
         try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,7 +80,7 @@ class KernExecutionPolicy(BaseExecutionPolicy):
 
         # Values go on no command line. Nor do they go into kern's own environment, where PATH or HOME would
         # act on the host, but for those that an env file cannot hold.
-        with tempfile.TemporaryFile() as variables:
+        with open(os.memfd_create("variables"), "wb") as variables:
             options += ["--env-file", f"/dev/fd/{variables.fileno()}"]
             for name, value in env.items():
                 if not name or set(name) & set("=# \t\r\n\0") or "\0" in value:
