@@ -158,7 +158,6 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
     if (supervise(&how, &verdict))
         verdict_deliver(&verdict, sink);
     verdict_sink_close(sink);
-    spec->caps = verdict.caps;
     box_become_init(spec, (struct program){start_program, job});
 }
 
@@ -179,7 +178,7 @@ static int run_main(char **args)
         settings_give(settings, SETTING(timeout), "8h");
     settings_complete(settings, &run_applet);
 
-    struct job job = {.spec = {settings, .caller = {geteuid(), getegid()}}};
+    struct job job = {.spec = {settings, .awaits_caps = true, .caller = {geteuid(), getegid()}}};
     struct verdict not_started = {.image = settings->image};
     /* The image stays open to the end of the run, which keeps it from being removed. */
     scoped_str location = prepare(settings, &wanted, &not_started);

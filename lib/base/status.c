@@ -109,6 +109,9 @@ int status_receive(int fd, struct report *report, char text[ERROR_MAX])
         *report = (struct report){.text = text, .fds = {-1, -1}};
         struct packet packet = {.head = report, HEAD_LEN, text, ERROR_MAX - 1};
         ssize_t got = packet_receive(fd, &packet, MSG_DONTWAIT);
+        /* The other end was closed with something unread. Its reports are still to come. */
+        if (got < 0 && errno == ECONNRESET)
+            continue;
         if (got <= 0)
             return got < 0 ? 0 : -1;
         bool is_report = (size_t)got >= HEAD_LEN && report->magic == REPORT_MAGIC;

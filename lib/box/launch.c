@@ -89,10 +89,18 @@ static int take_namespaces(const struct box_spec *spec, const struct identity *i
         error_set("map the user: %m");
     else if (setsid() < 0 || sethostname(hostname, strlen(hostname)) < 0)
         error_set("start the box's session: %m");
-    else if (unshare(CLONE_NEWCGROUP) < 0)
-        error_set("make the box's cgroup namespace: %m");
     else
+        return 0;
+    return host_explain(errno);
+}
+
+static int take_caps(struct box_spec *spec)
+{
+    if (spec->awaits_caps && caps_await(&spec->caps) < 0)
+        return -1;
+    if (unshare(CLONE_NEWCGROUP) == 0)
         return show_segments(&spec->caps);
+    error_set("make the box's cgroup namespace: %m");
     return host_explain(errno);
 }
 
@@ -126,14 +134,15 @@ static int build_box(struct box_spec *spec)
     scoped_fd proc = open("/proc", O_PATH | O_CLOEXEC);
     if (proc < 0)
         return fail("open /proc: %m");
-    if ((!settings->host_network && network_begin(&network) < 0) || rootfs_open_image(spec, &image) < 0 ||
+    if ((!settings->host_network && network_begin(&network, proc) < 0) ||
+        rootfs_open_image(spec, &image) < 0 ||
         identity_resolve(&identity, image, settings->user ?: spec->image.config.user) < 0 ||
-        take_namespaces(spec, &identity, proc) < 0 || (checks_streams && streams_prepare(is_null) < 0) ||
-        rootfs_enter(spec, image, &identity, proc) < 0 ||
+        take_namespaces(spec, &identity, proc) < 0 || take_caps(spec) < 0 ||
+        (checks_streams && streams_prepare(is_null) < 0) || rootfs_enter(spec, image, &identity, proc) < 0 ||
         (settings->tty ? streams_open_terminal() : streams_finish(is_null)) < 0 ||
         env_enter_box(spec, &identity) < 0 || runtime_hints_apply(&spec->caps) < 0)
         return -1;
-    if (!settings->host_network && network_finish(&network, proc, spec->egress) < 0)
+    if (!settings->host_network && network_finish(&network, spec->egress) < 0)
         return host_explain(errno);
     if (leave_shared_namespace(spec, &identity, proc) < 0 || cut_ties(proc) < 0 || limit_processes(spec) < 0)
         return -1;

@@ -57,8 +57,10 @@ static bool enter_outer_namespace(const struct maker *maker)
 static int take_image(struct maker *maker, const char *location)
 {
     struct box_spec *spec = &maker->spec;
-    *spec = (struct box_spec){
-        .settings = &maker->settings, .caller = {geteuid(), getegid()}, .stdio_is_piped = true};
+    *spec = (struct box_spec){.settings = &maker->settings,
+                              .caller = {geteuid(), getegid()},
+                              .awaits_caps = true,
+                              .stdio_is_piped = true};
     if (image_dir_open(location, &spec->image) < 0)
         return -1;
     maker->settings = sandbox_box_settings(maker->sandbox, &spec->image.config);
@@ -125,7 +127,7 @@ static void make_box(struct maker *maker, bool has_no_program, const char *locat
     spec->no_proxy = maker->egress.no_proxy;
     volumes_find_sessions(&maker->settings.volumes);
     struct fleet_order order = {control, box_namespaces(spec), has_no_program, maker->root_state};
-    if (fleet_fork(&maker->fleet, order, &spec->caps))
+    if (fleet_fork(&maker->fleet, order))
         become_box(spec, fds);
 }
 

@@ -17,6 +17,16 @@ enum {
     BACKLOG = 4096
 };
 
+/* The setting belongs to this namespace: a server in the box may take port 80, as it could in Docker. A
+ * container's read-only /proc/sys only costs that convenience. */
+static void free_low_ports(int proc)
+{
+    long setting =
+        bare_call(SYS_openat, proc, "sys/net/ipv4/ip_unprivileged_port_start", O_WRONLY | O_CLOEXEC);
+    if (setting >= 0)
+        bare_call(SYS_write, setting, "0", 1);
+}
+
 /* It shares PID 1's memory and fds, and leaves the ones that it opens to PID 1's closing of all. Returns an
  * errno. */
 static int make_namespace(void *argument)
@@ -28,12 +38,16 @@ static int make_namespace(void *argument)
     result = control < 0 ? control : bare_call(SYS_ioctl, control, SIOCSIFFLAGS, &loopback);
     long namespace = result < 0 ? result : bare_call(SYS_ioctl, control, SIOCGSKNS);
     result = namespace < 0 ? namespace : bare_call(SYS_dup3, namespace, job->namespace, O_CLOEXEC);
-    return result < 0 ? (int)-result : 0;
+    if (result < 0)
+        return (int)-result;
+    free_low_ports(job->proc);
+    return 0;
 }
 
-int network_begin(struct network_job *job)
+int network_begin(struct network_job *job, int proc)
 {
     static _Alignas(16) char stack[16 << 10];
+    job->proc = proc;
     job->namespace = fcntl(status_fd(), F_DUPFD_CLOEXEC, 3); /* any fd will do to hold the number */
     job->maker = job->namespace < 0
                      ? -1
@@ -57,7 +71,7 @@ static int offer_proxy(int egress)
     return 0;
 }
 
-int network_finish(struct network_job *job, int proc, int egress)
+int network_finish(struct network_job *job, int egress)
 {
     int status;
     if (waitpid(job->maker, &status, 0) < 0)
@@ -67,8 +81,5 @@ int network_finish(struct network_job *job, int proc, int egress)
         return fail("make the box's network namespace: %m");
     if (setns(job->namespace, CLONE_NEWNET) < 0)
         return fail("join the box's network namespace: %m");
-    /* The setting belongs to this namespace: a server in the box may take port 80, as it could in Docker. A
-     * container's read-only /proc/sys only costs that convenience. */
-    write_small(proc, "sys/net/ipv4/ip_unprivileged_port_start", "0");
     return egress < 0 ? 0 : offer_proxy(egress);
 }

@@ -11,11 +11,11 @@ enum {
 
 struct network_job {
     pid_t maker;
+    int proc;      /* the host's */
     int namespace; /* the number under which the maker opens it */
 };
 
-/* `job` must stay where it is until it is finished. */
-int network_begin(struct network_job *job);
-/* Moves this process into it. `proc` is a writable /proc. If `egress` is not -1, the proxy is sent a listener
- * on the new loopback. */
-int network_finish(struct network_job *job, int proc, int egress);
+/* `job` must stay where it is until it is finished. `proc` is a writable /proc. */
+int network_begin(struct network_job *job, int proc);
+/* Moves this process into it. If `egress` is not -1, the proxy is sent a listener on the new loopback. */
+int network_finish(struct network_job *job, int egress);

@@ -1,6 +1,7 @@
 #include "spec/caps.h"
 
-#include "base/mem.h"
+#include "base/fd.h"
+#include "base/packet.h"
 #include "base/status.h"
 
 #define CAPS_VARIABLE "KERN_CAPS"
@@ -23,6 +24,19 @@ int caps_report(const struct caps *caps, enum cap cap, int cgroup)
                                        .cap = {cap, caps->holder[cap], caps->limit[cap]},
                                        .fds = {cgroup},
                                        .fd_count = cgroup >= 0});
+}
+
+int caps_await(struct caps *caps)
+{
+    struct packet packet = {.head = caps, sizeof *caps};
+    if (packet_receive(status_fd(), &packet, 0) != sizeof *caps || packet.lost_fds)
+        return fail("the box did not get its caps from the supervisor");
+    int result = 0;
+    for (size_t i = 0; i < packet.fd_count; i++)
+        if (write_all(packet.fds[i], "0", 1) < 0)
+            result = fail("join the cgroup: %m");
+    packet_close_fds(&packet);
+    return result;
 }
 
 int caps_export(const struct caps *caps)

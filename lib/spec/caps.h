@@ -35,6 +35,9 @@ static inline bool caps_watched(const struct caps *caps, enum cap cap)
 
 /* Tells the supervisor. `cgroup` is the directory that holds the cap, or -1. */
 int caps_report(const struct caps *caps, enum cap cap, int cgroup);
+/* For a PID 1 that its supervisor has forked. It is told what holds each cap, and is sent the files by which
+ * it moves into its cgroup, unless it was born there. */
+int caps_await(struct caps *caps);
 /* Another program may stand between kern-cgroup and kern-ns, which sizes tmpfs and thread pools by the caps.
  * So they go by the environment there. */
 int caps_export(const struct caps *caps);

@@ -96,6 +96,8 @@ static void take_exit(struct run *run, const struct report *report)
         run->is_empty = true;
         run->usage_so_far = report->exit.usage;
         run->usage_so_far.cpu += proc_own_cpu(run->box_pid);
+        if (run->cgroup.driver)
+            run->counted = cgroup_usage(&run->cgroup);
     }
 }
 
@@ -239,7 +241,8 @@ static void consult_cgroup(struct run *run)
 {
     if (!run->cgroup.driver)
         return;
-    run->counted = cgroup_usage(&run->cgroup);
+    if (!run->is_empty)
+        run->counted = cgroup_usage(&run->cgroup);
     if (run->counted.peak < 0 || run->counted.peak > run->cgroup.memory_limit / 2)
         evidence_from_cgroup(run);
 }

@@ -54,7 +54,7 @@ void fleet_refuse(const struct fleet *fleet, int control)
     close(control);
 }
 
-bool fleet_fork(struct fleet *fleet, struct fleet_order order, struct caps *caps)
+bool fleet_fork(struct fleet *fleet, struct fleet_order order)
 {
     const struct settings *settings = fleet->settings;
     struct fleet_box *box = xcalloc(1, sizeof *box);
@@ -65,7 +65,6 @@ bool fleet_fork(struct fleet *fleet, struct fleet_order order, struct caps *caps
     box->run.control.is_from_cell = true;
     box->run.watchdog.is_resting = order.has_no_program;
     pid_t init = run_fork_box(&box->run, &fleet->site, settings->require_limits, order.namespaces);
-    *caps = box->verdict.caps;
     if (init > 0) {
         *array_push(fleet->boxes, fleet->count) = box;
     } else if (init < 0) {

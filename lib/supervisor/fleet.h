@@ -24,9 +24,9 @@ struct fleet_order {
     bool has_no_program; /* until its first request */
     uint64_t root_state; /* goes with any root that it offers */
 };
-/* Returns true in the new PID 1, with its caps filled in. A box that cannot start gets a verdict that says
+/* Returns true in the new PID 1, which must call caps_await. A box that cannot start gets a verdict that says
  * why. */
-bool fleet_fork(struct fleet *fleet, struct fleet_order order, struct caps *caps);
+bool fleet_fork(struct fleet *fleet, struct fleet_order order);
 /* Gives the recorded error as the verdict, and closes the socket. */
 void fleet_refuse(const struct fleet *fleet, int control);
 /* Looks after the boxes until `fd` is readable. */

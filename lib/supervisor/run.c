@@ -8,6 +8,8 @@
 
 #include "base/clock.h"
 #include "base/host_policy.h"
+#include "base/packet.h"
+#include "base/spawn.h"
 #include "base/waiter.h"
 #include "cgroup/removal.h"
 #include "supervisor/evidence.h"
@@ -73,38 +75,71 @@ pid_t run_fork_chain(struct run *run)
     return 0;
 }
 
-static void become_box(struct run *run, bool is_in_cgroup)
+static void become_box(struct run *run)
 {
     close(run->status);
     status_adopt(run->status_peer);
-    if (!is_in_cgroup && cgroup_enter(&run->cgroup) < 0)
-        stage_fail();
     /* Their lock, which keeps a sweep away, must end with the supervisor. */
     for (size_t i = 0; i < run->cgroup.dir_count; i++)
         close(run->cgroup.dirs[i].fd);
+}
+
+/* The other side of caps_await. */
+static int send_caps(struct run *run, bool is_in_cgroup)
+{
+    const struct cgroup *cgroup = &run->cgroup;
+    struct packet packet = {.head = &run->verdict->caps, sizeof run->verdict->caps};
+    int result = 0;
+    while (!is_in_cgroup && result >= 0 && packet.fd_count < cgroup->dir_count) {
+        result = openat(cgroup->dirs[packet.fd_count].fd, cgroup->driver->members_file, O_WRONLY | O_CLOEXEC);
+        packet.fds[packet.fd_count++] = result;
+    }
+    /* A box that has failed already has said why. */
+    if (result < 0 || (packet_send(run->status, &packet) < 0 && errno != EPIPE))
+        result = fail("put the box in its cgroup: %m");
+    packet_close_fds(&packet);
+    return MIN(result, 0);
+}
+
+/* It keeps the recorded error. */
+static pid_t undo_box(struct run *run, pid_t init)
+{
+    struct error cause = *error_recorded();
+    if (init > 0 && kill(init, SIGKILL) == 0)
+        waitpid(init, NULL, 0);
+    fd_drop(&run->box);
+    cgroup_remove(&run->cgroup);
+    error_record(&cause);
+    return -1;
 }
 
 pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require_kernel,
                    unsigned long namespaces)
 {
     struct caps *caps = &run->verdict->caps;
-    if (open_status(run) < 0 ||
-        cgroup_create(&run->cgroup, site, caps, (struct cgroup_wish){1, require_kernel}) < 0)
+    const struct cgroup_wish wish = {1, require_kernel};
+    /* In v1 no process can be born in a cgroup, so PID 1 may as well begin while that is made. */
+    bool is_late = site->driver == &cgroup1_driver, is_in_cgroup;
+    if (open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
         return -1;
-    bool is_in_cgroup;
     pid_t init = cgroup_fork(&run->cgroup, namespaces, &run->box, &is_in_cgroup);
     if (init == 0) {
-        become_box(run, is_in_cgroup);
+        become_box(run);
         return 0;
     }
     fd_drop(&run->status_peer);
     if (init < 0) {
         int cause = errno;
         run->box = -1;
-        cgroup_remove(&run->cgroup);
         error_set("make the box's namespaces: %s", strerror(cause));
-        return host_explain(cause);
+        host_explain(cause);
+        return undo_box(run, init);
     }
+    if (is_late)
+        send_to_another_core(init);
+    if ((is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0) ||
+        send_caps(run, is_in_cgroup && !is_late) < 0)
+        return undo_box(run, init);
     run->child = run->watchdog.top = run->box_pid = init;
     run->child_is_box = true;
     run->disk.limit = caps->limit[CAP_DISK];

@@ -62,7 +62,8 @@ struct run {
 void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int control, int answers);
 /* Like fork, for a child that goes on with a chain of stages. */
 pid_t run_fork_chain(struct run *run);
-/* Like fork, for a box's PID 1. The verdict has the caps on entry, and then also what holds each. */
+/* Like fork, for a box's PID 1, which must call caps_await. The verdict has the caps on entry, and then also
+ * what holds each. */
 pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require_kernel,
                    unsigned long namespaces);
 void run_set_deadline(struct run *run, int64_t started, int64_t timeout);
