@@ -122,6 +122,7 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require
     bool is_late = site->driver == &cgroup1_driver, is_in_cgroup;
     if (open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
         return -1;
+    notice_load();
     pid_t init = cgroup_fork(&run->cgroup, namespaces, &run->box, &is_in_cgroup);
     if (init == 0) {
         become_box(run);
