@@ -22,8 +22,8 @@ def outcome(sandbox, request):
 
 
 def outcomes(requests):
-    sandbox = Cell({"image": "host", "timeout_s": 120, **json.loads(sys.argv[1])})
-    sandbox.open()
+    sandbox = Cell()
+    sandbox.open({"image": "host", "timeout_s": 120, **json.loads(sys.argv[1])})
     try:
         return [outcome(sandbox, request) for request in requests]
     finally:
