@@ -87,7 +87,7 @@ static void take_connection(struct server *server)
     int fd = listener_accept(&server->listener);
     if (fd < 0)
         return;
-    struct peer *first = server->peers;
+    struct peer *first = server->first;
     struct peer *peer =
         peer_new(fd, scanner_new(fd), (struct line_writer){.fd = fd, .is_socket = true}, &first->settings);
     peer->next = first->next;
@@ -131,13 +131,13 @@ static void make_progress(struct server *server)
                 queue_read(server, peer);
         }
         close_finished_connections(server);
-        has_moved = !server->peers->writer.broken && queue_advance(server);
+        has_moved = !server->first->writer.broken && queue_advance(server);
     }
 }
 
 static bool is_over(const struct server *server)
 {
-    const struct peer *first = server->peers;
+    const struct peer *first = server->first;
     if (server->exit_code > 128)
         return !server->exchanges && (now() >= server->give_up || (!first->next && !has_unsent(first)));
     return (server->is_closing || is_finished(first)) && !has_unsent(first);
@@ -221,7 +221,7 @@ static void loop(struct server *server, int signals)
     size_t peers_max = (size_t)MIN(fds / FDS_OF_PEER, 16384);
     do
         make_progress(server);
-    while (!server->peers->writer.broken && !is_over(server) && serve_round(server, signals, peers_max));
+    while (!server->first->writer.broken && !is_over(server) && serve_round(server, signals, peers_max));
 }
 
 static int begin(struct server *server, const struct opening *opening)
@@ -254,11 +254,13 @@ static void end(struct server *server)
 int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *opening)
 {
     const struct settings *settings = &sandbox->settings;
+    struct peer *first = peer_new(STDIN_FILENO, input, line_writer_open(STDOUT_FILENO), settings);
     struct server server = {sandbox,
                             .supervisor = {sandbox, .lifeline = -1, .socket = -1},
                             .preparer.keeps_output = opening->is_open_line,
                             .listener = NO_LISTENER,
-                            .peers = peer_new(STDIN_FILENO, input, line_writer_open(STDOUT_FILENO), settings),
+                            .peers = first,
+                            .first = first,
                             .peer_count = 1,
                             .last = &server.exchanges,
                             .seats = load_seats(settings),
@@ -279,7 +281,7 @@ int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *
     if (!sandbox->location)
         preparer_start(&server.preparer, sandbox);
     if (opening->is_open_line)
-        queue_add(&server, server.peers, &(struct request){.kind = REQUEST_OPEN});
+        queue_add(&server, server.first, &(struct request){.kind = REQUEST_OPEN});
     loop(&server, signals);
     end(&server);
     return server.exit_code;

@@ -13,7 +13,7 @@ struct server {
     struct tracker *tracker; /* NULL if files are not tracked */
     struct listener listener;
 
-    struct peer *peers; /* the first is stdin and stdout */
+    struct peer *peers, *first; /* the first is stdin and stdout, and stays */
     size_t peer_count;
     struct exchange *exchanges, **last; /* in the order of their coming, and the end of that list */
 
