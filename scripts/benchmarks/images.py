@@ -1,7 +1,6 @@
 """Pulling, unpacking, derived images and the bytecode cache."""
 
 import os
-import shlex
 import time
 
 from timing import PYTHON, bound_row, output, ratio_row, row, run, runner, take_turns
@@ -78,6 +77,6 @@ def bench_stored() -> None:
     ratio_row("`import json, re` on an image with no bytecode", own, "`--no-pyc-cache`", peer, 1 / 3)
 
     for what, command in ("stored", ["kern", "run"]), ("derived", derived):
-        chain = shlex.split(output(shlex.join([*command, "--print-chain", PYTHON, "/bin/true"])))
-        own, bare = take_turns(400, runner([*command, PYTHON, "/bin/true"]), runner(chain))
-        bound_row(f"what finding a {what} image adds to its printed chain", own - bare, "ms", 0.3)
+        finds = runner([*command, "--print-chain", PYTHON, "/bin/true"])
+        own, bare = take_turns(400, finds, runner(["kern", "run", "--print-chain", "host", "/bin/true"]))
+        bound_row(f"finding a {what} image", own - bare, "ms", 0.3)
