@@ -131,3 +131,26 @@ void strv_free(struct strv *list)
     free(list->items);
     *list = (struct strv){0};
 }
+
+void heap_keep_room(void)
+{
+    enum {
+        SIZE_MOST = 4096,
+        PAIRS = 4
+    };
+    static void *kept; /* a list, through each block's first word */
+    if (kept)
+        return;
+    /* musl has four classes of size for each doubling. Every other block stays, and pins the holes. */
+    for (size_t size = 16; size <= SIZE_MOST; size += size < 128 ? 16 : size / 8) {
+        void *holes[PAIRS];
+        for (size_t i = 0; i < PAIRS; i++) {
+            holes[i] = xrealloc(NULL, size);
+            void **block = xrealloc(NULL, size);
+            *block = kept;
+            kept = block;
+        }
+        for (size_t i = 0; i < PAIRS; i++)
+            free(holes[i]);
+    }
+}

@@ -11,6 +11,9 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 __attribute__((returns_nonnull)) void *xrealloc(void *old, size_t size);
+/* For a process that will serve many brief requests. musl unmaps a page as soon as it is empty, so each would
+ * map and unmap one, which is a tenth of a kernel's cell. This keeps free blocks of every small size. */
+void heap_keep_room(void);
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull)) char *xstrndup(const char *text, size_t len);

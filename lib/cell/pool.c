@@ -154,6 +154,7 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
         kernel->is_out = false;
     }
     if (kernel && is_running) {
+        heap_keep_room();
         kernel->box = box;
         return;
     }

@@ -64,10 +64,6 @@ struct scanner {
 struct scanner *scanner_new(int fd)
 {
     struct scanner *scanner = xcalloc(1, sizeof *scanner);
-    /* yajl takes a buffer of this size for each line. With no other in use, musl would map and unmap it each
-     * time, which is a twentieth of a kernel's cell. */
-    static void *volatile ballast;
-    ballast = ballast ?: xcalloc(1, 2048);
     scanner->fd = fd;
     scanner->limits =
         (struct scanner_limits){.code = GIB, .input = 16 * GIB, .rest = 8 * MIB, .values = 100000};
