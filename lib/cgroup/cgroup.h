@@ -48,7 +48,7 @@ struct cgroup_wish {
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_site *site, struct caps *caps,
                   struct cgroup_wish wish);
 /* Like fork, into these new namespaces. Unless it is NULL, `*pidfd` gets one for the child. Unless
- * `*is_inside`, the child must then call cgroup_enter. */
+ * `*is_inside`, the child must then move in, by cgroup_enter or caps_await. */
 pid_t cgroup_fork(const struct cgroup *cgroup, unsigned long namespaces, int *pidfd, bool *is_inside);
 int cgroup_enter(const struct cgroup *cgroup);
 bool cgroup_out_of_memory(struct cgroup *cgroup);
