@@ -41,22 +41,18 @@ static int read_args(const struct json *value, struct settings *settings, const 
     return !rest ? -1 : *rest ? fail_about("args", "args holds '%s', which is no option", *rest) : 0;
 }
 
-/* These are accepted with the one value that says what kern always does. Returns 0 for another key. */
+/* Returns 0 for a key that is no constant's. */
 static int read_constant(const struct json *value)
 {
-    static const char *const constants[][2] = {{"security_profile", "\"untrusted\""},
-                                               {"cap_drop", "[\"ALL\"]"},
-                                               {"deps_readonly", "true"},
-                                               {"enforce_limits", "true"}};
-    for (size_t i = 0; i < COUNT(constants); i++) {
-        if (!str_is(value->key, constants[i][0]))
+    for (const struct constant_setting *constant = constant_settings; constant->key; constant++) {
+        if (!str_is(value->key, constant->key))
             continue;
         struct json_out *out = json_begin();
         json_put_value(out, NULL, value);
         scoped_str spelled = json_end(out);
         scoped_str complaint =
-            xasprintf("can only be %s, which is what kern always does; leave it out", constants[i][1]);
-        return str_is(str_after(spelled, constants[i][1]), "\n") ? 1 : fail_key(value->key, complaint);
+            xasprintf("can only be %s, which is what kern always does; leave it out", constant->json);
+        return str_is(str_after(spelled, constant->json), "\n") ? 1 : fail_key(value->key, complaint);
     }
     return 0;
 }

@@ -27,9 +27,8 @@ static void put_files(struct json_out *out, const struct changes *changes)
     json_close_array(out);
 }
 
-static struct json_out *begin(const struct outcome *outcome, const struct events *events)
+static struct json_out *put_outcome(struct json_out *out, const struct outcome *outcome)
 {
-    struct json_out *out = event_begin(events, "verdict");
     /* A kernel's cell has no exit of its own. */
     bool claimed = json_get(outcome->verdict, "running") && !json_first(json_get(outcome->verdict, "fault"));
     json_each (item, outcome->verdict) {
@@ -50,13 +49,29 @@ static struct json_out *begin(const struct outcome *outcome, const struct events
 void outcome_send(const struct outcome *outcome, const struct settings *settings,
                   struct transcript *transcript, const struct events *events)
 {
-    struct json_out *out = begin(outcome, events);
+    struct json_out *out = put_outcome(event_begin(events, "verdict"), outcome);
     if (transcript) {
         json_close_object(out);
         scoped_str line = json_end(out);
         scoped_json event = json_parse(line, strlen(line));
-        out = begin(outcome, events);
+        out = put_outcome(event_begin(events, "verdict"), outcome);
         transcript_finish(transcript, event, settings, out);
     }
     event_end(events, out);
+}
+
+#define KILLED "kern-cell was killed during the call, and the box with it; the next call starts a new one"
+
+void outcome_put_if_killed(struct json_out *out, const char *key)
+{
+    /* What only the supervisor could have told is null or empty. */
+    static const char known[] =
+        "{\"event\":\"verdict\",\"exit_code\":137,"
+        "\"fault\":{\"type\":\"killed\",\"message\":\"" KILLED "\",\"setting\":null},"
+        "\"image\":null,\"cpu_ms\":null,\"peak_memory_bytes\":null,\"limits\":{},\"notes\":[],"
+        "\"egress_denied\":[],\"text\":\"[sandbox: killed] " KILLED "\",\"images\":[]}";
+    scoped_json verdict = json_parse(known, strlen(known));
+    json_open_object(out, key);
+    put_outcome(out, &(struct outcome){verdict, .claims = &(struct claims){.done = false}});
+    json_close_object(out);
 }

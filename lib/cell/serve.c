@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/spawn.h"
+#include "cell/outcome.h"
 #include "cell/server.h"
 #include "spec/settings_json.h"
 
@@ -38,11 +39,14 @@ void serve_ready(const struct sandbox *sandbox, const struct settings *settings,
     json_put_text(out, "image", settings->image);
     if (sandbox->mounts.count)
         json_put_text(out, "workspace", sandbox_workspace(sandbox));
+    else /* it is only a check */
+        languages_put(out, "languages");
     json_put_text(out, "description", description);
     settings_put(settings, out, "settings");
     if (listener->path) {
         json_put_text(out, "socket", listener->path);
         sandbox_put_resume(sandbox, out);
+        outcome_put_if_killed(out, "if_killed");
     }
     event_end(events, out);
 }

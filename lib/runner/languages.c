@@ -63,16 +63,20 @@ static void greet_node(struct buf *items, bool kernel, const struct strv *preloa
 }
 
 #define SCRIPT "/dev/fd/3"
+#define AND_GET ", and get what it prints and the files it wrote."
 
 const struct language languages[] = {
     /* -B: bytecode in the workspace would show among the changed files, and would hide an edit that keeps the
      * size and comes within the same second. Python 3.13 and 3.14 import linecache before they run -c, and
      * without the variable they would take it from the workspace. */
-    {"python", (char *[]){"python3", "-Bc", python_loader, NULL}, "PYTHONSAFEPATH=kern", greet_python, true,
+    {"python", "run_python",
+     "Run Python code, and get what it prints, the value of its last expression, and the files it wrote.",
+     (char *[]){"python3", "-Bc", python_loader, NULL}, "PYTHONSAFEPATH=kern", greet_python, true,
      "NameError"},
-    {"bash", .command = (char *[]){"bash", SCRIPT, NULL}},
-    {"sh", .command = (char *[]){"sh", SCRIPT, NULL}},
-    {"node", (char *[]){"node", "-e", node_loader, NULL}, NULL, greet_node, false, "ReferenceError"},
+    {"bash", "run_bash", "Run a Bash script" AND_GET, .command = (char *[]){"bash", SCRIPT, NULL}},
+    {"sh", "run_sh", "Run a POSIX shell script" AND_GET, .command = (char *[]){"sh", SCRIPT, NULL}},
+    {"node", "run_javascript", "Run JavaScript in Node.js" AND_GET,
+     (char *[]){"node", "-e", node_loader, NULL}, NULL, greet_node, false, "ReferenceError"},
     {0},
 };
 
@@ -90,6 +94,18 @@ char *language_names(void)
     for (const struct language *language = languages; language->name; language++)
         buf_printf(&names, "%s%s", !names.len ? "" : language[1].name ? ", " : " or ", language->name);
     return names.data;
+}
+
+void languages_put(struct json_out *out, const char *key)
+{
+    json_open_object(out, key);
+    for (const struct language *language = languages; language->name; language++) {
+        json_open_object(out, language->name);
+        json_put_text(out, "tool", language->tool);
+        json_put_text(out, "summary", language->tool_summary);
+        json_close_object(out);
+    }
+    json_close_object(out);
 }
 
 void language_greeting(const struct language *language, bool kernel, const struct strv *preload,

@@ -5,6 +5,7 @@
  * one after another. A language with no runner finds the cell's text there instead, as a file. */
 #pragma once
 
+#include "base/json.h"
 #include "base/mem.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 
 struct language {
     const char *name;
+    const char *tool, *tool_summary; /* for a model that gets a tool for this language alone */
     char *const *command;
     const char *variable; /* NAME=VALUE, for the command alone; or NULL */
     /* Adds the items of the FRAME_GREETING. NULL if there is no runner. */
@@ -27,6 +29,8 @@ extern const struct language languages[];
 const struct language *language_find(const char *name);
 /* "python, bash, sh or node". */
 char *language_names(void);
+/* An object with a member for each. */
+void languages_put(struct json_out *out, const char *key);
 /* The fields of the FRAME_GREETING. */
 void language_greeting(const struct language *language, bool kernel, const struct strv *preload,
                        struct buf *fields);

@@ -268,11 +268,21 @@ int settings_give_json(struct settings *settings, const struct opt *setting, con
                                  : result;
 }
 
+const struct constant_setting constant_settings[] = {{"security_profile", "\"untrusted\""},
+                                                     {"cap_drop", "[\"ALL\"]"},
+                                                     {"deps_readonly", "true"},
+                                                     {"enforce_limits", "true"},
+                                                     {0}};
+
 void settings_put(const struct settings *settings, struct json_out *out, const char *key)
 {
     json_open_object(out, key);
     for (const struct opt *setting = setting_rows; setting->name; setting++)
         if (setting->form)
             setting->form->write(setting, (const char *)settings + setting->offset, out);
+    for (const struct constant_setting *constant = constant_settings; constant->key; constant++) {
+        scoped_json value = json_parse(constant->json, strlen(constant->json));
+        json_put_value(out, constant->key, value);
+    }
     json_close_object(out);
 }

@@ -22,3 +22,8 @@ void settings_put(const struct settings *settings, struct json_out *out, const c
 
 /* A number of seconds above 0. The error is for the caller to put the key's name before. */
 int json_read_timeout(const struct json *value, int64_t *timeout);
+
+/* Keys that are accepted with the one value that says what kern always does. The last has no key. */
+extern const struct constant_setting {
+    const char *key, *json;
+} constant_settings[];

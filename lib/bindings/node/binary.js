@@ -18,8 +18,7 @@ const STDERR_KEPT = 8192;
 class Binary {
     file = "kern";
     #env = { ...process.env };
-    // The name tells the binary that the applet's comes next, whatever its file is called.
-    #options = { argv0: "kern", cwd: process.cwd(), env: this.#env, maxBuffer: Infinity };
+    #cwd = process.cwd();
 
     constructor() {
         if (process.platform !== "linux") {
@@ -69,13 +68,16 @@ class Binary {
         return { stdout: done.stdout, ...ending(args, done) };
     }
 
+    get #options() {
+        // The name tells the binary that the applet's comes next, whatever its file is called.
+        return { argv0: "kern", cwd: existsSync(this.#cwd) ? this.#cwd : "/", env: this.#env, maxBuffer: Infinity };
+    }
+
     /** @param {unknown} cause */
     #notStarted(cause) {
         const { code, message } = /** @type {NodeJS.ErrnoException} */ (cause);
         let why = message;
-        if (code === "ENOENT" && !existsSync(this.#options.cwd)) {
-            why = `${this.#options.cwd}, where the sandbox was opened, is gone`;
-        } else if (code === "ENOENT" && this.#env.KERN_BIN) {
+        if (code === "ENOENT" && this.#env.KERN_BIN) {
             why = `KERN_BIN names ${this.file}, which does not exist`;
         } else if (code === "ENOENT") {
             why = `this package has no binary for ${process.arch} and none is on PATH; install kern, or set KERN_BIN`;

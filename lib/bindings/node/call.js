@@ -3,7 +3,7 @@
 
 const { inspect } = require("node:util");
 const { SandboxError } = require("./errors.js");
-const { settingOf } = require("./protocol.js");
+const { camelCase, settingOf } = require("./protocol.js");
 const { ExecutionResult, Result } = require("./results.js");
 
 /** @import {Event} from "./protocol.js" */
@@ -112,18 +112,18 @@ class Call {
         }
     }
 
-    /** There is no verdict if kern-cell died first. */
-    finish() {
-        const killed = { type: "killed", message: "kern-cell was killed during the call; try again" };
-        const text = this.#layers[0].text && `[sandbox: killed] ${killed.message}`;
-        const verdict = this.verdict ?? { event: "verdict", exit_code: 137, fault: killed, text };
-        const result = new ExecutionResult(verdict);
-        result.stdout = this.#output.stdout.toString();
-        result.stderr = this.#output.stderr.toString();
-        result.results = this.#results;
-        result.durationMs = Math.round(verdict.duration_ms ?? Date.now() - this.#started);
-        result.fault &&= { ...verdict.fault, setting: settingOf(verdict.fault) };
-        return result;
+    /** @param {Event | undefined} ready which has the verdict for when kern-cell died first */
+    finish(ready) {
+        const verdict = this.verdict ?? { ...ready?.if_killed, duration_ms: Date.now() - this.#started };
+        return new ExecutionResult({
+            ...Object.fromEntries(Object.entries(verdict).map(([key, value]) => [camelCase(key), value])),
+            stdout: this.#output.stdout.toString(),
+            stderr: this.#output.stderr.toString(),
+            results: this.#results,
+            durationMs: Math.round(verdict.duration_ms),
+            fault: verdict.fault && { ...verdict.fault, setting: settingOf(verdict.fault) },
+            text: this.#layers[0].text && verdict.text,
+        });
     }
 
     /**

@@ -34,26 +34,28 @@ for (const [name, type] of Object.entries(TYPES)) {
 }
 
 class ExecutionResult {
-    /** @param {Record<string, any>} [fields] by these names, or by those of a verdict */
+    stdout = "";
+    stderr = "";
+    exitCode = 0;
+    durationMs = 0;
+    fault = null;
+    files = [];
+    truncated = false;
+    results = [];
+    error = null;
+    stateLost = false;
+    image = null;
+    peakMemoryBytes = null;
+    cpuMs = null;
+    limits = {};
+    notes = [];
+    egressDenied = [];
+    text = null;
+    images = [];
+
+    /** @param {Record<string, any>} [fields] */
     constructor(fields = {}) {
-        this.stdout = fields.stdout ?? "";
-        this.stderr = fields.stderr ?? "";
-        this.exitCode = fields.exitCode ?? fields.exit_code ?? 0;
-        this.durationMs = fields.durationMs ?? 0;
-        this.fault = fields.fault ?? null;
-        this.files = fields.files ?? [];
-        this.truncated = fields.truncated ?? false;
-        this.results = fields.results ?? [];
-        this.error = fields.error ?? null;
-        this.stateLost = fields.stateLost ?? false;
-        this.image = fields.image ?? null;
-        this.peakMemoryBytes = fields.peakMemoryBytes ?? fields.peak_memory_bytes ?? null;
-        this.cpuMs = fields.cpuMs ?? fields.cpu_ms ?? null;
-        this.limits = fields.limits ?? {};
-        this.notes = fields.notes ?? [];
-        this.egressDenied = fields.egressDenied ?? fields.egress_denied ?? [];
-        this.text = fields.text ?? null;
-        this.images = fields.images ?? [];
+        for (const [name, empty] of Object.entries(this)) Reflect.set(this, name, fields[name] ?? empty);
     }
 
     get success() {

@@ -17,7 +17,6 @@ const RUN_OPTIONS = [...CELL_OPTIONS, "stdin"];
 
 /** The defaults that kern-cell does not tell, or that stay a list when they are empty. */
 const UNSET = { onStdout: null, onStderr: null, onProgress: null, preload: [], args: [] };
-const ALWAYS = { securityProfile: "untrusted", capDrop: ["ALL"], depsReadonly: true, enforceLimits: true };
 
 /** Passed to the constructor when opening follows at once, and will say the same. */
 const UNCHECKED = Symbol("unchecked");
@@ -161,7 +160,7 @@ class Sandbox {
             const empty = typeof value === "object" && !Object.keys(value ?? {}).length;
             this.#define(protocol.camelCase(key), empty ? null : value);
         }
-        for (const layer of [UNSET, ALWAYS, this.#options, { image, description, workspace }])
+        for (const layer of [UNSET, this.#options, { image, description, workspace }])
             for (const [name, value] of Object.entries(layer)) this.#define(name, value);
     }
 
@@ -183,7 +182,7 @@ class Sandbox {
             const line = protocol.requestLine(program, options);
             const call = new Call(options, this.#options, session.closer);
             await session.reach(call, () => session.run(line, call));
-            return call.finish();
+            return call.finish(session.ready);
         });
     }
 }
@@ -257,7 +256,7 @@ class Kernel {
             // An aborted call has no result to tell of a loss, so the next one does.
             this.#stateLost ||= call.verdict?.state_lost ?? false;
         }
-        const result = call.finish();
+        const result = call.finish(this.#session.ready);
         result.stateLost = this.#stateLost || !call.verdict;
         this.#stateLost = false;
         // This result has told of the kill, so the end of the connection must not be told again.

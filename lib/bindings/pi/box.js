@@ -1,4 +1,5 @@
 // The sandbox of one pi session: its settings, its opening, and scripts in it.
+import { addAbortListener } from "node:events";
 import { existsSync, lstatSync, mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
@@ -76,18 +77,11 @@ export function isWithin(file, directory) {
     return file === directory || file.startsWith(`${directory}/`);
 }
 
-/**
- * @template T
- * @param {Promise<T>} promise
- * @param {AbortSignal | null | undefined} signal
- * @returns {Promise<T>}
- */
+/** @type {<T>(promise: Promise<T>, signal: AbortSignal | null | undefined) => Promise<T>} */
 function unlessAborted(promise, signal) {
     return new Promise((resolve, reject) => {
-        const abort = () => reject(signal?.reason);
-        promise.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
-        if (signal?.aborted) abort();
-        signal?.addEventListener("abort", abort);
+        const listener = signal && addAbortListener(signal, () => reject(signal.reason));
+        promise.then(resolve, reject).finally(() => listener?.[Symbol.dispose]());
     });
 }
 
@@ -147,10 +141,12 @@ export class Box {
     /**
      * Runs a command line in bash, or in sh if the image has no bash. Its two streams are one, in their order.
      * @param {string} command
-     * @param {api.RunOptions} options
+     * @param {"pi" | "status"} style of the result's text
+     * @param {{onData: api.OutputCallback, signal?: AbortSignal, timeout?: number}} options
      */
-    async command(command, options) {
-        const { sandbox, shell, notes } = await this.#ready(options.signal);
+    async command(command, style, { onData, signal, timeout }) {
+        const { sandbox, shell, notes } = await this.#ready(signal);
+        const options = { onStdout: onData, onStderr: onData, signal, timeoutS: timeout, text: { style } };
         const result = await sandbox.runCode(`exec 2>&1; ${command}`, { ...options, language: shell });
         // What is noted of every box, such as the read-only .git, is worth repeating only after a failure.
         if (result.success && result.text) {
@@ -174,13 +170,8 @@ export class Box {
         const { sandbox } = await this.#ready(options.signal);
         /** @type {Buffer[]} */
         const pieces = [];
-        const result = await sandbox.run(
-            ["sh", "-c", `fail() { printf '%s' "$1" >&2; exit 1; }\n${script}`, "sh", ...args],
-            {
-                ...options,
-                onStdout: (piece) => pieces.push(piece),
-            },
-        );
+        const argv = ["sh", "-c", `fail() { printf '%s' "$1" >&2; exit 1; }\n${script}`, "sh", ...args];
+        const result = await sandbox.run(argv, { ...options, onStdout: (piece) => pieces.push(piece) });
         if (result.fault) throw new Error(`[sandbox: ${result.fault.type}] ${result.fault.message}`);
         if (!result.success)
             throw new Error(result.stderr.slice(0, 2000).trim() || `Exited with ${result.exitCode}`);

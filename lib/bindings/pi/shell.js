@@ -64,13 +64,7 @@ export function bashTool(boxFor) {
             );
             let result;
             try {
-                const streams = { onStdout: live.add, onStderr: live.add };
-                result = await boxFor(ctx).command(command, {
-                    ...streams,
-                    signal,
-                    timeoutS: timeout,
-                    text: { style: "pi" },
-                });
+                result = await boxFor(ctx).command(command, "pi", { onData: live.add, signal, timeout });
             } catch (error) {
                 throw signal?.aborted ? new Error(paragraphs(live.stop(), "Command aborted")) : error;
             } finally {
@@ -111,15 +105,9 @@ export function powershellTool() {
  */
 export function userShell(box) {
     return {
-        async exec(command, _cwd, { onData, signal, timeout }) {
-            const streams = { onStdout: onData, onStderr: onData };
-            const result = await box.command(command, {
-                ...streams,
-                signal,
-                timeoutS: timeout,
-                text: { style: "status" },
-            });
-            if (!result.success && result.text) onData(Buffer.from(`\n${result.text}\n`));
+        async exec(command, _cwd, options) {
+            const result = await box.command(command, "status", options);
+            if (!result.success && result.text) options.onData(Buffer.from(`\n${result.text}\n`));
             return { exitCode: result.exitCode };
         },
     };

@@ -8,7 +8,7 @@ import warnings
 
 from ._base import KernelBase, SandboxBase
 from ._errors import SandboxError
-from ._protocol import cell_line, from_json, request_line, result_maker
+from ._protocol import from_json, request_line, result_maker
 from ._source import Source
 from ._waiting import LOOP, Turn, Waiter
 
@@ -95,8 +95,7 @@ class AsyncSandbox(SandboxBase, Awaited):
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs source text in a fresh box. `language` is python, bash, sh or node."""
-        line = request_line({"code": code, "language": language, "timeout_s": timeout_s})
-        call = self._call(line, on_stdout, on_stderr, stdin)
+        call = self._call(request_line(timeout_s, code=code, language=language), on_stdout, on_stderr, stdin)
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
@@ -110,7 +109,7 @@ class AsyncSandbox(SandboxBase, Awaited):
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs a program in a fresh box, with no shell."""
-        call = self._call(request_line({"argv": argv, "timeout_s": timeout_s}), on_stdout, on_stderr, stdin)
+        call = self._call(request_line(timeout_s, argv=argv), on_stdout, on_stderr, stdin)
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
@@ -128,8 +127,7 @@ class AsyncSandbox(SandboxBase, Awaited):
         from ._results import FileInfo
 
         lines = (await _kern_files(self, ["list", "--json"], subdir or ".")).splitlines()
-        files = (from_json(line.decode())[0] for line in lines)
-        return [FileInfo(file["path"], file["size"]) for file in files]
+        return [FileInfo(**from_json(line.decode())[0]) for line in lines]
 
     async def snapshot(self, dest: Path) -> None:
         """Saves the workspace as a .tar.gz on the host."""
@@ -156,6 +154,6 @@ class AsyncKernel(KernelBase, Awaited):
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """As Kernel.run_code."""
-        call = self._sandbox._call(cell_line(code, timeout_s), on_stdout, on_stderr)
+        call = self._sandbox._call(request_line(timeout_s, code=code), on_stdout, on_stderr)
         await LOOP.in_turn(self._turn, self._ask, call)
         return result_maker()(call)

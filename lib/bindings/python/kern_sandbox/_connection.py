@@ -20,6 +20,7 @@ CLOSED = "the sandbox or kernel was closed during the call"
 
 class Connection:
     process: subprocess.Popen[bytes] | None = None  # whose stdin and stdout this is
+    if_killed: dict[str, object]  # what stands for the answer then
     has_kernel = False
     state_lost = False  # and no result has said so yet
     hung_up = False
@@ -61,7 +62,7 @@ class Connection:
                         await telling
             if self.hung_up:
                 raise SandboxError(CLOSED)
-            call.cut_off(state_lost=self.has_kernel)
+            call.cut_off(self.if_killed, state_lost=self.has_kernel)
             was_read = sent and (heard or chunk is not None)
             return was_read or call.stdin is not None
         except BaseException as error:

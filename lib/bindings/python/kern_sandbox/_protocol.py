@@ -59,15 +59,8 @@ def open_line(settings: Message) -> bytes:
     return b'{"open":%b}\n' % _encode(settings, are_settings=True)
 
 
-def request_line(request: Message) -> bytes:
-    return _encode(request) + b"\n"
-
-
-def cell_line(code: str, timeout_s: float | None) -> bytes:
-    """A kernel's cell is so quick that the general way would show in its time."""
-    if timeout_s is None and type(code) is str and code.isascii():
-        return b'{"code":%b}\n' % json.encoder.encode_basestring(code).encode()
-    return request_line({"code": code, "timeout_s": timeout_s})
+def request_line(timeout_s: float | None, **request: object) -> bytes:
+    return _encode(request if timeout_s is None else {**request, "timeout_s": timeout_s}) + b"\n"
 
 
 def _report_progress(message: str) -> None:
@@ -144,15 +137,9 @@ class Call:
                 return _tell(waiter, callback, kind, piece)
         return None
 
-    def cut_off(self, state_lost: bool) -> None:
-        """Stands in for the verdict of a kern-cell that was killed."""
-        message = "kern-cell was killed during the call, and the box with it; the next call starts a new one"
-        self.last = {key: [] for key in ("files", "notes", "egress_denied", "images")}
-        self.last |= dict.fromkeys(("error", "image", "peak_memory_bytes", "cpu_ms"))
-        self.last.update(event="verdict", exit_code=137, truncated=False, state_lost=state_lost, limits={})
-        self.last["fault"] = {"type": "killed", "message": message, "setting": None}
-        self.last["duration_ms"] = 1000 * (time.monotonic() - self._made)
-        self.last["text"] = f"[sandbox: killed] {message}"
+    def cut_off(self, if_killed: Message, state_lost: bool) -> None:
+        duration_ms = 1000 * (time.monotonic() - self._made)
+        self.last = {**if_killed, "state_lost": state_lost, "duration_ms": duration_ms}
 
     def raise_if_refused(self) -> None:
         if self.last["event"] == "error":

@@ -7,9 +7,10 @@ The fields say Optional because pydantic and its kin evaluate them, and Python 3
 
 from binascii import a2b_base64
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Callable, Generic, Optional
 
 from ._protocol import Call
+from ._types import T
 
 
 @dataclass
@@ -44,6 +45,18 @@ class FileInfo:
 
 
 @dataclass
+class _Format(Generic[T]):
+    mime: str
+    decode: Callable[[str], T]
+
+    def __get__(self, result: "Result", _: object) -> Optional[T]:
+        try:
+            return result and self.decode(result.data[self.mime])
+        except (KeyError, ValueError):  # the code's own word need not be base64
+            return None
+
+
+@dataclass
 class Result:
     """One displayed value. `data` maps MIME types to strings, with images in base64."""
 
@@ -53,39 +66,13 @@ class Result:
         """The MIME types that it has."""
         return list(self.data)
 
-    def _image(self, mime: str) -> Optional[bytes]:
-        try:
-            return a2b_base64(self.data[mime])
-        except (KeyError, ValueError):  # the code's own word need not be base64
-            return None
-
-    @property
-    def text(self) -> Optional[str]:
-        return self.data.get("text/plain")
-
-    @property
-    def html(self) -> Optional[str]:
-        return self.data.get("text/html")
-
-    @property
-    def markdown(self) -> Optional[str]:
-        return self.data.get("text/markdown")
-
-    @property
-    def svg(self) -> Optional[str]:
-        return self.data.get("image/svg+xml")
-
-    @property
-    def json(self) -> Optional[str]:
-        return self.data.get("application/json")
-
-    @property
-    def png(self) -> Optional[bytes]:
-        return self._image("image/png")
-
-    @property
-    def jpeg(self) -> Optional[bytes]:
-        return self._image("image/jpeg")
+    text = _Format("text/plain", str)
+    html = _Format("text/html", str)
+    markdown = _Format("text/markdown", str)
+    svg = _Format("image/svg+xml", str)
+    json = _Format("application/json", str)
+    png = _Format("image/png", a2b_base64)
+    jpeg = _Format("image/jpeg", a2b_base64)
 
 
 @dataclass
@@ -125,11 +112,11 @@ def from_call(call: Call) -> ExecutionResult:
         b"".join(call.stderr).decode("utf-8", "replace"),
         verdict["exit_code"],
         round(verdict["duration_ms"]),
-        fault and SandboxFault(fault["type"], fault["message"], fault["setting"]),
-        files and [FileInfo(file["path"], file["size"], file["change"]) for file in files],
+        fault and SandboxFault(**fault),
+        files and [FileInfo(**file) for file in files],
         verdict["truncated"],
         list(map(Result, call.results)),
-        error and ExecutionError(error["name"], error["value"], error["traceback"]),
+        error and ExecutionError(**error),
         verdict["state_lost"],
         verdict["image"],
         verdict["peak_memory_bytes"],

@@ -65,10 +65,10 @@ class Session:
                 raise SandboxError(CLOSED)
             process, link = self.spawn(["cell"], cwd=directory)
             cell = Connection(link, self._connections)
-            cell.process = process
+            cell.process, cell.if_killed = process, {}
         try:
             await cell.ask(waiter, call)
-            if call.last["event"] == "verdict":  # that of a call that was cut off
+            if "event" not in call.last:
                 code = await waiter.call(process.wait)
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
                 raise SandboxError(f"kern-cell {how} before it answered; any reason is on stderr")
@@ -100,6 +100,7 @@ class Session:
                     raise SandboxError(CLOSED)
                 connection = Connection(socket.socket(socket.AF_UNIX), self._connections)
             connection.link.setblocking(True)
+            connection.if_killed = self.ready["if_killed"]
             if cell.owner == os.getpid() and connection.link.connect_ex(self.ready["socket"]) == 0:
                 return connection
         except OSError as error:

@@ -6,7 +6,7 @@ import functools
 
 from ._async import AsyncSandbox, Awaited
 from ._base import KernelBase, SandboxBase
-from ._protocol import cell_line, result_maker
+from ._protocol import request_line, result_maker
 from ._waiting import BLOCKING, finish
 
 TYPE_CHECKING = False
@@ -79,7 +79,7 @@ class Kernel(KernelBase, _Blocking):
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs a cell. Variables outlast an exception or a timeout, unless the result has `state_lost`."""
-        call = self._sandbox._call(cell_line(code, timeout_s), on_stdout, on_stderr)
+        call = self._sandbox._call(request_line(timeout_s, code=code), on_stdout, on_stderr)
         with self._turn.lock:  # BLOCKING.in_turn would show in a cell's time
             finish(self._turn.admit(self._ask(BLOCKING, call)))
         return result_maker()(call)

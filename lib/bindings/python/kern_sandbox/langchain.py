@@ -25,16 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["kern_code_tool", "kern_execution_policy"]
 
-# The tool's name, and how its description starts.
-LANGUAGES = {
-    "python": (
-        "run_python",
-        "Run Python code, and get what it prints, the value of its last expression, and the files it wrote.",
-    ),
-    "bash": ("run_bash", "Run a Bash script, and get what it prints and the files it wrote."),
-    "sh": ("run_sh", "Run a POSIX shell script, and get what it prints and the files it wrote."),
-    "node": ("run_javascript", "Run JavaScript in Node.js, and get what it prints and the files it wrote."),
-}
+CHARTS = " Matplotlib figures that are left open come back as images."
 OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[^`\n]*\n")
 
 
@@ -53,15 +44,6 @@ def _image_block(image: Message, langchain_version: str) -> Message:
     if langchain_version.startswith("0."):  # before there were standard blocks
         return {"type": "image_url", "image_url": {"url": f"data:{image['mime']};base64,{image['data']}"}}
     return {"type": "image", "base64": image["data"], "mime_type": image["mime"]}
-
-
-def _describe(sandbox: SandboxBase, language: str, kernel: bool, images: bool) -> str:
-    # A private workspace that is open already would be refused as a setting.
-    settings = sandbox._session.settings if sandbox._session else sandbox._settings()
-    facts = check({**settings, "kernel": bool(kernel)})["description"]
-    charts = images and language == "python"
-    shown = " Matplotlib figures that are left open come back as images." if charts else ""
-    return f"{LANGUAGES[language][1]}{shown} {facts}"
 
 
 def kern_code_tool(
@@ -89,9 +71,6 @@ def kern_code_tool(
             "kern_code_tool needs langchain-core>=0.3; pip install 'langchain-core>=0.3'"
         ) from error
 
-    language = "node" if language == "javascript" else language
-    if language not in LANGUAGES:
-        raise SandboxError(f"language must be one of {', '.join(LANGUAGES)}, not {language!r}")
     if kernel and language != "python":
         raise SandboxError(f"a kernel runs only Python; leave out kernel=True for {language}")
     if not isinstance(max_chars, int) or max_chars < 1:
@@ -101,13 +80,19 @@ def kern_code_tool(
     if sandbox is not None and not isinstance(sandbox, SandboxBase):
         raise SandboxError(f"sandbox must be a Sandbox, not {sandbox!r}; name an image with image=")
     used = sandbox or Sandbox(**sandbox_args)
+    # A private workspace that is open already would be refused as a setting.
+    facts = check({**(used._session.settings if used._session else used._settings()), "kernel": bool(kernel)})
+    language = "node" if language == "javascript" else language
+    if not (tool := facts["languages"].get(language)):
+        raise SandboxError(f"language must be one of {', '.join(facts['languages'])}, not {language!r}")
+    charts = CHARTS if images and language == "python" else ""
     interpreter = KernelBase(used) if kernel else None
     style = {"style": "langchain", "max_chars": max_chars, "images": bool(images)}
 
     async def run(code: str, waiter: Waiter = LOOP) -> str | list[Message]:
         # Half of a surrogate pair is a slip of the model's, and must not end the agent's run.
         code = unfenced(code).encode("utf-8", "backslashreplace").decode()
-        call = used._call(request_line({"code": code, "language": language, "text": style}))
+        call = used._call(request_line(None, code=code, language=language, text=style))
         if sandbox is None:
             await waiter.in_turn(used._turn, used._open)
         if interpreter:
@@ -120,8 +105,8 @@ def kern_code_tool(
         return [{"type": "text", "text": text}, *blocks] if blocks else text
 
     return tools.StructuredTool(
-        name=name or LANGUAGES[language][0],
-        description=description or _describe(used, language, kernel, images),
+        name=name or tool["tool"],
+        description=description or f"{tool['summary']}{charts} {facts['description']}",
         args_schema=create_model("CodeInput", code=(str, Field(description="The source text to run."))),
         func=lambda code: finish(run(code, BLOCKING)),
         coroutine=run,
