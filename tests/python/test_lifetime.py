@@ -265,7 +265,10 @@ class Interrupts(Case):
         kernel = self.use(sandbox.kernel())
         self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt))
         self.use(warnings.catch_warnings())
+        # One can strike between the making of an object and its first use. Python then warns as it drops the
+        # object; that no fd is left is checked as for every test.
         warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+        warnings.filterwarnings("ignore", "unclosed <socket", ResourceWarning)
         padding = "#" * 400_000
         for number in range(120):
             target = kernel if number % 20 else sandbox
