@@ -248,6 +248,20 @@ while time.process_time() < x + 0.3: pass' '{"timeout_s":90}')" '.cpu_ms >= 300'
     has "$ANSWER" "has no stdin"
 }
 
+@test "with no cgroup, a kernel's brief child over the memory cap is oom, and one that maps a large file is not" {
+    mkdir work && truncate -s 200M work/large
+    echo "import mmap; f = open('large'); mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ)[::4096]" >work/reader.py
+    KERN_CGROUP=none start_cell --kernel --memory 64M --workspace work host
+    for _ in 1 2 3 4 5; do
+        # The watchdog looks less and less often while nothing grows.
+        ask "$(code 'import os, time; time.sleep(0.3); os.system("dd if=/dev/zero of=/dev/null bs=70M count=1")')" \
+            '[.fault.type]'
+        is "$ANSWER" '["oom"]'
+    done
+    ask "$(code 'import subprocess; subprocess.run(["python3", "reader.py"], check=True)')" '[.exit_code, .fault]'
+    is "$ANSWER" '[0,null]'
+}
+
 @test "a kernel that dies between cells is replaced, and the next verdict says so, once" {
     start_cell --kernel "$PYTHON"
     ask "$(code 'x = 1')" .exit_code

@@ -141,7 +141,7 @@ int64_t procs_cpu(const struct procs *procs)
     return total;
 }
 
-bool proc_usage(pid_t pid, struct process_usage *usage)
+int64_t proc_usage(pid_t pid, struct process_usage *usage)
 {
     char text[8192];
     struct proc_stat stat = read_stat(pid);

@@ -28,9 +28,9 @@ void procs_free(struct procs *procs);
 int64_t procs_cpu(const struct procs *procs);
 /* Of that process alone, exactly; 0 once it is gone. */
 int64_t proc_own_cpu(pid_t pid);
-/* Fills in the peak and the faults, as a wait would. Returns whether it has waited for any
- * child, whose peak is missing. */
-bool proc_usage(pid_t pid, struct process_usage *usage);
+/* Fills in its own peak and faults. Returns the faults of the children that it has waited for, whose peak
+ * only it can ask for. */
+int64_t proc_usage(pid_t pid, struct process_usage *usage);
 struct rusage;
 /* Adds what a wait has given. It keeps to the rules of bare.h. */
 void usage_add(struct process_usage *sum, const struct rusage *more);

@@ -80,15 +80,21 @@ static void take_error(struct claims *claims, struct field rest)
     }
 }
 
-static void take_done(struct claims *claims, struct field rest)
+static bool next_number(struct field *rest, int64_t most, int64_t *number)
 {
     struct field field;
+    scoped_str digits = field_next(rest, &field) ? xstrndup(field.data, MIN(field.len, 20)) : NULL;
+    return digits && parse_count(digits, most, number) == 0;
+}
+
+static void take_done(struct claims *claims, struct field rest)
+{
     int64_t code;
-    scoped_str number = field_next(&rest, &field) ? xstrndup(field.data, MIN(field.len, 8)) : NULL;
-    if (number && parse_count(number, 255, &code) == 0) {
-        claims->done = true;
-        claims->exit_code = (int)code;
-    }
+    if (!next_number(&rest, 255, &code))
+        return;
+    claims->done = true;
+    claims->exit_code = (int)code;
+    next_number(&rest, INT64_MAX, &claims->child_peak);
 }
 
 void claims_take(struct claims *claims, int kind, const struct events *events, struct transcript *transcript)

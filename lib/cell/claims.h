@@ -12,6 +12,7 @@ struct claims {
     struct buf error; /* the fields of a FRAME_ERROR, if one came */
     bool done;
     int exit_code;
+    int64_t child_peak; /* in bytes */
 };
 
 /* Takes the frame that the reader has just completed. A result goes out as an event, and to any transcript.

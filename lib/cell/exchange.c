@@ -268,8 +268,9 @@ static void read_frames(struct exchange *exchange, int most)
             catch_up(exchange);
         claims_take(claims, kind, &exchange->events, exchange->transcript);
         if (claims->done) {
-            scoped_str ending =
-                exchange->box->is_kernel ? xstrdup("stop\n") : xasprintf("exit %d\n", claims->exit_code);
+            scoped_str ending = exchange->box->is_kernel
+                                    ? xasprintf("stop %lld\n", (long long)claims->child_peak)
+                                    : xasprintf("exit %d\n", claims->exit_code);
             command(exchange, ending);
         }
     }

@@ -27,7 +27,9 @@ enum frame_kind {
     /* From the runner. */
     FRAME_RESULT = 'R', /* a MIME type and its value, once or more; text in UTF-8, an image as its bytes */
     FRAME_ERROR = 'E',  /* the name, value and traceback of an uncaught exception */
-    FRAME_DONE = 'D',   /* the exit code. All is flushed: a kernel awaits its next cell, any other its end */
+    /* The exit code, and from a kernel the most bytes that any of its ended children has held. All is
+     * flushed: a kernel awaits its next cell, any other its end. */
+    FRAME_DONE = 'D',
 };
 
 struct field {

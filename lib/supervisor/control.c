@@ -88,19 +88,31 @@ bool control_interrupt(struct run *run)
     return box.count > 1;
 }
 
-/* Looks for what the run's end would have shown. Returns whether the box can go on. */
-static bool take_stock(struct run *run, bool *reaped_any)
+/* A child can pass the cap and end between two samples. Only the program can ask the kernel for that peak,
+ * and its word counts as far as the page faults of this request's children bear it out. */
+static void add_children(struct control *control, struct process_usage *usage, int64_t faults, int64_t peak)
 {
+    if (peak > MAX(control->child_peak, usage->largest_resident)) {
+        usage->largest_resident = peak;
+        usage->page_faults = faults - control->child_faults;
+    }
+    control->child_faults = faults;
+    control->child_peak = peak;
+}
+
+/* Looks for what the run's end would have shown. Returns whether the box can go on. */
+static bool take_stock(struct run *run, int64_t child_peak)
+{
+    struct control *control = &run->control;
     struct process_usage usage = {0};
-    *reaped_any = false;
     bool has_peak = run->cgroup.driver || run->watchdog.peak;
-    if (now() - run->started >= BRIEF || !run->control.program || !has_peak) {
+    if (now() - run->started >= BRIEF || !control->program || !has_peak) {
         scoped_procs box = survey(run);
         run->watchdog.most_tasks = MAX(run->watchdog.most_tasks, procs_tasks(&box));
         if (box.count > 1)
-            *reaped_any = proc_usage(run->control.program, &usage);
+            add_children(control, &usage, proc_usage(control->program, &usage), child_peak);
     }
-    if (!run->control.program)
+    if (!control->program)
         return false;
     evidence_so_far(run, &usage);
     return !run->stopping;
@@ -119,12 +131,12 @@ static void answer(struct run *run, struct verdict verdict, int64_t cpu)
     write_all(run->control.answers, line, strlen(line));
 }
 
-static void stop(struct run *run)
+static void stop(struct run *run, int64_t child_peak)
 {
     struct verdict *verdict = run->verdict;
-    bool reaped_any, interrupted = run->control.interrupts;
+    bool interrupted = run->control.interrupts;
     /* Any other fault is the end of the box, and its last verdict is the answer. */
-    if ((verdict->fault && !interrupted) || !take_stock(run, &reaped_any)) {
+    if ((verdict->fault && !interrupted) || !take_stock(run, child_peak)) {
         run->stopping = true;
         return;
     }
@@ -160,8 +172,7 @@ static void queue_behind_self(pid_t pid)
 static void finish(struct run *run, int code)
 {
     struct control *control = &run->control;
-    bool reaped_any;
-    if (run->verdict->fault || !take_stock(run, &reaped_any)) {
+    if (run->verdict->fault || !take_stock(run, 0)) {
         run->stopping = true;
         return;
     }
@@ -171,7 +182,7 @@ static void finish(struct run *run, int code)
     queue_behind_self(control->program);
     kill(control->program, SIGKILL);
     /* The peak of a child that has ended is known only once the program itself is reaped. */
-    if (reaped_any && caps_watched(&run->verdict->caps, CAP_MEMORY))
+    if (control->child_faults && caps_watched(&run->verdict->caps, CAP_MEMORY))
         return;
     /* In this order, as a dying program hands its children to PID 1. Its threads hand them to each other,
      * where the walk could miss one. */
@@ -189,13 +200,13 @@ static int obey(struct run *run, char *line)
 {
     struct control *control = &run->control;
     const char *command = strsep(&line, " ");
-    int64_t code;
+    int64_t code, bytes = 0;
     if (line && (str_is(command, "start") || str_is(command, "start-soft"))) {
         control->soft = str_is(command, "start-soft");
         return start(run, line);
     }
-    if (!line && str_is(command, "stop")) {
-        stop(run);
+    if (str_is(command, "stop") && (!line || parse_count(line, INT64_MAX, &bytes) == 0)) {
+        stop(run, bytes);
     } else if (line && str_is(command, "exit") && parse_count(line, 255, &code) == 0) {
         finish(run, (int)code);
     } else if (control->is_from_cell && str_is(command, "expire")) {

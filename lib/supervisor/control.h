@@ -23,6 +23,8 @@ struct control {
     pid_t program;    /* 0 until it is found */
     /* The CPU time of the box when this request began, and that of all but the program when last counted. */
     int64_t cpu_before, cpu_of_others;
+    /* Of the children that the program has waited for, when last counted. */
+    int64_t child_faults, child_peak;
 };
 
 static inline bool control_has_room(const struct control *control)

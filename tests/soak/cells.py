@@ -24,7 +24,7 @@ CELLS = [
     Cell("import os; os._exit(137)", "exit 137", (None, 137)),
     Cell("import os; os.system('setsid sleep 100 >&- 2>&- &')", "setsid sleep 100 &", (None, 0)),
     Cell("import time; time.sleep(100)", "sleep 100", ("timeout", 137)),
-    Cell("import os; os.system('dd if=/dev/zero bs=80M count=1 | sleep 5')", None, ("oom", 137)),
+    Cell("import os; os.system('dd if=/dev/zero of=/dev/null bs=80M count=1; sleep 5')", None, ("oom", 137)),
     Cell("import ctypes; ctypes.CDLL(None).umount(b'/tmp')", "umount /tmp", ("escape_blocked", 159)),
 ]
 # The language and the options.

@@ -12,9 +12,10 @@ from send import send
 import _io
 import _signal  # type: ignore[import-not-found]
 import _warnings
+import resource
 import select
 
-del sys.modules["select"]  # the workspace may have its own
+del sys.modules["resource"], sys.modules["select"]  # the workspace may have its own
 need("send")
 need("split")
 
@@ -84,7 +85,8 @@ def serve() -> "NoReturn":
         if not flush_streams():
             for fd, name in enumerate(("stdin", "stdout", "stderr")):
                 reopen(fd, name, streams[fd], inodes[fd])
-        if not send(b"D", b"%d" % status):
+        child_peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+        if not send(b"D", b"%d" % status, b"%d" % child_peak):
             leave(status)
         token.clear()
 
