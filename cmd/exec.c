@@ -1,9 +1,12 @@
 #include <limits.h>
 
+#include <signal.h>
+
 #include "applets.h"
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/privileges.h"
+#include "base/waiter.h"
 #include "box/environment.h"
 #include "box/program.h"
 
@@ -57,7 +60,9 @@ static int exec_main(char **args)
     if (program_close_fds(given.kept.fds, given.kept.count) < 0 || set_environment(&given.settings.env) < 0 ||
         enter_workdir(given.workdir) < 0 || privileges_drop() < 0)
         return -1;
-    program_reset_signals();
+    signal(SIGCHLD, SIG_DFL);
+    signals_reset();
+    signals_release();
     exec_program(command);
 }
 

@@ -136,10 +136,7 @@ static int start_proxy(void *context)
 static _Noreturn void start_program(const void *context)
 {
     const struct job *job = context;
-    if (program_confine(job->spec.settings) < 0)
-        stage_fail();
-    program_reset_signals();
-    if (program_close_fds(NULL, 0) < 0)
+    if (program_confine(job->spec.settings) < 0 || program_close_fds(NULL, 0) < 0)
         stage_fail();
     exec_program(job->argv);
 }

@@ -1,13 +1,11 @@
 #include "base/spawn.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "base/bare.h"
 #include "base/chain.h"
 #include "base/fd.h"
 #include "base/waiter.h"
@@ -56,30 +54,4 @@ pid_t spawn(const struct spawn *how)
     signal(SIGPIPE, SIG_DFL);
     signals_release();
     return 0;
-}
-
-static long runnable; /* processes of the whole machine */
-
-void notice_load(void)
-{
-    char text[64];
-    char *slash = read_small(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strchr(text, '/') : NULL;
-    const char *space = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
-    runnable = space ? strtol(space, NULL, 10) : 0;
-}
-
-void send_to_another_core(pid_t child)
-{
-    unsigned here = 0;
-    cpu_set_t allowed = {0};
-    if (bare_call(SYS_getcpu, &here) < 0 || bare_call(SYS_sched_getaffinity, 0, sizeof allowed, &allowed) < 0)
-        return;
-    /* On a busy machine the move would only cost time. A few that have just gone to sleep still count. */
-    if (runnable > CPU_COUNT(&allowed) + 3)
-        return;
-    cpu_set_t others = allowed;
-    CPU_CLR(here, &others);
-    /* The first call moves it, and the second leaves it there, free to move on. */
-    if (bare_call(SYS_sched_setaffinity, child, sizeof others, &others) == 0)
-        bare_call(SYS_sched_setaffinity, child, sizeof allowed, &allowed);
 }

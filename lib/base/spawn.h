@@ -28,11 +28,5 @@ pid_t spawn(const struct spawn *how);
 /* For a child that was made some other way: gives it `how`'s stdio, and closes all fds but the kept. */
 int spawn_arrange_fds(const struct spawn *how);
 
-/* For a child that was made just now, to work beside this process. Linux often queues it behind its parent,
- * with another core idle. This is only for speed, and keeps to the rules of bare.h. */
-void send_to_another_core(pid_t child);
-/* Looks at how busy the machine is, for that call in this process and its later children. */
-void notice_load(void);
-
 /* Lets this process have as many fds as it may, and returns that number. Arranging a child's undoes it. */
 int64_t fd_limit_raise(void);

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "base/bare.h"
 #include "base/fd.h"
 #include "base/status.h"
 
@@ -24,6 +25,16 @@ void signals_release(void)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void signals_reset(void)
+{
+    /* The C library will not touch the two that it keeps for itself, though its posix_spawn leaves them
+     * ignored. */
+    static const unsigned long default_action[4];
+    for (int number = 1; number < NSIG; number++)
+        if (number != SIGCHLD)
+            bare_call(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
 }
 
 enum wake waiter_wait(pid_t child, int signals, int also, int *wait_status)

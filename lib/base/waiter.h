@@ -6,6 +6,9 @@
 /* Blocks every signal, and returns an fd to read them from. The child of a fork calls signals_release. */
 int signals_hold(void);
 void signals_release(void);
+/* Gives each its default action, as an ignored one stays so across exec; but not SIGCHLD, as that would drop
+ * one that is pending. It keeps to the rules of bare.h. */
+void signals_reset(void);
 
 enum wake {
     WAKE_EXITED,   /* the child is reaped */

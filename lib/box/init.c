@@ -10,8 +10,8 @@
 
 #include "base/bare.h"
 #include "base/chain.h"
+#include "base/cores.h"
 #include "base/procs.h"
-#include "base/spawn.h"
 #include "base/waiter.h"
 #include "seccomp/seccomp.h"
 
@@ -126,12 +126,16 @@ void init_start(struct program program, bool has_terminal)
                         .ending = {.kind = REPORT_EXIT, .exit.from_init = true}};
     if (init.signals < 0)
         stage_fail();
+    const int shared = CLONE_MEMORY ? CLONE_MEMORY | CLONE_SIGHAND : 0;
+    if (!shared)
+        signals_reset();
     if (pipe2(init.gate, O_CLOEXEC) < 0 ||
-        (init.child = clone(become_program, stack, CLONE_MEMORY | SIGCHLD, &init)) < 0) {
+        (init.child = clone(become_program, stack, shared | SIGCHLD, &init)) < 0) {
         error_set("start the program's process: %m");
         stage_fail();
     }
     send_to_another_core(init.child);
+    signals_reset(); /* for the program, which is busy loading its filter */
     confine_and_open_gate(&init);
     _exit(serve(&init));
 }

@@ -1,11 +1,7 @@
 #include "box/program.h"
 
-#include <signal.h>
-#include <sys/syscall.h>
-
 #include "base/chain.h"
 #include "base/fd.h"
-#include "base/waiter.h"
 #include "seccomp/seccomp.h"
 
 int program_close_fds(const int *kept, size_t count)
@@ -19,16 +15,6 @@ int program_close_fds(const int *kept, size_t count)
     if (status_seal() < 0)
         return -1;
     return close_others(staying, count + 1) < 0 ? fail("close inherited fds: %m") : 0;
-}
-
-void program_reset_signals(void)
-{
-    /* An ignored signal stays ignored across exec. The C library will not touch the two that it keeps for
-     * itself, though its posix_spawn leaves them ignored. */
-    static const unsigned long default_action[4];
-    for (int number = 1; number < NSIG; number++)
-        syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
-    signals_release();
 }
 
 int program_confine(const struct settings *settings)

@@ -5,7 +5,5 @@
 
 /* Closes every fd above 2 but the `kept`. The status socket stays until the exec, to report its failure. */
 int program_close_fds(const int *kept, size_t count);
-/* Resets what an exec would pass on of signals. */
-void program_reset_signals(void);
 /* In a box that PID 1 has built: loads the syscall filter, and sends its listener to the supervisor. */
 int program_confine(const struct settings *settings);

@@ -61,7 +61,6 @@ void order_await(const void *settings)
     /* All that can be done ahead is. What comes with the order is closed by the exec. */
     if (program_confine(settings) < 0 || program_close_fds(&(int){RUNNER_FD}, 1) < 0)
         stage_fail();
-    program_reset_signals();
     ssize_t got = packet_receive(RUNNER_FD, &packet, 0);
     if (got == 0)
         _exit(0); /* the box was not needed */

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 
 #include "base/bare.h"
+#include "base/cores.h"
 #include "base/fd.h"
-#include "base/spawn.h"
 #include "base/status.h"
 
 /* The kernel's default limit. musl's SOMAXCONN is only 128. */

@@ -6,8 +6,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -145,6 +147,10 @@ int main(int argc, char **argv)
     print_program(by_name());
 
     printf("};\nstatic const struct sock_filter init_filter[] = {\n");
+    /* The kernel runs a new filter on every syscall number, to cache the answers, until it meets a load like
+     * this one. PID 1 makes too few calls to gain from that. */
+    printf("    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, %zu),\n",
+           offsetof(struct seccomp_data, instruction_pointer));
     scmp_filter_ctx init = for_target(SCMP_ACT_KILL_PROCESS);
     rules(init, SCMP_ACT_ALLOW, for_init);
     print_program(init);

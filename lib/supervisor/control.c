@@ -1,11 +1,11 @@
 #include "supervisor/control.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/cores.h"
 #include "base/units.h"
 #include "supervisor/evidence.h"
 
@@ -154,17 +154,6 @@ static void stop(struct run *run, int64_t child_peak)
     run->watchdog.most_tasks = 0;
     run->control.interrupts = 0;
     run->deadline = run->queue.due = NEVER;
-}
-
-/* Has a process wait for this one's core, which leaves the others free for those who await the answer. It is
- * only for speed, so it may fail. */
-static void queue_behind_self(pid_t pid)
-{
-    cpu_set_t here;
-    CPU_ZERO(&here);
-    CPU_SET(MAX(0, sched_getcpu()), &here);
-    syscall(SYS_sched_setscheduler, pid, SCHED_BATCH, &(struct sched_param){0});
-    sched_setaffinity(pid, sizeof here, &here);
 }
 
 /* The kernel takes a millisecond and more to tear a process down. If the program is alone in the box and has

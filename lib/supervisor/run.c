@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/cores.h"
 #include "base/host_policy.h"
 #include "base/packet.h"
-#include "base/spawn.h"
 #include "base/waiter.h"
 #include "cgroup/removal.h"
 #include "supervisor/evidence.h"
