@@ -58,7 +58,7 @@ static int exec_main(char **args)
     struct exec_options given = {0};
     char **command = opt_parse_stage(&exec_applet, args, &given, NULL);
     if (program_close_fds(given.kept.fds, given.kept.count) < 0 || set_environment(&given.settings.env) < 0 ||
-        enter_workdir(given.workdir) < 0 || privileges_drop() < 0)
+        enter_workdir(given.workdir) < 0 || privileges_drop(0) < 0)
         return -1;
     signal(SIGCHLD, SIG_DFL);
     signals_reset();

@@ -21,13 +21,23 @@ static int close_ways_back(void)
     return errno == EINVAL && capability > CAP_AUDIT_READ ? 0 : -1;
 }
 
-int privileges_drop(void)
+static int keep_only(cap_t held, uint32_t kept)
+{
+    int result = cap_clear(held);
+    for (cap_value_t capability = 0; capability < 32; capability++)
+        if (kept & CAP_TO_MASK(capability))
+            result |= cap_set_flag(held, CAP_PERMITTED, 1, &capability, CAP_SET) |
+                      cap_set_flag(held, CAP_EFFECTIVE, 1, &capability, CAP_SET);
+    return result ? -1 : cap_set_proc(held);
+}
+
+int privileges_drop(uint32_t kept)
 {
     cap_t held = cap_get_proc();
     cap_flag_value_t may_set = CAP_CLEAR;
-    /* Emptying the permitted set empties the ambient one too. */
+    /* Emptying the inheritable set empties the ambient one too. */
     bool done = held && cap_get_flag(held, CAP_SETPCAP, CAP_EFFECTIVE, &may_set) == 0 &&
-                (!may_set || close_ways_back() == 0) && cap_clear(held) == 0 && cap_set_proc(held) == 0 &&
+                (!may_set || close_ways_back() == 0) && keep_only(held, kept) == 0 &&
                 prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
     int result = done ? 0 : fail("drop capabilities: %m");
     cap_free(held);

@@ -11,13 +11,15 @@
 #include "base/bare.h"
 #include "base/chain.h"
 #include "base/cores.h"
+#include "base/host_policy.h"
+#include "base/privileges.h"
 #include "base/procs.h"
 #include "base/waiter.h"
 #include "seccomp/seccomp.h"
 
 struct init {
+    const struct box_spec *spec;
     struct program program;
-    bool has_terminal;
     int gate[2], status, signals;
     pid_t child;
     struct report ending;
@@ -89,11 +91,24 @@ static int serve(struct init *init)
     return exit_code_of(init->ending.exit.wait_status);
 }
 
+/* The cgroup namespace takes its root from where its maker is. */
+static int enter_cgroup(const struct cgroup_doors *doors)
+{
+    for (size_t i = 0; i < doors->count; i++)
+        if (write_all(doors->fds[i], "0", 1) < 0)
+            return fail("join the cgroup: %m");
+    if (unshare(CLONE_NEWCGROUP) < 0)
+        return error_set("make the box's cgroup namespace: %m"), host_explain(errno);
+    return (errno = (int)-privileges_drop_rest()) ? fail("drop capabilities: %m") : 0;
+}
+
 static int become_program(void *argument)
 {
     const struct init *init = argument;
     close(init->gate[1]);
-    if (setpgid(0, 0) < 0 || (init->has_terminal && tcsetpgrp(0, getpid()) < 0)) {
+    if (enter_cgroup(&init->spec->doors) < 0)
+        stage_fail();
+    if (setpgid(0, 0) < 0 || (init->spec->settings->tty && tcsetpgrp(0, getpid()) < 0)) {
         error_set("make the program's process group: %m");
         stage_fail();
     }
@@ -107,7 +122,7 @@ static int become_program(void *argument)
 static void confine_and_open_gate(const struct init *init)
 {
     const int kept[] = {init->status, init->signals, init->gate[1]};
-    long result = close_others_bare(kept, COUNT(kept));
+    long result = privileges_drop_rest() ?: close_others_bare(kept, COUNT(kept));
     int cause = (int)-(result < 0 ? result : seccomp_confine_init());
     for (int fd = 0; fd < 3; fd++)
         bare_call(SYS_close, fd);
@@ -115,14 +130,14 @@ static void confine_and_open_gate(const struct init *init)
     bare_call(SYS_close, init->gate[1]);
 }
 
-void init_start(struct program program, bool has_terminal)
+void init_start(const struct box_spec *spec, struct program program)
 {
     /* The child takes the rest of this stack, which then grows as it would have. */
     enum {
         KEPT_FOR_INIT = 128 << 10
     };
     char *stack = (char *)__builtin_frame_address(0) - KEPT_FOR_INIT;
-    struct init init = {program, has_terminal, .status = status_fd(), .signals = signals_hold(),
+    struct init init = {spec, program, .status = status_fd(), .signals = signals_hold(),
                         .ending = {.kind = REPORT_EXIT, .exit.from_init = true}};
     if (init.signals < 0)
         stage_fail();

@@ -1,7 +1,7 @@
 /* PID 1 of a box, once the box is built. */
 #pragma once
 
-#include <stdbool.h>
+#include "spec/spec.h"
 
 /* What becomes of the program's process. It can exec nothing until PID 1 has confined itself. */
 struct program {
@@ -11,4 +11,4 @@ struct program {
 
 /* Starts the program, reaps, passes on signals, and tells the supervisor how the program ended. It then exits
  * as the program did. */
-_Noreturn void init_start(struct program program, bool has_terminal);
+_Noreturn void init_start(const struct box_spec *spec, struct program program);

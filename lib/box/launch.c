@@ -96,12 +96,7 @@ static int take_namespaces(const struct box_spec *spec, const struct identity *i
 
 static int take_caps(struct box_spec *spec)
 {
-    if (spec->awaits_caps && caps_await(&spec->caps) < 0)
-        return -1;
-    if (unshare(CLONE_NEWCGROUP) == 0)
-        return show_segments(&spec->caps);
-    error_set("make the box's cgroup namespace: %m");
-    return host_explain(errno);
+    return spec->awaits_caps && caps_await(&spec->caps, &spec->doors) < 0 ? -1 : show_segments(&spec->caps);
 }
 
 static int leave_shared_namespace(const struct box_spec *spec, const struct identity *identity, int proc)
@@ -119,7 +114,8 @@ static int disarm(void)
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return fail("protect PID 1: %m");
-    return status_seal() < 0 ? -1 : privileges_drop();
+    /* The program's process needs this one for its cgroup namespace. Both drop it before the gate opens. */
+    return status_seal() < 0 ? -1 : privileges_drop(CAP_TO_MASK(CAP_SYS_ADMIN));
 }
 
 static int build_box(struct box_spec *spec)
@@ -154,7 +150,7 @@ void box_become_init(struct box_spec *spec, struct program program)
 {
     if (build_box(spec) < 0)
         stage_fail();
-    init_start(program, spec->settings->tty);
+    init_start(spec, program);
 }
 
 static _Noreturn void go_on_with_chain(const void *command)

@@ -172,7 +172,7 @@ static int settle_holders(struct caps *caps, struct cgroup_wish wish)
                               "%s: the kernel cannot hold the %s cap: %s; kern doctor names the remedy",
                               WORD(require_limits), cap_name(cap), last_error());
         /* Only a box has volumes. */
-        if (cap != CAP_DISK || wish.own_tasks)
+        if (cap != CAP_DISK || wish.has_box)
             caps->holder[cap] = HELD_BY_WATCHDOG;
     }
     return 0;

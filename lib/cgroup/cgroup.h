@@ -41,14 +41,15 @@ int cgroup_site_open(struct cgroup_site *site, const struct caps *caps);
 bool cgroup_site_is_own(const struct cgroup_site *site);
 
 struct cgroup_wish {
-    int own_tasks;       /* kern's, which do not count against the PID cap; 0 if there is no box */
+    bool has_box;
+    int own_tasks;       /* kern's, which do not count against the PID cap */
     bool require_kernel; /* for the memory and PID caps */
 };
 /* Makes one if it can, and sets the holder of each cap: what no cgroup holds goes to the watchdog. */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_site *site, struct caps *caps,
                   struct cgroup_wish wish);
 /* Like fork, into these new namespaces. Unless it is NULL, `*pidfd` gets one for the child. Unless
- * `*is_inside`, the child must then move in, by cgroup_enter or caps_await. */
+ * `*is_inside`, the child is still outside the cgroup. */
 pid_t cgroup_fork(const struct cgroup *cgroup, unsigned long namespaces, int *pidfd, bool *is_inside);
 int cgroup_enter(const struct cgroup *cgroup);
 bool cgroup_out_of_memory(struct cgroup *cgroup);

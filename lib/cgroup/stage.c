@@ -64,7 +64,7 @@ int cgroup_stage_start(struct caps caps, bool require_kernel, bool boxed)
     if (signals < 0 || status_send((struct report){.kind = REPORT_KEEPER, .pid = getpid()}) < 0 ||
         cgroup_site_open(&site, &caps) < 0 ||
         cgroup_create(&cgroup, &site, &caps,
-                      (struct cgroup_wish){boxed ? BOX_OWN_TASKS : 0, require_kernel}) < 0)
+                      (struct cgroup_wish){boxed, boxed ? BOX_OWN_TASKS : 0, require_kernel}) < 0)
         return -1;
     pid_t child = -1;
     bool is_inside = true;

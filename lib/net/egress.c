@@ -136,7 +136,7 @@ static _Noreturn void serve(const struct proxy *proxy, int channel)
     pthread_attr_setdetachstate(&server.attributes, PTHREAD_CREATE_DETACHED);
     fd_limit_raise();
     /* Its parent hears of a failure by the silence. */
-    if (signals_hold() < 0 || privileges_drop() < 0 || write_all(channel, "", 1) < 0)
+    if (signals_hold() < 0 || privileges_drop(0) < 0 || write_all(channel, "", 1) < 0)
         _exit(1);
     while (forget_ended(&server) || server.channel >= 0)
         serve_round(&server);

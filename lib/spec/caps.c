@@ -26,17 +26,14 @@ int caps_report(const struct caps *caps, enum cap cap, int cgroup)
                                        .fd_count = cgroup >= 0});
 }
 
-int caps_await(struct caps *caps)
+int caps_await(struct caps *caps, struct cgroup_doors *doors)
 {
     struct packet packet = {.head = caps, sizeof *caps};
     if (packet_receive(status_fd(), &packet, 0) != sizeof *caps || packet.lost_fds)
         return fail("the box did not get its caps from the supervisor");
-    int result = 0;
-    for (size_t i = 0; i < packet.fd_count; i++)
-        if (write_all(packet.fds[i], "0", 1) < 0)
-            result = fail("join the cgroup: %m");
-    packet_close_fds(&packet);
-    return result;
+    for (; doors->count < packet.fd_count && doors->count < COUNT(doors->fds); doors->count++)
+        doors->fds[doors->count] = packet.fds[doors->count];
+    return 0;
 }
 
 int caps_export(const struct caps *caps)

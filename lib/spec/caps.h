@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum cap {
@@ -35,9 +36,14 @@ static inline bool caps_watched(const struct caps *caps, enum cap cap)
 
 /* Tells the supervisor. `cgroup` is the directory that holds the cap, or -1. */
 int caps_report(const struct caps *caps, enum cap cap, int cgroup);
-/* For a PID 1 that its supervisor has forked. It is told what holds each cap, and is sent the files by which
- * it moves into its cgroup, unless it was born there. */
-int caps_await(struct caps *caps);
+/* The files to which a process writes "0" to move into a box's cgroup. */
+struct cgroup_doors {
+    int fds[CAP_COUNT];
+    size_t count;
+};
+/* For a PID 1 that its supervisor has forked. It is told what holds each cap. Unless it was born in the
+ * cgroup it stays outside, and gets the doors for its program. */
+int caps_await(struct caps *caps, struct cgroup_doors *doors);
 /* Another program may stand between kern-cgroup and kern-ns, which sizes tmpfs and thread pools by the caps.
  * So they go by the environment there. */
 int caps_export(const struct caps *caps);

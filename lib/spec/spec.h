@@ -18,6 +18,7 @@ struct box_spec {
     struct image_dir image;
     struct caps caps;
     bool awaits_caps; /* from the supervisor that has forked it; a chain has them already */
+    struct cgroup_doors doors;
     struct ids caller;
     int egress;           /* the socket on which the proxy takes the box's listener, or -1 */
     const char *no_proxy; /* the box's, if there is a proxy */

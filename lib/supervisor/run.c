@@ -85,12 +85,12 @@ static void become_box(struct run *run)
 }
 
 /* The other side of caps_await. */
-static int send_caps(struct run *run, bool is_in_cgroup)
+static int send_caps(struct run *run)
 {
     const struct cgroup *cgroup = &run->cgroup;
     struct packet packet = {.head = &run->verdict->caps, sizeof run->verdict->caps};
     int result = 0;
-    while (!is_in_cgroup && result >= 0 && packet.fd_count < cgroup->dir_count) {
+    while (!run->init_is_in_cgroup && result >= 0 && packet.fd_count < cgroup->dir_count) {
         result = openat(cgroup->dirs[packet.fd_count].fd, cgroup->driver->members_file, O_WRONLY | O_CLOEXEC);
         packet.fds[packet.fd_count++] = result;
     }
@@ -117,9 +117,9 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require
                    unsigned long namespaces)
 {
     struct caps *caps = &run->verdict->caps;
-    const struct cgroup_wish wish = {1, require_kernel};
     /* In v1 no process can be born in a cgroup, so PID 1 may as well begin while that is made. */
     bool is_late = site->driver == &cgroup1_driver, is_in_cgroup;
+    const struct cgroup_wish wish = {true, !is_late, require_kernel};
     if (open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
         return -1;
     notice_load();
@@ -138,8 +138,11 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require
     }
     if (is_late)
         send_to_another_core(init);
-    if ((is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0) ||
-        send_caps(run, is_in_cgroup && !is_late) < 0)
+    else if (!is_in_cgroup && run->cgroup.by_cap[CAP_PIDS] >= 0 && /* it was counted on being there */
+             cgroup_limit_tasks(run->cgroup.by_cap[CAP_PIDS], caps->limit[CAP_PIDS]) < 0)
+        return error_set("set the cgroup's pids cap: %m"), undo_box(run, init);
+    run->init_is_in_cgroup = is_in_cgroup && !is_late;
+    if ((is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0) || send_caps(run) < 0)
         return undo_box(run, init);
     run->child = run->watchdog.top = run->box_pid = init;
     run->child_is_box = true;

@@ -29,10 +29,12 @@ struct run {
 
     pid_t child;
     int child_status;  /* -1 while it runs */
-    bool child_is_box; /* it is the box's PID 1, in a cgroup of this process's making; otherwise a chain */
-    int status;        /* the socket for reports; -1 once none can come */
-    int status_peer;   /* a chain's end of it */
-    pid_t keeper;      /* the process that removes the cgroup if this one is killed; -1 once it has ended */
+    bool child_is_box; /* it is the box's PID 1, and any cgroup is of this process's making; otherwise a chain
+                        */
+    bool init_is_in_cgroup;
+    int status;      /* the socket for reports; -1 once none can come */
+    int status_peer; /* a chain's end of it */
+    pid_t keeper;    /* the process that removes the cgroup if this one is killed; -1 once it has ended */
     pid_t box_pid;
     int box, listener; /* a pidfd of PID 1, and the seccomp listener; each -1 until it is there */
     int root;          /* a mount namespace for other boxes to copy, until somebody takes it */

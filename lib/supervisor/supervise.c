@@ -104,6 +104,19 @@ static void kill_all(struct run *run)
             kill(all.items[i].pid, SIGKILL);
 }
 
+/* PID 1 takes long to exit, as its mounts go with it. A cgroup that it is not in can go meanwhile. */
+static void remove_cgroup_early(struct run *run)
+{
+    if (!run->is_empty || !run->cgroup.driver || run->init_is_in_cgroup)
+        return;
+    evidence_so_far(run, &(struct process_usage){0});
+    run->cgroup.driver = NULL;
+    if (cgroup_try_remove(&run->cgroup)) {
+        keeper_dismiss(run->keeper);
+        run->keeper = 0;
+    }
+}
+
 static void watch(struct run *run, int signals, int caller)
 {
     for (int64_t give_up = NEVER;;) {
@@ -119,6 +132,7 @@ static void watch(struct run *run, int signals, int caller)
         run_advance(run, fds, may_have_ended);
         if (!any_left)
             return;
+        remove_cgroup_early(run);
         if (fds[AT_CALLER].revents) {
             caller = -1;
             verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, CALLER_GONE);
