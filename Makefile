@@ -7,7 +7,7 @@ HOST_CC ?= $(CC)
 CC_ARCH :=
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes $(if $(CI),-Werror)
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DKERN_VERSION='"$(VERSION)"' -Ilib -I$(BUILD)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DKERN_VERSION='"$(VERSION)"' -DFORKER_PATH='"$(BUILD)/forker.so"' -Ilib -I$(BUILD)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fstack-protector-strong -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS)
 
 # Each shared library costs every run its loading time, so these go in statically where the host has them so.
@@ -123,7 +123,7 @@ sanitized:
 	@$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
 		all $(BUILD)/sanitized/unit
 
-C_FILES = $(wildcard cmd/*.[ch] lib/*/*.[ch] tests/*/*.[ch])
+C_FILES = $(wildcard cmd/*.[ch] lib/*/*.[ch] lib/*/*/*.c tests/*/*.[ch])
 
 lint:
 	@scripts/deps build lint

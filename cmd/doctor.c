@@ -8,11 +8,13 @@
 
 struct doctor_options {
     bool as_json;
-    const char *trial;
+    const char *image, *trial;
 };
 
 static const struct opt options[] = {
     OPT(struct doctor_options, as_json, "json", 0, NULL, opt_flag, "print one line of JSON"),
+    OPT(struct doctor_options, image, "image", 0, "IMAGE", opt_text,
+        "try forked calls on this stored image (host)"),
     OPT(struct doctor_options, trial, "trial", 0, "NAME", opt_text,
         "be the program of one of doctor's own boxes"),
     {0},
@@ -67,7 +69,7 @@ static int doctor_main(char **args)
         usage_error("--trial runs only in a box; leave it out");
     if (given.trial)
         return trial_act(given.trial);
-    struct findings findings = checks_run();
+    struct findings findings = checks_run(given.image ?: "host");
     (given.as_json ? print_json : print_text)(&findings);
     findings_free(&findings);
     return fflush(stdout) != 0 ? fail("write to stdout: %m") : !findings.can_start;

@@ -1,6 +1,7 @@
 #include "applets.h"
 #include "base/chain.h"
 #include "base/fd.h"
+#include "base/state.h"
 #include "box/launch.h"
 #include "net/egress.h"
 #include "supervisor/supervise.h"
@@ -19,8 +20,11 @@ static int ns_main(char **args)
         usage_error("--write-through goes with --root alone; to change an image, use kern-setup");
     settings_complete(&settings, &ns_applet);
     supervise_stage(TICKET_NS);
-    struct box_spec spec = {&settings, .caps = caps_import(), .caller = {geteuid(), getegid()},
-                            egress.channel, egress.no_proxy};
+    struct box_spec spec = {.settings = &settings,
+                            .caps = caps_import(),
+                            .caller = {caller_uid(), getegid()},
+                            egress.channel,
+                            egress.no_proxy};
     scoped_str location = image ? xstrdup(image) : xasprintf(ROOTFS_PREFIX "%s", settings.root_dir);
     if (image_dir_open(location, &spec.image) < 0)
         return -1;

@@ -5,6 +5,7 @@
 #include "applets.h"
 #include "base/chain.h"
 #include "base/fd.h"
+#include "base/state.h"
 #include "box/launch.h"
 #include "box/program.h"
 #include "image/bytecode.h"
@@ -136,7 +137,7 @@ static int start_proxy(void *context)
 static _Noreturn void start_program(const void *context)
 {
     const struct job *job = context;
-    if (program_confine(job->spec.settings) < 0 || program_close_fds(NULL, 0) < 0)
+    if (program_confine(&job->spec) < 0 || program_close_fds(NULL, 0) < 0)
         stage_fail();
     exec_program(job->argv);
 }
@@ -175,7 +176,8 @@ static int run_main(char **args)
         settings_give(settings, SETTING(timeout), "8h");
     settings_complete(settings, &run_applet);
 
-    struct job job = {.spec = {settings, .awaits_caps = true, .caller = {geteuid(), getegid()}}};
+    struct job job = {
+        .spec = {.settings = settings, .awaits_caps = true, .caller = {caller_uid(), getegid()}}};
     struct verdict not_started = {.image = settings->image};
     /* The image stays open to the end of the run, which keeps it from being removed. */
     scoped_str location = prepare(settings, &wanted, &not_started);

@@ -9,8 +9,9 @@ static int seccomp_main(char **args)
     struct settings settings = {0};
     char **command = opt_parse_stage(&seccomp_applet, args, &settings, NULL);
     bool supervised = status_claim(TICKET_SECCOMP);
-    if (status_seal() < 0 || seccomp_confine((struct seccomp_options){
-                                 settings.allow_setid, chain_in_box() && getuid() == 0, supervised}) < 0)
+    if (status_seal() < 0 ||
+        seccomp_confine((struct seccomp_options){settings.allow_setid, chain_in_box() && getuid() == 0,
+                                                 supervised, .is_template = false}) < 0)
         return -1;
     hand_over(command);
 }

@@ -43,6 +43,11 @@ teardown_file() {
     table cli --image "$PYTHON"
 }
 
+@test "so it does with no template" {
+    needs science
+    table cli --image "$PYTHON" --settings '{"warm": false}'
+}
+
 # bats test_tags=once
 @test "the command line gives every case's answer, on host" {
     table cli --image host

@@ -254,7 +254,7 @@ while time.process_time() < x + 0.3: pass' '{"timeout_s":90}')" '.cpu_ms >= 300'
     KERN_CGROUP=none start_cell --kernel --memory 64M --workspace work host
     for _ in 1 2 3 4 5; do
         # The watchdog looks less and less often while nothing grows.
-        ask "$(code 'import os, time; time.sleep(0.3); os.system("dd if=/dev/zero of=/dev/null bs=70M count=1")')" \
+        ask "$(code 'import os, time; time.sleep(0.3); os.system("dd if=/dev/zero of=/dev/null bs=80M count=1")')" \
             '[.fault.type]'
         is "$ANSWER" '["oom"]'
     done

@@ -29,9 +29,19 @@ stops_at() {
     doctor
     is "$status $(wc -l <"$VERDICT") $(field '"\(.version) \(.can_start)"')" "0 1 1 true"
     is "$(field '.checks | keys_unsorted | join(" ")')" \
-        "kernel namespaces start memory pids cpu disk seccomp overlay store libraries"
+        "kernel namespaces start memory pids cpu disk seccomp overlay store libraries forking"
     is "$(field '.checks | map_values(.mechanism // empty) | tojson')" "$limits"
     is "$(field '.checks[] | select(.status != "ok" and .status != "weak")')" ""
+}
+
+@test "doctor says why calls are not forked" {
+    pull_images
+    forking() { kern doctor --json --image "$1" | jq -r '.checks.forking | "\(.status): \(.detail)"'; }
+    has "$(forking "$PYTHON")" "ok: "
+    has "$(forking "$SMALL")" "untried: no Python call ran on $SMALL: cannot run python3"
+    root=$(kern pull -q "$PYTHON" | kern unpack)/rootfs
+    cp -a "$root" plain
+    has "$(forking rootfs:plain)" "weak: each Python call on rootfs:plain starts its own interpreter: a root that is"
 }
 
 @test "doctor prints a line for each check, with the remedy beneath" {

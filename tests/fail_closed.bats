@@ -70,3 +70,10 @@ sweep() {
         kern run --verdict out/verdict "$SMALL" true
     is "$status [$(ls -A out)]" "137 []"
 }
+
+# bats test_tags=once
+@test "a template's child that fails a step of its entry gets no code, and the call starts cold" {
+    [ "$(uname -m)" = x86_64 ] || skip "the tracer knows only x86-64"
+    run -0 python3 -B "$BATS_TEST_DIRNAME/inject/sweep.py" "$SMALL" --scenario forked --only setns,unshare,capset,seccomp,vfork
+    has "$output" "ok forked: "
+}

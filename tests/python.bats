@@ -43,14 +43,27 @@ teardown_file() {
     unit_tests python3 test_batch
 }
 
+@test "a forked call is like a cold one" {
+    unit_tests python3 test_forked.LikeCold
+}
+
+@test "forked calls: lost templates, one-shot calls and batches" {
+    unit_tests python3 test_forked.Losses test_forked.OneShot
+}
+
 # bats test_tags=once
-@test "all of that on Python 3.9" {
+@test "forked calls with pandas and matplotlib" {
+    unit_tests python3 test_forked.Science
+}
+
+# bats test_tags=once
+@test "the package on Python 3.9" {
     needs python-oldest
     unit_tests "$TOOLS/python-oldest/bin/python3" "${SUITES[@]}"
 }
 
 # bats test_tags=once
-@test "all of that on the newest Python" {
+@test "the package on the newest Python" {
     needs python-newest
     unit_tests "$TOOLS/python-newest/bin/python3" "${SUITES[@]}"
 }

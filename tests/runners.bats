@@ -29,6 +29,18 @@ other_python() {
     "$CASES/runners/like_a_script.py" {}
 }
 
+@test "so it is with no template" {
+    judge --settings '{"warm": false}' "$CASES"/runners/python.toml
+    "$CASES/runners/like_a_script.py" '{"warm": false}'
+}
+
+@test "the runner's modules, each by itself" {
+    needs python-3.8
+    for python in python3 "$TOOLS/python-3.8/bin/python3"; do
+        PYTHONPATH=$BATS_TEST_DIRNAME/../lib/runner/in_box "$python" -B "$BATS_TEST_DIRNAME/runner/test_modules.py" 3>&-
+    done
+}
+
 @test "Python 3.8: a cell is like a script" {
     needs python-3.8
     other_python python-3.8

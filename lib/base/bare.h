@@ -19,10 +19,10 @@
 #define CLONE_MEMORY CLONE_VM
 static inline long bare_call5(long number, long a, long b, long c, long d, long e)
 {
-    register long fourth __asm__("r10") = d, fifth __asm__("r8") = e;
+    register long fourth __asm__("r10") = d, fifth __asm__("r8") = e, sixth __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth)
+                     : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth)
                      : "rcx", "r11", "memory");
     return number;
 }
@@ -33,8 +33,8 @@ static inline long bare_call5(long number, long a, long b, long c, long d, long 
 static inline long bare_call5(long number, long a, long b, long c, long d, long e)
 {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c,
-                     x3 __asm__("x3") = d, x4 __asm__("x4") = e;
-    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
+                     x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = 0;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
     return x0;
 }
 
@@ -44,7 +44,7 @@ static inline long bare_call5(long number, long a, long b, long c, long d, long 
 #define CLONE_MEMORY 0
 static inline long bare_call5(long number, long a, long b, long c, long d, long e)
 {
-    long result = syscall(number, a, b, c, d, e);
+    long result = syscall(number, a, b, c, d, e, 0);
     return result < 0 ? -errno : result;
 }
 

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
+#include "base/state.h"
 
 /* 5.14 counts RLIMIT_NPROC for each user namespace, and has cgroup.kill. mount_setattr came in 5.12. */
 enum {
@@ -61,7 +62,7 @@ void host_prefer_installed(char **argv)
     if (!getenv(PREFER_INSTALLED))
         return;
     unsetenv(PREFER_INSTALLED);
-    if (geteuid() != 0 && setting_is("kernel/apparmor_restrict_unprivileged_userns", "1") &&
+    if (caller_uid() != 0 && setting_is("kernel/apparmor_restrict_unprivileged_userns", "1") &&
         access(PROFILE_FILE, F_OK) == 0 && stat("/proc/self/exe", &self) == 0 &&
         stat(INSTALLED_BINARY, &installed) == 0 && !same_file(&self, &installed))
         execv(INSTALLED_BINARY, argv);

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 enum {
-    PACKET_FDS_MAX = 5
+    PACKET_FDS_MAX = 16
 };
 
 struct packet {

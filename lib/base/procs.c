@@ -221,6 +221,11 @@ bool proc_is_only_child(pid_t parent, pid_t child)
     return children[0] == child && !children[1];
 }
 
+pid_t proc_parent(pid_t pid)
+{
+    return read_stat(pid).parent;
+}
+
 int64_t procs_tasks(const struct procs *procs)
 {
     int64_t tasks = 0;

@@ -41,6 +41,8 @@ bool procs_are_busy(const struct procs *procs);
 /* For these two, `parent` has one thread. Where the kernel does not list children, they give 0 and false. */
 pid_t proc_first_child(pid_t parent);
 bool proc_is_only_child(pid_t parent, pid_t child);
+/* Of a process or a thread; 0 once it is gone. */
+pid_t proc_parent(pid_t pid);
 /* Threads of all but the first. */
 int64_t procs_tasks(const struct procs *procs);
 

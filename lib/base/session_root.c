@@ -23,8 +23,8 @@ int session_root_open(void)
     const char *parent = session_root_parent();
     /* Anyone can take a name there first. The next free one then serves, so that a sweep still finds it. */
     for (int tries = 0, taken = 0; tries < TRIES_MAX; tries++) {
-        scoped_str path = taken ? xasprintf("%s/" SESSION_ROOT_PREFIX "%u.%d", parent, geteuid(), taken)
-                                : xasprintf("%s/" SESSION_ROOT_PREFIX "%u", parent, geteuid());
+        scoped_str path = taken ? xasprintf("%s/" SESSION_ROOT_PREFIX "%u.%d", parent, caller_uid(), taken)
+                                : xasprintf("%s/" SESSION_ROOT_PREFIX "%u", parent, caller_uid());
         bool made = mkdir(path, 0700) == 0;
         if (!made && errno != EEXIST)
             return fail("make a directory in %s: %m; set TMPDIR to one that you can write to", parent);

@@ -7,7 +7,7 @@
 
 enum {
     SPAWN_NULL = -1, /* stands for /dev/null */
-    SPAWN_KEPT_MAX = 4
+    SPAWN_KEPT_MAX = 5
 };
 
 struct spawn {

@@ -9,12 +9,18 @@ const char *env_value(const char *name)
     return value && *value ? value : NULL;
 }
 
+uid_t caller_uid(void)
+{
+    static uid_t uid = (uid_t)-1;
+    return uid == (uid_t)-1 ? uid = geteuid() : uid;
+}
+
 char *state_account_home(void)
 {
     scoped_buf passwd = {0};
     scoped_account account = {0};
     if (read_file(AT_FDCWD, "/etc/passwd", &passwd, ACCOUNTS_FILE_MAX) < 0 ||
-        !account_find(passwd.data, NULL, geteuid(), &account) || !*account.home)
+        !account_find(passwd.data, NULL, caller_uid(), &account) || !*account.home)
         return NULL;
     return xstrdup(account.home);
 }

@@ -1,6 +1,8 @@
 /* Where kern keeps things on the host. */
 #pragma once
 
+#include <sys/types.h>
+
 /* An environment variable, or NULL if it is unset or empty. */
 const char *env_value(const char *name);
 
@@ -10,3 +12,5 @@ char *state_store_path(void);
 char *state_account_home(void);
 /* $HOME, else the account's. */
 char *state_home(void);
+/* As the host knows it. The first call must come before any user namespace is entered. */
+uid_t caller_uid(void);

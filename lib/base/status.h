@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/fork_order.h"
 
 /* In the order in which the stages of a chain can stand. */
 enum ticket {
@@ -36,7 +37,9 @@ enum report_kind {
     REPORT_VOLUME,   /* `volume`; the fd is a writable one */
     REPORT_RELAY,    /* `relay`; the fds are where from and where to */
     REPORT_LISTENER, /* the fd is the seccomp listener */
-    REPORT_DENIED,   /* the text is a host that the proxy refused */
+    REPORT_PID_NAMESPACE, /* the fd is a template's, in which its children's boxes are made */
+    REPORT_HATCH,         /* `namespaces`; on the fd, a template's child will say that it has joined them */
+    REPORT_DENIED,        /* the text is a host that the proxy refused */
 };
 
 enum relay_kind {
@@ -79,6 +82,7 @@ struct report {
             int64_t file_clock; /* the time by which files are stamped */
         } volume;
         struct cgroup_usage cgroup;
+        uint64_t namespaces[NAMESPACE_COUNT]; /* their inodes */
         enum relay_kind relay;
         pid_t pid;
     };

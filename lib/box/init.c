@@ -85,6 +85,9 @@ static int serve(struct init *init)
             pass_on(init->child, (int)info.ssi_signo);
     } while (info.ssi_signo != SIGCHLD || !reap(init));
     report_send_bare(init->status, &init->ending);
+    /* The boxes of a template's children lie within its PID namespace, and must outlast it. */
+    while (init->spec->kind == BOX_TEMPLATE && next_signal(init, &info))
+        reap(init);
     /* Leaving kills the others, so wait until the supervisor has counted them. */
     while (init->ending.exit.others_left && next_signal(init, &info) && !is_from_outside(&info))
         continue;
@@ -92,21 +95,24 @@ static int serve(struct init *init)
 }
 
 /* The cgroup namespace takes its root from where its maker is. */
-static int enter_cgroup(const struct cgroup_doors *doors)
+static int enter_cgroup(const struct box_spec *spec)
 {
+    const struct cgroup_doors *doors = &spec->doors;
     for (size_t i = 0; i < doors->count; i++)
         if (write_all(doors->fds[i], "0", 1) < 0)
             return fail("join the cgroup: %m");
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_set("make the box's cgroup namespace: %m"), host_explain(errno);
-    return (errno = (int)-privileges_drop_rest()) ? fail("drop capabilities: %m") : 0;
+    return spec->kind != BOX_TEMPLATE && (errno = (int)-privileges_drop_rest())
+               ? fail("drop capabilities: %m")
+               : 0;
 }
 
 static int become_program(void *argument)
 {
     const struct init *init = argument;
     close(init->gate[1]);
-    if (enter_cgroup(&init->spec->doors) < 0)
+    if (enter_cgroup(init->spec) < 0)
         stage_fail();
     if (setpgid(0, 0) < 0 || (init->spec->settings->tty && tcsetpgrp(0, getpid()) < 0)) {
         error_set("make the program's process group: %m");
@@ -127,7 +133,26 @@ static void confine_and_open_gate(const struct init *init)
     for (int fd = 0; fd < 3; fd++)
         bare_call(SYS_close, fd);
     bare_call(SYS_write, init->gate[1], &cause, sizeof cause);
-    bare_call(SYS_close, init->gate[1]);
+}
+
+static struct init begin(const struct box_spec *spec)
+{
+    struct init init = {spec, .status = status_fd(), .signals = signals_hold(),
+                        .ending = {.kind = REPORT_EXIT, .exit.from_init = true}};
+    if (init.signals < 0)
+        stage_fail();
+    return init;
+}
+
+void init_adopt(const struct box_spec *spec, int gate)
+{
+    struct init init = begin(spec);
+    init.gate[1] = gate;
+    confine_and_open_gate(&init);
+    /* If no child comes, the supervisor hears why at the hatch, and ends the box. */
+    bare_call(SYS_read, gate, &init.child, sizeof init.child);
+    bare_call(SYS_close, gate);
+    _exit(serve(&init));
 }
 
 void init_start(const struct box_spec *spec, struct program program)
@@ -137,10 +162,8 @@ void init_start(const struct box_spec *spec, struct program program)
         KEPT_FOR_INIT = 128 << 10
     };
     char *stack = (char *)__builtin_frame_address(0) - KEPT_FOR_INIT;
-    struct init init = {spec, program, .status = status_fd(), .signals = signals_hold(),
-                        .ending = {.kind = REPORT_EXIT, .exit.from_init = true}};
-    if (init.signals < 0)
-        stage_fail();
+    struct init init = begin(spec);
+    init.program = program;
     const int shared = CLONE_MEMORY ? CLONE_MEMORY | CLONE_SIGHAND : 0;
     if (!shared)
         signals_reset();
@@ -152,5 +175,6 @@ void init_start(const struct box_spec *spec, struct program program)
     send_to_another_core(init.child);
     signals_reset(); /* for the program, which is busy loading its filter */
     confine_and_open_gate(&init);
+    bare_call(SYS_close, init.gate[1]);
     _exit(serve(&init));
 }

@@ -12,3 +12,5 @@ struct program {
 /* Starts the program, reaps, passes on signals, and tells the supervisor how the program ended. It then exits
  * as the program did. */
 _Noreturn void init_start(const struct box_spec *spec, struct program program);
+/* The same for a template's child, which names itself at the gate. */
+_Noreturn void init_adopt(const struct box_spec *spec, int gate);

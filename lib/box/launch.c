@@ -14,13 +14,13 @@
 #include "base/procs.h"
 #include "base/waiter.h"
 #include "box/environment.h"
+#include "box/forked.h"
 #include "box/runtime_hints.h"
 #include "box/streams.h"
 #include "net/network.h"
 #include "rootfs/rootfs.h"
 
-/* RLIMIT_NPROC does not bind root, under whatever name. Trying is the only way to know who this is. */
-static bool process_limit_binds(void)
+bool box_process_limit_binds(void)
 {
     struct rlimit saved;
     if (getrlimit(RLIMIT_NPROC, &saved) < 0 ||
@@ -35,12 +35,15 @@ static bool process_limit_binds(void)
     return setrlimit(RLIMIT_NPROC, &saved) == 0 && refused;
 }
 
-/* Inside the new user namespace, it counts only this box's tasks. */
+/* Inside the new user namespace, it counts only this box's tasks. A template has none of its own. */
 static int limit_processes(struct box_spec *spec)
 {
     struct caps *caps = &spec->caps;
     struct rlimit limit;
-    if (!caps_watched(caps, CAP_PIDS) || !process_limit_binds() || getrlimit(RLIMIT_NPROC, &limit) < 0)
+    if (!caps_watched(caps, CAP_PIDS) || spec->kind == BOX_TEMPLATE ||
+        spec->process_limit == NPROC_IS_IGNORED ||
+        (spec->process_limit == NPROC_UNTRIED && !box_process_limit_binds()) ||
+        getrlimit(RLIMIT_NPROC, &limit) < 0)
         return 0;
     rlim_t with_own = (rlim_t)caps->limit[CAP_PIDS] + 1; /* PID 1 */
     limit.rlim_cur = limit.rlim_max = with_own < limit.rlim_max ? with_own : limit.rlim_max;
@@ -60,9 +63,6 @@ static int cut_ties(int proc)
     if (getrlimit(RLIMIT_CORE, &core) < 0 ||
         setrlimit(RLIMIT_CORE, &(struct rlimit){core.rlim_max > 0, core.rlim_max > 0}) < 0)
         return fail("turn off core dumps: %m");
-    /* A nested one would have every capability again. The limit belongs to this user namespace. */
-    if (write_small(proc, "sys/user/max_user_namespaces", "0") < 0)
-        status_note("nested user namespaces are not capped (%m); kern-seccomp refuses them");
     /* When memory runs out, here or on the host, the kernel takes the box before the processes that watch it.
      */
     if (write_small(proc, "self/oom_score_adj", "1000") < 0)
@@ -99,26 +99,43 @@ static int take_caps(struct box_spec *spec)
     return spec->awaits_caps && caps_await(&spec->caps, &spec->doors) < 0 ? -1 : show_segments(&spec->caps);
 }
 
-static int leave_shared_namespace(const struct box_spec *spec, const struct identity *identity, int proc)
+/* A template stays in the supervisor's, which gives it power over the boxes of its children. That takes in
+ * their PID 1 as soon as it is in one of its own, unless it is undumpable. But then it cannot write its id
+ * maps, so the supervisor does that through the child. */
+static int settle_user_namespace(const struct box_spec *spec, const struct identity *identity, int proc)
 {
-    if (spec->root_source == ROOT_OWN || enter_user_namespace(proc, ids_of(identity)) == 0)
-        return 0;
-    error_set("make the box's user namespace: %m");
-    return host_explain(errno);
+    if (spec->kind == BOX_TEMPLATE)
+        return forked_offer_pid_namespace(proc);
+    if (spec->kind == BOX_FORKED
+            ? prctl(PR_SET_DUMPABLE, 0) < 0 || unshare(CLONE_NEWUSER) < 0
+            : spec->root_source != ROOT_OWN && enter_user_namespace(proc, ids_of(identity)) < 0) {
+        error_set("make the box's user namespace: %m");
+        return host_explain(errno);
+    }
+    /* A nested one would have every capability again. The limit belongs to this user namespace. */
+    if (write_small(proc, "sys/user/max_user_namespaces", "0") < 0)
+        status_note("nested user namespaces are not capped (%m); kern-seccomp refuses them");
+    return 0;
 }
 
 /* After this, nothing in the box can trace PID 1, read its memory or take its fds. */
-static int disarm(void)
+static int disarm(enum box_kind kind)
 {
     chain_retitle("kern-init");
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return fail("protect PID 1: %m");
-    /* The program's process needs this one for its cgroup namespace. Both drop it before the gate opens. */
-    return status_seal() < 0 ? -1 : privileges_drop(CAP_TO_MASK(CAP_SYS_ADMIN));
+    if (status_seal() < 0)
+        return -1;
+    /* The program's process needs this one for its cgroup namespace. Both drop it before the gate opens, but
+     * for a template, which needs these two to join namespaces. */
+    return kind == BOX_TEMPLATE
+               ? privileges_hand_down(CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_SYS_CHROOT))
+               : privileges_drop(CAP_TO_MASK(CAP_SYS_ADMIN));
 }
 
-static int build_box(struct box_spec *spec)
+/* `*gate` is for a box of the kind BOX_FORKED. */
+static int build_box(struct box_spec *spec, int *gate)
 {
     const struct settings *settings = spec->settings;
     struct identity identity;
@@ -138,18 +155,25 @@ static int build_box(struct box_spec *spec)
         (settings->tty ? streams_open_terminal() : streams_finish(is_null)) < 0 ||
         env_enter_box(spec, &identity) < 0 || runtime_hints_apply(&spec->caps) < 0)
         return -1;
-    if (!settings->host_network && network_finish(&network, spec->egress) < 0)
+    if (!settings->host_network &&
+        network_finish(&network, spec->kind == BOX_TEMPLATE ? -1 : spec->egress) < 0)
         return host_explain(errno);
-    if (leave_shared_namespace(spec, &identity, proc) < 0 || cut_ties(proc) < 0 || limit_processes(spec) < 0)
+    /* A template's child has those ties cut already. */
+    if ((spec->kind != BOX_FORKED && cut_ties(proc) < 0) ||
+        settle_user_namespace(spec, &identity, proc) < 0 || limit_processes(spec) < 0 ||
+        (spec->kind == BOX_FORKED && (*gate = forked_order_child(spec, proc)) < 0))
         return -1;
     umask(mask);
-    return disarm();
+    return disarm(spec->kind);
 }
 
 void box_become_init(struct box_spec *spec, struct program program)
 {
-    if (build_box(spec) < 0)
+    int gate = -1;
+    if (build_box(spec, &gate) < 0)
         stage_fail();
+    if (spec->kind == BOX_FORKED)
+        init_adopt(spec, gate);
     init_start(spec, program);
 }
 

@@ -17,8 +17,8 @@ int program_close_fds(const int *kept, size_t count)
     return close_others(staying, count + 1) < 0 ? fail("close inherited fds: %m") : 0;
 }
 
-int program_confine(const struct settings *settings)
+int program_confine(const struct box_spec *spec)
 {
-    return seccomp_confine(
-        (struct seccomp_options){settings->allow_setid, getuid() == 0, .supervised = true});
+    return seccomp_confine((struct seccomp_options){spec->settings->allow_setid, getuid() == 0,
+                                                    .supervised = true, spec->kind == BOX_TEMPLATE});
 }

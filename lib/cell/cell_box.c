@@ -19,7 +19,7 @@ static int connect_ends(int index, int *ours, int *theirs)
     return index == BOX_CONTROL ? 0 : fcntl(*ours, F_SETFL, O_NONBLOCK);
 }
 
-static struct cell_box *order_box(struct supervisor *supervisor, bool has_no_program)
+struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order order)
 {
     struct cell_box *box = xcalloc(1, sizeof *box);
     int theirs[BOX_FDS], result = 0;
@@ -28,9 +28,11 @@ static struct cell_box *order_box(struct supervisor *supervisor, bool has_no_pro
         if (result == 0)
             result = connect_ends(i, &box->fds[i], &theirs[i]);
     }
+    box->has_program = order.kind == BOX_FORKED;
+    box->template = box->has_program ? order.template : 0;
+    memcpy(box->reader.token, NO_CELL, sizeof NO_CELL);
     box->answers = (struct line_reader){.fd = box->fds[BOX_CONTROL], .limit = 4 * MIB};
-    result = result < 0 ? fail("make a box's pipes: %m")
-                        : supervisor_order_box(supervisor, theirs, has_no_program);
+    result = result < 0 ? fail("make a box's pipes: %m") : supervisor_order_box(supervisor, theirs, order);
     for (int i = 0; i < BOX_FDS; i++)
         fd_drop(&theirs[i]);
     if (result == 0)
@@ -39,43 +41,44 @@ static struct cell_box *order_box(struct supervisor *supervisor, bool has_no_pro
     return NULL;
 }
 
-struct cell_box *cell_box_order(struct supervisor *supervisor)
+int cell_box_start_runner(struct cell_box *box, const struct language *language)
 {
-    return order_box(supervisor, true);
-}
-
-static int start_runner(struct cell_box *box, const struct language *language, const struct strv *preload)
-{
-    struct buf greeting = {0};
     if (order_send(box->fds[BOX_CHANNEL],
                    (struct order){language->command, language->variable, .keeps_channel = true}) < 0)
         return -1;
-    language_greeting(language, box->is_kernel, preload, &greeting);
-    frame_queue(&box->frames, FRAME_GREETING, &greeting, NULL);
+    language->greet(&box->frames);
     frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
     box->has_program = true;
     return 0;
 }
 
-struct cell_box *cell_box_order_runner(struct supervisor *supervisor, bool is_kernel,
-                                       const struct strv *preload)
+void cell_box_send(struct cell_box *box, enum frame_kind kind, struct buf *fields, struct buf *last)
 {
-    struct cell_box *box = order_box(supervisor, false);
-    if (!box)
-        return NULL;
-    if ((box->is_kernel = is_kernel))
-        fd_drop(&box->fds[BOX_STDIN]);
-    if (start_runner(box, languages, preload) == 0)
-        return box;
-    cell_box_close(box);
-    return NULL;
+    frame_queue(&box->frames, kind, fields, last);
+    frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
+}
+
+int cell_box_next_frame(struct cell_box *box, struct field *fields)
+{
+    enum {
+        PACKETS_AT_ONCE = 64
+    };
+    static char packet[PACKET_MAX + 1];
+    int kind = 0, *channel = &box->fds[BOX_CHANNEL];
+    ssize_t len = -1;
+    for (int i = 0; i < PACKETS_AT_ONCE && !kind && (len = recv(*channel, packet, sizeof packet, 0)) > 0; i++)
+        kind = frame_take(&box->reader, packet, (size_t)len);
+    if (len == 0)
+        fd_drop(channel);
+    *fields = (struct field){box->reader.fields.data, box->reader.fields.len};
+    return kind;
 }
 
 int cell_box_give_program(struct cell_box *box, struct request *request)
 {
     const struct language *language = request->language;
     if (language && language->greet)
-        return start_runner(box, language, NULL);
+        return cell_box_start_runner(box, language);
     scoped_buf script = buf_take(&request->line.code);
     scoped_fd channel = fd_take(&box->fds[BOX_CHANNEL]);
     box->has_program = true;
@@ -112,5 +115,7 @@ void cell_box_close(struct cell_box *box)
         fd_drop(&box->fds[i]);
     buf_free(&box->answers.pending);
     frame_writer_free(&box->frames);
+    buf_free(&box->reader.fields);
+    own_dirs_free(box->dirs);
     free(box);
 }

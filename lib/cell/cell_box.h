@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/lines.h"
+#include "cell/own_dirs.h"
+#include "cell/premises.h"
 #include "cell/request.h"
 #include "cell/supervisor.h"
 #include "runner/frames.h"
@@ -10,18 +12,25 @@ struct cell_box {
     int fds[BOX_FDS]; /* each -1 once it is closed */
     struct line_reader answers;
     struct frame_writer frames;
-    pid_t init; /* 0 until the box is built */
+    struct frame_reader reader; /* for the frames ahead of a cell */
+    pid_t init;                 /* 0 until the box is built */
+    uint32_t template;          /* that its program is forked from, or 0 */
+    struct own_dirs *dirs;      /* its own, or NULL */
+    bool is_preloading;         /* and its premises are yet to be read */
     bool has_program, is_kernel;
     bool is_due; /* its supervisor asks whether the request has really run past its deadline */
     bool was_made_ahead;
     uint64_t made_from; /* the state of the files that it mounts, just before it was ordered */
 };
 
-/* A box with no program yet. */
-struct cell_box *cell_box_order(struct supervisor *supervisor);
-/* One whose runner starts at once, imports `preload`, and waits for a cell. */
-struct cell_box *cell_box_order_runner(struct supervisor *supervisor, bool is_kernel,
-                                       const struct strv *preload);
+/* A plain one, or a template's, has no program yet. */
+struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order order);
+/* Has such a box start a language's runner, which then waits for frames. */
+int cell_box_start_runner(struct cell_box *box, const struct language *language);
+/* As frame_queue, and sends what the socket takes. */
+void cell_box_send(struct cell_box *box, enum frame_kind kind, struct buf *fields, struct buf *last);
+/* Ahead of a cell: the kind and the fields of a frame that has come whole, or 0. */
+int cell_box_next_frame(struct cell_box *box, struct field *fields);
 /* For one with no program. A shell's script is taken from the request. */
 int cell_box_give_program(struct cell_box *box, struct request *request);
 

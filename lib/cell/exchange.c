@@ -33,6 +33,8 @@ struct kernel *exchange_kernel(const struct exchange *exchange)
 static int check(struct exchange *exchange)
 {
     const struct request *request = &exchange->request;
+    if (exchange_kernel(exchange) && exchange->peer->settings.workspace_per_call)
+        return fail("a kernel keeps its workspace, so it cannot have one for each call");
     if (exchange_kernel(exchange) && request->line.input.size)
         return fail("a kernel's cell has no stdin; put the data in a file or in the code");
     if (!request->text)
@@ -78,6 +80,8 @@ void exchange_free(struct exchange *exchange)
 {
     if (exchange->mark)
         tracker_cancel(exchange->tracker, exchange->mark);
+    tracker_free(exchange->own_tracker);
+    free(exchange->why_slow);
     transcript_free(exchange->transcript);
     for (size_t i = 0; i < COUNT(exchange->streams); i++)
         buf_free(&exchange->streams[i].held);
@@ -103,6 +107,8 @@ static void conclude(struct exchange *exchange, struct outcome *outcome)
     scoped_str lost_state = kernel ? str_take(&kernel->lost_state) : NULL;
     outcome->claims = &exchange->claims;
     outcome->note = lost_state;
+    outcome->is_forked = exchange->is_forked;
+    outcome->why_slow = exchange->why_slow;
     outcome->state_lost |= lost_state != NULL;
     outcome_send(outcome, &exchange->peer->settings, exchange->transcript, &exchange->events);
     line_flush(exchange->events.writer);
@@ -125,8 +131,25 @@ static void send_cell(struct exchange *exchange)
     snprintf(side, sizeof side, "%d", exchange->transcript ? MODEL_IMAGE_SIDE : 0);
     field_add_text(&fields, token);
     field_add_text(&fields, side);
-    frame_queue(&box->frames, FRAME_CELL, &fields, &exchange->request.line.code);
-    frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
+    cell_box_send(box, FRAME_CELL, &fields, &exchange->request.line.code);
+}
+
+/* For an interpreter's first cell. */
+static void send_preamble(struct exchange *exchange, bool is_kernel)
+{
+    struct cell_box *box = exchange->box;
+    const struct settings *settings = &exchange->peer->settings;
+    struct template *template = templates_find(&exchange->pool->templates, box->template);
+    struct buf names = {0};
+    if (template)
+        template->has_served = true;
+    if ((box->is_kernel = is_kernel))
+        cell_box_send(box, FRAME_KERNEL, &(struct buf){0}, NULL);
+    if (template_has_preloads(template, settings))
+        return;
+    for (size_t i = 0; i < settings->preload.count; i++)
+        field_add_text(&names, settings->preload.items[i]);
+    cell_box_send(box, FRAME_PRELOAD, &names, NULL);
 }
 
 static void feed(struct exchange *exchange)
@@ -149,7 +172,7 @@ static void command(struct exchange *exchange, const char *next)
 {
     scoped_buf lines = {0};
     if (exchange->unannounced)
-        buf_printf(&lines, "%s %lld.%09lld %lld\n", exchange->box->is_kernel ? "start-soft" : "start",
+        buf_printf(&lines, "%s %lld.%09lld %lld\n", exchange_kernel(exchange) ? "start-soft" : "start",
                    (long long)(exchange->timeout / SECOND), (long long)(exchange->timeout % SECOND),
                    (long long)exchange->unannounced);
     buf_add(&lines, next, strlen(next));
@@ -163,44 +186,77 @@ static void begin(struct exchange *exchange)
     struct cell_box *box = exchange->box;
     const struct settings *settings = &exchange->peer->settings;
     const struct kernel *kernel = exchange_kernel(exchange);
-    bool was_plain = !box->has_program;
+    const struct language *language = exchange->request.language;
+    bool was_plain = !box->has_program, is_new = !box->is_kernel;
     exchange->phase = EXCHANGE_RUNNING;
+    exchange->is_forked = box->template;
+    if (box->dirs && exchange->tracker)
+        exchange->tracker = exchange->own_tracker = tracker_new(box->dirs->mounts.items[0].source);
     exchange->mark = exchange->tracker ? tracker_begin(exchange->tracker) : NULL;
     exchange->timeout = exchange->request.timeout ?: settings->timeout;
     exchange->unannounced = clock_read(CLOCK_REALTIME);
     /* A running kernel's supervisor hears of a brief cell only when it is over, and so is woken once. */
-    if (!kernel || !kernel->has_state || exchange->timeout < QUIET)
+    if (is_new || exchange->timeout < QUIET)
         command(exchange, "");
     if (was_plain && cell_box_give_program(box, &exchange->request) < 0) {
         exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
         return;
     }
     feed(exchange);
+    if (is_new && language && language->can_wait)
+        send_preamble(exchange, kernel);
     if (box->fds[BOX_CHANNEL] >= 0)
         send_cell(exchange);
     exchange->streams[0] = capture_new("stdout", settings->max_output);
     exchange->streams[1] = capture_new("stderr", settings->max_output);
     exchange->wait_until = now() + QUIET;
-    /* A sandbox that has had two such requests is likely to get more. */
-    if (was_plain && exchange->pool->plain_boxes_taken > 1)
-        pool_order_spare(exchange->pool);
+    if (is_new && (was_plain || box->template))
+        pool_look_ahead(exchange->pool, box->template);
 }
 
-static void use_box(struct exchange *exchange, struct cell_box *box)
+static struct box_wish wish_of(const struct exchange *exchange, struct own_dirs *dirs)
+{
+    return (struct box_wish){&exchange->request, exchange_kernel(exchange), dirs, NULL};
+}
+
+static void use_box(struct exchange *exchange, struct cell_box *box, const char *why_slow)
 {
     exchange->box = box;
-    exchange->wait_until = now() + BUILDING_MAX;
+    exchange->wait_until = now() + (box && box->template ? TEMPLATE_PATIENCE : BUILDING_MAX);
+    free(exchange->why_slow);
+    exchange->why_slow = why_slow ? xstrdup(why_slow) : NULL;
     if (!box)
         exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
     else if (box->init)
         begin(exchange);
 }
 
+bool exchange_awaits_template(struct exchange *exchange)
+{
+    struct box_wish wish = wish_of(exchange, exchange->peer->dirs);
+    return pool_is_warming(exchange->pool, &wish);
+}
+
 void exchange_start(struct exchange *exchange)
 {
+    struct box_wish wish = wish_of(exchange, exchange->peer->dirs);
+    exchange->peer->dirs = NULL;
     leave_queue(exchange);
     exchange->phase = EXCHANGE_BUILDING;
-    use_box(exchange, pool_take(exchange->pool, exchange->request.language, exchange_kernel(exchange)));
+    struct cell_box *box = pool_take(exchange->pool, &wish);
+    use_box(exchange, box, wish.why_slow);
+}
+
+/* For a box that has not started, and has had none of the request. With `why_slow`, the next is not forked.
+ */
+static void replace_box(struct exchange *exchange, const char *why_slow)
+{
+    struct box_wish wish = wish_of(exchange, exchange->box->dirs);
+    exchange->box->dirs = NULL;
+    exchange->boxes_lost++;
+    cell_box_close(exchange->box);
+    struct cell_box *box = pool_take_new(exchange->pool, &wish, !why_slow);
+    use_box(exchange, box, why_slow ?: wish.why_slow);
 }
 
 int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FDS])
@@ -322,10 +378,17 @@ static void read_news(struct exchange *exchange)
     }
     box->is_due = false;
     /* What kept that one from starting may be over, and a supervisor that was dying has been replaced. */
-    if (is_building && (box->was_made_ahead || news == BOX_LOST) && !exchange->has_second_box) {
-        exchange->has_second_box = true;
-        cell_box_close(box);
-        use_box(exchange, pool_take_new(exchange->pool, exchange_kernel(exchange)));
+    if (is_building && (box->was_made_ahead || news == BOX_LOST) && !exchange->boxes_lost) {
+        replace_box(exchange, NULL);
+        return;
+    }
+    if (is_building && box->template) {
+        const struct json *fault = json_get(verdict, "fault");
+        const char *why = json_get_text(fault, "message") ?: "the template's child has ended";
+        /* A fault that concerns a setting, such as a volume that is gone, is not the template's. */
+        if (!json_get_text(fault, "setting"))
+            templates_give_up(&exchange->pool->templates, box->template, why);
+        replace_box(exchange, why);
         return;
     }
     if (news == BOX_LOST)
@@ -341,7 +404,12 @@ static void read_news(struct exchange *exchange)
 void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS])
 {
     if (exchange->phase == EXCHANGE_BUILDING && !fds[BOX_CONTROL].revents && now() >= exchange->wait_until) {
-        begin(exchange);
+        static const char why[] = "the template does not answer";
+        templates_give_up(&exchange->pool->templates, exchange->box->template, why);
+        if (exchange->box->template)
+            replace_box(exchange, why);
+        else
+            begin(exchange);
         return;
     }
     if (exchange->unannounced && now() >= exchange->wait_until)
@@ -367,10 +435,8 @@ void exchange_cancel(struct exchange *exchange, const char *why)
     } else if (exchange->phase == EXCHANGE_BUILDING) {
         exchange_refuse(exchange, FAULT_KILLED, NULL, why);
     } else if (exchange->phase == EXCHANGE_RUNNING && !exchange->claims.done) {
-        if (box->is_kernel) {
-            frame_queue(&box->frames, FRAME_INTERRUPT, &(struct buf){0}, NULL);
-            frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
-        }
+        if (box->is_kernel)
+            cell_box_send(box, FRAME_INTERRUPT, &(struct buf){0}, NULL);
         scoped_str line = xasprintf("cancel %s\n", why);
         command(exchange, line);
     }

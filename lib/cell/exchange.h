@@ -29,7 +29,10 @@ struct exchange {
     struct tracker_mark *mark;
     struct transcript *transcript;
     struct cell_box *box;
-    bool has_second_box; /* the first ended before it was given the request */
+    int boxes_lost; /* that ended before they were given the request */
+    bool is_forked;
+    char *why_slow;              /* why a Python cell is not forked, or has to make an import itself */
+    struct tracker *own_tracker; /* for a workspace of its own */
     struct box_load load;
     struct capture streams[2];
     struct claims claims;
@@ -45,7 +48,8 @@ struct exchange *exchange_new(struct peer *peer, struct request *request, struct
 /* The peer's kernel if it is a cell for that, or NULL. */
 struct kernel *exchange_kernel(const struct exchange *exchange);
 
-/* These three are for one that waits. */
+/* These four are for one that waits. */
+bool exchange_awaits_template(struct exchange *exchange);
 void exchange_start(struct exchange *exchange);
 /* Answers it with a verdict. `setting` may be NULL. */
 void exchange_refuse(struct exchange *exchange, enum fault fault, const char *setting, const char *message);

@@ -4,6 +4,7 @@
 
 #include "base/chain.h"
 #include "base/fd.h"
+#include "base/fork_order.h"
 #include "base/packet.h"
 #include "box/program.h"
 #include "runner/languages.h"
@@ -54,12 +55,14 @@ static char **read_words(int file)
     return argv.items;
 }
 
-void order_await(const void *settings)
+void order_await(const void *spec)
 {
+    const int kept[] = {RUNNER_FD, ORDERS_FD};
+    size_t kept_count = ((const struct box_spec *)spec)->kind == BOX_TEMPLATE ? 2 : 1;
     bool keeps_channel;
     struct packet packet = {.head = &keeps_channel, sizeof keeps_channel};
     /* All that can be done ahead is. What comes with the order is closed by the exec. */
-    if (program_confine(settings) < 0 || program_close_fds(&(int){RUNNER_FD}, 1) < 0)
+    if (program_confine(spec) < 0 || program_close_fds(kept, kept_count) < 0)
         stage_fail();
     ssize_t got = packet_receive(RUNNER_FD, &packet, 0);
     if (got == 0)

@@ -12,5 +12,5 @@ struct order {
 };
 
 int order_send(int channel, struct order order);
-/* In the box, with the channel at RUNNER_FD. `settings` is a struct settings. */
-_Noreturn void order_await(const void *settings);
+/* In the box, with the channel at RUNNER_FD. `spec` is a struct box_spec. */
+_Noreturn void order_await(const void *spec);

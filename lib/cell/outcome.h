@@ -9,7 +9,8 @@ struct outcome {
     const struct claims *claims;
     struct changes changes;
     const char *note; /* one more, or NULL */
-    bool truncated, state_lost;
+    bool truncated, state_lost, is_forked;
+    const char *why_slow; /* or NULL */
 };
 
 /* With a `transcript`, the event also has the text for models. */

@@ -53,6 +53,7 @@ int peer_end_kernel(struct peer *peer)
 void peer_free(struct peer *peer)
 {
     cell_box_close(peer->kernel.box);
+    own_dirs_free(peer->dirs);
     free(peer->kernel.lost_state);
     scanner_free(peer->scanner);
     buf_free(&peer->writer.queue);

@@ -11,6 +11,7 @@ struct peer {
     bool has_ended;           /* nothing more is read from it */
     struct settings settings; /* the sandbox's, but for its own kernel and default deadline */
     struct kernel kernel;
+    struct own_dirs *dirs; /* that it has been told of, for its next request; or NULL */
 
     size_t requests;                /* that are not answered yet */
     size_t waiting, waiting_weight; /* those of them that have no box, and the bytes that they hold */

@@ -9,93 +9,27 @@
 
 /* Booting an interpreter takes every core of a small machine. The caller gets to read its answer first. */
 #define TEND_AFTER MS
+/* Calls that follow each other more closely do not leave the time to build a box between them. */
+#define BACK_TO_BACK (4 * MS)
 
 struct pool pool_new(struct supervisor *supervisor)
 {
-    return (struct pool){supervisor, .host_mounts = mount_watch_new()};
+    return (struct pool){supervisor, templates_new(supervisor), .host_mounts = mount_watch_new()};
 }
 
-/* A box guards the .git and the credentials that its volumes had when it was built. */
-static uint64_t volumes_state(const struct pool *pool, uint64_t state)
+static struct sandbox *sandbox_of(const struct pool *pool)
 {
-    struct sandbox *sandbox = pool->supervisor->sandbox;
+    return pool->supervisor->sandbox;
+}
+
+/* Nobody has asked for a waiting box, so it must be in every way what a new one would be. It guards the .git
+ * and the credentials that its volumes had when it was built. */
+static uint64_t state_of(struct pool *pool)
+{
+    struct sandbox *sandbox = sandbox_of(pool);
+    uint64_t root = stir_mounts(rootfs_state(&sandbox->settings, &sandbox->image), &pool->host_mounts);
     volumes_find_sessions(&sandbox->mounts);
-    return volume_guard_state(&sandbox->mounts, sandbox->settings.workdir, state);
-}
-
-/* Nobody has asked for a spare, so it must be in every way what a new box would be. */
-static uint64_t whole_state(struct pool *pool)
-{
-    const struct sandbox *sandbox = pool->supervisor->sandbox;
-    uint64_t root = rootfs_state(&sandbox->settings, &sandbox->image);
-    return volumes_state(pool, stir_mounts(root, &pool->host_mounts));
-}
-
-static struct cell_box *made_ahead(struct cell_box *box, uint64_t state)
-{
-    if (box) {
-        box->was_made_ahead = true;
-        box->made_from = state;
-    }
-    return box;
-}
-
-static struct cell_box *order_runner(struct pool *pool, bool is_kernel)
-{
-    sandbox_mend(pool->supervisor->sandbox);
-    uint64_t state = volumes_state(pool, 0);
-    return made_ahead(
-        cell_box_order_runner(pool->supervisor, is_kernel, &pool->supervisor->sandbox->settings.preload),
-        state);
-}
-
-/* Closes a waiting box, and returns NULL, unless it is as good as a new one. */
-static struct cell_box *if_usable(struct cell_box *box, uint64_t state)
-{
-    scoped_json verdict = NULL;
-    if (box->made_from == state && cell_box_read(box, &verdict) == BOX_NO_NEWS)
-        return box;
-    cell_box_close(box);
-    return NULL;
-}
-
-static struct cell_box *take_kernel(struct pool *pool, struct kernel *kernel)
-{
-    struct cell_box *box = kernel->box;
-    scoped_json verdict = NULL;
-    kernel->box = NULL;
-    if (!box || !kernel->has_state)
-        return box ? if_usable(box, volumes_state(pool, 0)) : NULL;
-    if (cell_box_read(box, &verdict) == BOX_NO_NEWS)
-        return box;
-    const char *why = json_get_text(json_get(verdict, "fault"), "message");
-    free(kernel->lost_state);
-    kernel->lost_state = xasprintf("the kernel ended between cells, so this one ran in a new kernel%s%s",
-                                   why ? ": " : "", why ? why : "");
-    kernel->has_state = false;
-    cell_box_close(box);
-    return NULL;
-}
-
-static struct cell_box *take_oldest(struct waiting_boxes *waiting, uint64_t state)
-{
-    struct cell_box *box = NULL;
-    while (!box && waiting->count) {
-        box = if_usable(waiting->items[0], state);
-        memmove(waiting->items, waiting->items + 1, --waiting->count * sizeof(struct cell_box *));
-    }
-    return box;
-}
-
-static void close_all(struct waiting_boxes *waiting)
-{
-    while (waiting->count)
-        cell_box_close(waiting->items[--waiting->count]);
-}
-
-static struct cell_box *take_prewarmed(struct pool *pool)
-{
-    return pool->prewarmed.count ? take_oldest(&pool->prewarmed, volumes_state(pool, 0)) : NULL;
+    return volume_guard_state(&sandbox->mounts, sandbox->settings.workdir, root);
 }
 
 static bool are_volumes_allowed(const struct volumes *mounts)
@@ -108,51 +42,208 @@ static bool are_volumes_allowed(const struct volumes *mounts)
     return true;
 }
 
-static struct cell_box *take_spare(struct pool *pool)
+/* Takes over `dirs`. */
+static struct cell_box *order(struct pool *pool, uint32_t template, bool has_no_program,
+                              struct own_dirs *dirs)
 {
-    pool->plain_boxes_taken++;
-    if (pool->spares.count && !are_volumes_allowed(&pool->supervisor->sandbox->mounts))
-        close_all(&pool->spares);
-    pool->state_at_take = pool->spares.count ? whole_state(pool) : 0;
-    struct cell_box *box = take_oldest(&pool->spares, pool->state_at_take);
-    if (!box)
-        pool->state_at_take = 0;
-    pool->is_outrun = box && !box->init;
+    const struct sandbox *sandbox = sandbox_of(pool);
+    if (!sandbox->settings.workspace_per_call)
+        sandbox_mend(sandbox);
+    else if (!dirs && !(dirs = own_dirs_new(sandbox)))
+        return NULL;
+    struct cell_box *box =
+        cell_box_order(pool->supervisor, (struct box_order){template ? BOX_FORKED : BOX_PLAIN, template,
+                                                            dirs ? dirs->number : 0, has_no_program});
+    if (box)
+        box->dirs = dirs;
+    else
+        own_dirs_free(dirs);
     return box;
 }
 
-struct cell_box *pool_take(struct pool *pool, const struct language *language, struct kernel *kernel)
+/* What a waiting box has. */
+struct kind {
+    uint32_t template;
+    bool has_program;
+};
+
+static bool is_of(const struct cell_box *box, struct kind kind)
 {
-    struct cell_box *box = kernel                           ? take_kernel(pool, kernel)
-                           : language && language->can_wait ? take_prewarmed(pool)
-                                                            : NULL;
-    if (!box && !kernel)
-        box = take_spare(pool);
-    if (!box)
-        return pool_take_new(pool, kernel);
-    if (kernel)
-        kernel->is_out = true;
+    return box->template == kind.template && box->has_program == kind.has_program;
+}
+
+static size_t count_waiting(const struct pool *pool, struct kind kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < pool->waiting_count; i++)
+        count += is_of(pool->waiting[i], kind);
+    return count;
+}
+
+static struct cell_box *remove_waiting(struct pool *pool, size_t index)
+{
+    struct cell_box *box = pool->waiting[index];
+    memmove(pool->waiting + index, pool->waiting + index + 1,
+            (--pool->waiting_count - index) * sizeof(struct cell_box *));
     return box;
 }
 
-struct cell_box *pool_take_new(struct pool *pool, struct kernel *kernel)
+static void tell_to_wait(struct cell_box *box, const struct strv *preload)
 {
-    if (!kernel) {
-        sandbox_mend(pool->supervisor->sandbox);
-        return cell_box_order(pool->supervisor);
+    struct buf names = {0};
+    for (size_t i = 0; box->is_preloading && i < preload->count; i++)
+        field_add_text(&names, preload->items[i]);
+    cell_box_send(box, FRAME_WAIT, &names, NULL);
+}
+
+/* Orders boxes until so many of that kind wait. With `has_time`, their interpreters get ready for a cell. */
+static void fill(struct pool *pool, struct kind kind, size_t wanted, bool has_time)
+{
+    const struct settings *settings = &sandbox_of(pool)->settings;
+    size_t count = count_waiting(pool, kind);
+    if (count >= wanted)
+        return;
+    if (!settings->workspace_per_call)
+        sandbox_mend(sandbox_of(pool));
+    uint64_t state = pool->state_at_take ?: state_of(pool);
+    bool is_cold = kind.has_program && !kind.template;
+    bool preloads =
+        has_time && !template_has_preloads(templates_find(&pool->templates, kind.template), settings);
+    pool->state_at_take = 0;
+    for (struct cell_box *box;
+         count++ < wanted && (box = order(pool, kind.template, !is_cold && !preloads, NULL));) {
+        if (is_cold && cell_box_start_runner(box, languages) < 0) {
+            cell_box_close(box);
+            return;
+        }
+        box->was_made_ahead = true;
+        box->made_from = state;
+        box->is_preloading = preloads;
+        if (has_time)
+            tell_to_wait(box, &settings->preload);
+        *array_push(pool->waiting, pool->waiting_count) = box;
     }
-    struct cell_box *box = order_runner(pool, true);
-    if ((kernel->is_out = box))
-        box->was_made_ahead = false;
+}
+
+enum fitness {
+    FIT,
+    SPOILED,
+    NOT_YET
+};
+
+static enum fitness judge(struct pool *pool, struct cell_box *box, uint64_t state)
+{
+    scoped_json verdict = NULL;
+    struct field fields;
+    if (box->made_from != state || cell_box_read(box, &verdict) != BOX_NO_NEWS)
+        return SPOILED;
+    if (!box->is_preloading)
+        return FIT;
+    frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
+    if (cell_box_next_frame(box, &fields) != FRAME_PREMISES)
+        return NOT_YET;
+    struct premises premises = premises_read(fields);
+    bool holds = premises_hold(&premises, box->dirs ? &box->dirs->mounts : &sandbox_of(pool)->mounts);
+    premises_free(&premises);
+    return holds ? FIT : SPOILED;
+}
+
+static struct cell_box *take_waiting(struct pool *pool, struct kind kind)
+{
+    if (!count_waiting(pool, kind))
+        return NULL;
+    uint64_t state = state_of(pool);
+    bool is_allowed = are_volumes_allowed(&sandbox_of(pool)->mounts);
+    for (size_t i = 0; i < pool->waiting_count;) {
+        enum fitness fitness = !is_of(pool->waiting[i], kind) ? NOT_YET
+                               : is_allowed                   ? judge(pool, pool->waiting[i], state)
+                                                              : SPOILED;
+        if (fitness == FIT) {
+            pool->state_at_take = state;
+            pool->is_outrun = !pool->waiting[i]->init;
+            return remove_waiting(pool, i);
+        }
+        if (fitness == SPOILED)
+            cell_box_close(remove_waiting(pool, i));
+        else
+            i++;
+    }
+    return NULL;
+}
+
+static struct cell_box *take_kernel(struct kernel *kernel)
+{
+    struct cell_box *box = kernel ? kernel->box : NULL;
+    scoped_json verdict = NULL;
+    if (!box)
+        return NULL;
+    kernel->box = NULL;
+    if (cell_box_read(box, &verdict) == BOX_NO_NEWS)
+        return box;
+    const char *why = json_get_text(json_get(verdict, "fault"), "message");
+    free(kernel->lost_state);
+    kernel->lost_state = xasprintf("the kernel ended between cells, so this one ran in a new kernel%s%s",
+                                   why ? ": " : "", why ? why : "");
+    cell_box_close(box);
+    return NULL;
+}
+
+static bool is_for_python(const struct box_wish *wish)
+{
+    return wish->request->language && wish->request->language->can_wait;
+}
+
+static const struct volumes *mounts_for(const struct pool *pool, const struct box_wish *wish)
+{
+    return wish->dirs ? &wish->dirs->mounts : &sandbox_of(pool)->mounts;
+}
+
+bool pool_is_warming(struct pool *pool, const struct box_wish *wish)
+{
+    return is_for_python(wish) && !(wish->kernel && wish->kernel->box) &&
+           templates_prepare(&pool->templates, mounts_for(pool, wish));
+}
+
+static uint32_t choose_template(struct pool *pool, struct box_wish *wish)
+{
+    const struct template *template = templates_choose(&pool->templates, mounts_for(pool, wish),
+                                                       &wish->request->line.code, &wish->why_slow);
+    return pool->last_template = template ? template->number : 0;
+}
+
+static struct cell_box *hand_out(struct cell_box *box, struct kernel *kernel)
+{
+    if (kernel)
+        kernel->is_out = box;
     return box;
+}
+
+struct cell_box *pool_take(struct pool *pool, struct box_wish *wish)
+{
+    struct cell_box *box = take_kernel(wish->kernel);
+    if (box)
+        return hand_out(box, wish->kernel);
+    uint32_t template = is_for_python(wish) ? choose_template(pool, wish) : 0;
+    pool->boxes_taken++;
+    pool->state_at_take = 0;
+    pool->is_outrun = false;
+    if (!wish->dirs && is_for_python(wish))
+        box = take_waiting(pool, (struct kind){template, true});
+    if (!wish->dirs && !box && !template)
+        box = take_waiting(pool, (struct kind){0, false});
+    return hand_out(box ?: order(pool, template, true, wish->dirs), wish->kernel);
+}
+
+struct cell_box *pool_take_new(struct pool *pool, struct box_wish *wish, bool may_fork)
+{
+    uint32_t template = may_fork && is_for_python(wish) ? choose_template(pool, wish) : 0;
+    return hand_out(order(pool, template, true, wish->dirs), wish->kernel);
 }
 
 void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kernel, bool is_running)
 {
-    if (kernel) {
-        kernel->has_state = is_running;
+    if (kernel)
         kernel->is_out = false;
-    }
     if (kernel && is_running) {
         heap_keep_room();
         kernel->box = box;
@@ -160,46 +251,74 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
     }
     cell_box_close(pool->spent);
     pool->spent = box;
+    pool->last_verdict = now();
     /* With nothing to boot, the closing can wait for the next box, or a lull. */
-    bool boots_another = kernel || pool->supervisor->sandbox->settings.prewarm;
-    pool->tend_at = MIN(pool->tend_at, now() + (boots_another ? TEND_AFTER : 20 * MS));
+    bool boots_another = kernel || box->template || sandbox_of(pool)->settings.prewarm;
+    pool->tend_at = now() + (boots_another ? TEND_AFTER : 20 * MS);
 }
 
 void pool_order_spare(struct pool *pool)
 {
-    const struct sandbox *sandbox = pool->supervisor->sandbox;
-    struct waiting_boxes *spares = &pool->spares;
-    size_t wanted = 1 + (pool->is_outrun || spares->count);
-    if (spares->count >= wanted || !rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
-        return;
-    sandbox_mend(sandbox);
-    uint64_t state = pool->state_at_take ?: whole_state(pool);
-    pool->state_at_take = 0;
-    for (struct cell_box *box; spares->count < wanted && (box = cell_box_order(pool->supervisor));)
-        spares->items[spares->count++] = made_ahead(box, state);
+    const struct sandbox *sandbox = sandbox_of(pool);
+    if (rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
+        fill(pool, (struct kind){0, false},
+             1 + (pool->is_outrun || count_waiting(pool, (struct kind){0, false})), false);
 }
 
-void pool_tend(struct pool *pool)
+void pool_look_ahead(struct pool *pool, uint32_t template)
 {
-    const struct settings *settings = &pool->supervisor->sandbox->settings;
-    size_t wanted = settings->kernel ? 0 : (size_t)settings->prewarm;
+    struct kind kind = {template, true};
+    /* A sandbox that has had two requests is likely to get more. */
+    if (pool->boxes_taken < 2)
+        return;
+    if (!template)
+        pool_order_spare(pool);
+    else if (templates_find(&pool->templates, template) &&
+             (pool->is_outrun || now() < pool->last_verdict + BACK_TO_BACK))
+        fill(pool, kind, 1 + (pool->is_outrun || count_waiting(pool, kind)), false);
+}
+
+/* Interpreters of a kind that is no longer the one in use. */
+static void close_unwanted(struct pool *pool, struct kind in_use, size_t wanted)
+{
+    for (size_t i = pool->waiting_count; i-- > 0;) {
+        const struct cell_box *box = pool->waiting[i];
+        struct kind kind = {box->template, box->has_program};
+        size_t most = !box->has_program    ? SIZE_MAX
+                      : is_of(box, in_use) ? MAX(wanted, box->template ? 2 : 0)
+                                           : templates_find(&pool->templates, box->template) != NULL;
+        if (count_waiting(pool, kind) > most)
+            cell_box_close(remove_waiting(pool, i));
+    }
+}
+
+void pool_tend(struct pool *pool, size_t kernels)
+{
+    const struct sandbox *sandbox = sandbox_of(pool);
+    size_t wanted = kernels + (sandbox->settings.kernel ? 0 : (size_t)sandbox->settings.prewarm);
+    const char *why_slow;
     cell_box_close(pool->spent);
     pool->spent = NULL;
     pool->tend_at = NEVER;
-    for (struct cell_box *box; pool->prewarmed.count < wanted && (box = order_runner(pool, false));)
-        pool->prewarmed.items[pool->prewarmed.count++] = box;
-}
-
-void pool_tend_kernel(struct pool *pool, struct kernel *kernel)
-{
-    if (!kernel->box && !kernel->is_out)
-        kernel->box = order_runner(pool, true);
+    pool->state_at_take = 0;
+    if ((wanted || sandbox->settings.preload.count) && templates_prepare(&pool->templates, &sandbox->mounts))
+        return;
+    const struct template *template = templates_find(&pool->templates, pool->last_template);
+    if (!template && wanted)
+        template = templates_choose(&pool->templates, &sandbox->mounts, NULL, &why_slow);
+    struct kind kind = {template ? template->number : 0, true};
+    close_unwanted(pool, kind, wanted);
+    fill(pool, kind, wanted, true);
+    if (template && pool->boxes_taken > 1 && !sandbox->settings.kernel)
+        fill(pool, kind, 1, template_has_preloads(template, &sandbox->settings));
 }
 
 void pool_close(struct pool *pool)
 {
     cell_box_close(pool->spent);
-    close_all(&pool->spares);
-    close_all(&pool->prewarmed);
+    while (pool->waiting_count)
+        cell_box_close(remove_waiting(pool, pool->waiting_count - 1));
+    free(pool->waiting);
+    templates_close(&pool->templates);
     fd_drop(&pool->host_mounts.table);
 }

@@ -1,21 +1,19 @@
-/* The boxes that are built ahead of their requests: those of --prewarm, spares for any program, and kernels.
- */
+/* The boxes that are built ahead of their requests, and the choice of one for a request. */
 #pragma once
 
-#include "cell/cell_box.h"
-#include "rootfs/stir.h"
-
-struct waiting_boxes {
-    struct cell_box *items[PREWARM_MAX]; /* the oldest first */
-    size_t count;
-};
+#include "cell/templates.h"
 
 struct pool {
     struct supervisor *supervisor;
-    struct waiting_boxes prewarmed, spares;
-    uint64_t state_at_take; /* when a spare was last taken, until the next is ordered; or 0 */
-    bool is_outrun;         /* the last request came before its spare was built */
-    size_t plain_boxes_taken;
+    struct templates templates;
+    struct cell_box *
+        *waiting; /* the oldest first: with a template's child, a cold interpreter, or no program */
+    size_t waiting_count;
+    uint64_t state_at_take; /* when a waiting box was last taken, until the next is ordered; or 0 */
+    bool is_outrun;         /* the last request came before its box was built */
+    size_t boxes_taken;
+    uint32_t last_template; /* that a cell was forked from, or 0 */
+    int64_t last_verdict;
     struct cell_box *spent; /* its verdict has gone out; closing it can wait */
     int64_t tend_at;        /* when pool_tend has work, or NEVER */
     struct mount_watch host_mounts;
@@ -23,27 +21,37 @@ struct pool {
 
 /* The one interpreter that runs a client's Python cells. */
 struct kernel {
-    struct cell_box *box; /* NULL while a request has it, and until it is started */
+    struct cell_box *box; /* NULL while a request has it, and until it has run a cell */
     bool is_out;          /* with a request */
-    bool has_state;       /* it has run a cell */
     bool is_doomed;       /* kern-cell is about to end */
     char *lost_state;     /* why it died between cells, until a verdict has said so */
 };
 
+struct box_wish {
+    const struct request *request;
+    struct kernel *kernel; /* NULL unless it is a kernel's cell */
+    struct own_dirs *dirs; /* one that the box is to take over, or NULL */
+    const char *why_slow;  /* filled in as by templates_choose; it lasts until the next call */
+};
+
 struct pool pool_new(struct supervisor *supervisor);
-/* A box for a request in that language. `kernel` is NULL unless it is a kernel's cell. */
-struct cell_box *pool_take(struct pool *pool, const struct language *language, struct kernel *kernel);
-/* The same, where one that was made ahead has failed. */
-struct cell_box *pool_take_new(struct pool *pool, struct kernel *kernel);
+/* The rest is for when the image is there. */
+
+/* Whether a request should wait a little, as a template for it is on its way. */
+bool pool_is_warming(struct pool *pool, const struct box_wish *wish);
+struct cell_box *pool_take(struct pool *pool, struct box_wish *wish);
+/* Where that one has failed to start: a new one, which is forked only if `may_fork`. */
+struct cell_box *pool_take_new(struct pool *pool, struct box_wish *wish, bool may_fork);
 /* After its verdict, or in place of one. */
 void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kernel, bool is_running);
 
-/* These three are for when the image is there. If a box cannot be ordered, the request that needs it tries
- * again, and says why not. */
+/* If one of these cannot order a box, the request that needs it tries again, and says why not. */
 
-/* Sees to a box for the next request that no other waits for, and for the one after once they have come that
- * fast. */
+/* Sees to a box with no program for the next request. */
 void pool_order_spare(struct pool *pool);
-void pool_tend(struct pool *pool);
-void pool_tend_kernel(struct pool *pool, struct kernel *kernel);
+/* As a request begins in a box from that template, or with 0, in one that had no program: sees to the next
+ * such box, and to the one after once requests have come that fast. */
+void pool_look_ahead(struct pool *pool, uint32_t template);
+/* Sees to an interpreter for each of --prewarm, and for so many kernels that have yet to run a cell. */
+void pool_tend(struct pool *pool, size_t kernels);
 void pool_close(struct pool *pool);

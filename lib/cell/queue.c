@@ -89,14 +89,20 @@ static void answer_open(struct server *server, struct exchange *exchange)
     }
     if (server->listener.path)
         supervisor_allow_resume(&server->supervisor);
-    serve_ready(server->sandbox, &peer->settings, &server->listener, &exchange->events);
+    if (peer->is_connection && peer->settings.workspace_per_call && !peer->dirs &&
+        !(peer->dirs = own_dirs_new(server->sandbox))) {
+        event_error(&exchange->events, "request", "", last_error());
+        return;
+    }
+    serve_ready(peer->dirs ? &peer->dirs->mounts : &server->sandbox->mounts, server->sandbox, &peer->settings,
+                &server->listener, &exchange->events);
     line_flush(&peer->writer);
     if (!server->sandbox->location)
         return;
     /* While the client makes up its first request. */
     if (peer->settings.kernel)
-        pool_tend_kernel(&server->pool, &peer->kernel);
-    else if (!peer->settings.prewarm && !peer->is_connection)
+        server->pool.tend_at = now();
+    else if (!peer->settings.prewarm && !peer->is_connection && !peer->settings.workspace_per_call)
         pool_order_spare(&server->pool);
 }
 
@@ -159,7 +165,8 @@ static void take_turn(struct server *server, struct exchange *exchange, struct r
         if (may_answer)
             exchange_refuse(exchange, FAULT_KILLED, NULL, exchange->cancelled);
     } else if (may_answer && room->running < server->running_max && !(kernel && kernel->is_out) &&
-               await_image(server, exchange) && has_seat(server, room)) {
+               await_image(server, exchange) && !exchange_awaits_template(exchange) &&
+               has_seat(server, room)) {
         exchange_start(exchange);
         room->running++;
         room->seated++;

@@ -30,15 +30,15 @@ enum {
     PEER_FDS
 };
 
-void serve_ready(const struct sandbox *sandbox, const struct settings *settings,
+void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, const struct settings *settings,
                  const struct listener *listener, const struct events *events)
 {
     struct json_out *out = event_begin(events, "ready");
     scoped_str description = model_describe(settings);
     json_put_int(out, "protocol", PROTOCOL);
     json_put_text(out, "image", settings->image);
-    if (sandbox->mounts.count)
-        json_put_text(out, "workspace", sandbox_workspace(sandbox));
+    if (mounts->count)
+        json_put_text(out, "workspace", mounts->items[0].source);
     else /* it is only a check */
         languages_put(out, "languages");
     json_put_text(out, "description", description);
@@ -160,10 +160,23 @@ static void watch_peer(const struct server *server, const struct peer *peer, str
 
 static void tend(struct server *server)
 {
-    pool_tend(&server->pool);
-    for (struct peer *peer = server->peers; peer; peer = peer->next)
-        if (peer->settings.kernel && !peer->has_ended)
-            pool_tend_kernel(&server->pool, &peer->kernel);
+    size_t kernels = 0;
+    for (const struct peer *peer = server->peers; peer; peer = peer->next)
+        kernels += peer->settings.kernel && !peer->has_ended && !peer->kernel.box && !peer->kernel.is_out;
+    pool_tend(&server->pool, kernels);
+}
+
+/* When --idle-exit has this process end, or NEVER. A client that has been told of a workspace is about to use
+ * it. */
+static int64_t idle_end(struct server *server)
+{
+    int64_t span = server->sandbox->settings.idle_exit;
+    bool is_in_use = server->exchanges || server->preparer.pid;
+    for (const struct peer *peer = server->peers; peer; peer = peer->next)
+        is_in_use |= peer->dirs != NULL;
+    if (is_in_use || !server->idle_since)
+        server->idle_since = is_in_use ? 0 : now();
+    return span && !is_in_use ? server->idle_since + MIN(span, NEVER / 2) : NEVER;
 }
 
 /* Returns whether to go on. */
@@ -172,13 +185,18 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     size_t boxes = 0;
     for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         boxes += exchange->box != NULL;
-    struct pollfd fds[OWN_FDS + server->peer_count * PEER_FDS + boxes * BOX_FDS], *next = fds + OWN_FDS;
+    struct templates *templates = &server->pool.templates;
+    size_t before_boxes = OWN_FDS + templates->count * BOX_FDS;
+    struct pollfd fds[before_boxes + server->peer_count * PEER_FDS + boxes * BOX_FDS],
+        *next = fds + before_boxes;
     fds[AT_SIGNALS] = (struct pollfd){signals, POLLIN, 0};
     fds[AT_PREPARER] = (struct pollfd){server->preparer.pid ? server->preparer.talk.fd : -1, POLLIN, 0};
     fds[AT_LISTENER] = (struct pollfd){server->peer_count < peers_max ? server->listener.fd : -1, POLLIN, 0};
     fds[AT_TRACKER] = (struct pollfd){server->tracker ? tracker_fd(server->tracker) : -1, POLLIN, 0};
     int64_t tend_at = server->sandbox->location && !server->is_closing ? server->pool.tend_at : NEVER;
     int64_t wake = MIN(MIN(tend_at, server->look_again), server->exchanges ? NEVER : server->give_up);
+    int64_t templates_wake = templates_watch(templates, fds + OWN_FDS), leave_at = idle_end(server);
+    wake = MIN(wake, MIN(templates_wake, leave_at));
     for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         if (exchange->box) {
             int64_t own = exchange_watch(exchange, next);
@@ -188,12 +206,15 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     for (const struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS)
         watch_peer(server, peer, next);
     struct timespec span = to_timespec(wake - now());
-    ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL);
+    if (ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL) == 0 && now() >= leave_at)
+        return false;
 
     /* First, so that a request which was sent after the signal is left unread, and its client can tell. */
     if (fds[AT_SIGNALS].revents)
         return take_signal(server, signals);
-    next = fds + OWN_FDS;
+    if (templates_advance(templates, fds + OWN_FDS) || now() >= templates_wake)
+        server->pool.tend_at = MIN(server->pool.tend_at, now() + MS);
+    next = fds + before_boxes;
     for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         if (exchange->box) {
             exchange_advance(exchange, next);
@@ -213,7 +234,7 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
         preparer_advance(&server->preparer, server->sandbox, queue_tell_progress, server);
     if (fds[AT_TRACKER].revents)
         tracker_drain(server->tracker);
-    if (now() >= tend_at)
+    if (tend_at != NEVER && now() >= server->pool.tend_at)
         tend(server);
     return true;
 }

@@ -12,5 +12,5 @@
 int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *opening);
 /* The event that answers an "open" line, whether or not the sandbox is placed. `settings` are that client's.
  */
-void serve_ready(const struct sandbox *sandbox, const struct settings *settings,
+void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, const struct settings *settings,
                  const struct listener *listener, const struct events *events);

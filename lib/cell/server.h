@@ -23,6 +23,7 @@ struct server {
     bool is_opened;     /* by an "open" line, so that progress goes out as events */
     bool is_closing;    /* no request is taken any more */
     int64_t give_up;    /* after a signal, on those who do not read their verdicts; otherwise NEVER */
+    int64_t idle_since; /* when it last had a request */
     int exit_code;
 };
 

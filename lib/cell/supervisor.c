@@ -9,7 +9,8 @@
 
 static void tell(const struct supervisor *supervisor, enum supervisor_word word)
 {
-    packet_send(supervisor->socket, &(struct packet){.head = &word, sizeof word});
+    struct supervisor_message message = {.word = word};
+    packet_send(supervisor->socket, &(struct packet){.head = &message, sizeof message});
 }
 
 int supervisor_start(struct supervisor *supervisor)
@@ -51,11 +52,11 @@ static void await_end(struct supervisor *supervisor)
     supervisor->pid = 0;
 }
 
-int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], bool has_no_program)
+int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], struct box_order order)
 {
     char *location = supervisor->sandbox->location;
-    enum supervisor_word word = has_no_program ? MAKE_BOX_WITH_NO_PROGRAM : MAKE_BOX;
-    struct packet packet = {&word, sizeof word, location, strlen(location), .fd_count = BOX_FDS};
+    struct supervisor_message message = {MAKE_BOX, order};
+    struct packet packet = {&message, sizeof message, location, strlen(location), .fd_count = BOX_FDS};
     memcpy(packet.fds, fds, BOX_FDS * sizeof *fds);
     if (packet_send(supervisor->socket, &packet) == 0)
         return 0;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cell/sandbox.h"
+#include "spec/spec.h"
 
 /* What a box is started with. */
 enum {
@@ -15,6 +16,13 @@ enum {
     BOX_CHANNEL, /* RUNNER_FD in the box */
     BOX_CONTROL, /* which stays with the supervisor */
     BOX_FDS
+};
+
+struct box_order {
+    enum box_kind kind;
+    uint32_t template;   /* unless it is plain: its own number, or that of the template to fork from */
+    uint32_t dirs;       /* the number of its own private directories, or 0 for the sandbox's */
+    bool has_no_program; /* or one that only waits, so it is not watched until its first request */
 };
 
 struct supervisor {
@@ -29,8 +37,8 @@ struct supervisor {
 
 int supervisor_start(struct supervisor *supervisor);
 /* Once the image is there. It does not wait: the box says on its control socket that it is ready, or why not.
- * With `has_no_program` it is not watched until its first request. */
-int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], bool has_no_program);
+ */
+int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], struct box_order order);
 /* Just before the client is told how to resume. */
 void supervisor_allow_resume(struct supervisor *supervisor);
 /* Returns when every box is gone, and the session is left. */
@@ -39,10 +47,12 @@ void supervisor_stop(struct supervisor *supervisor);
 /* ---- Between supervisor.c and the process itself, in supervisor_main.c ---- */
 
 /* What kern-cell says. A box's fds come with it, and the image's location after it. */
-enum supervisor_word {
-    MAKE_BOX,
-    MAKE_BOX_WITH_NO_PROGRAM,
-    HOLD_SESSION,
-    LEAVE_SESSION
+struct supervisor_message {
+    enum supervisor_word {
+        MAKE_BOX,
+        HOLD_SESSION,
+        LEAVE_SESSION
+    } word;
+    struct box_order order;
 };
 _Noreturn void supervisor_main(struct sandbox *sandbox, int socket, int lifeline);

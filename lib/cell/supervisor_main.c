@@ -11,8 +11,10 @@
 #include "base/packet.h"
 #include "base/procs.h"
 #include "base/spawn.h"
+#include "base/state.h"
 #include "box/launch.h"
 #include "cell/order.h"
+#include "cell/own_dirs.h"
 #include "cell/supervisor.h"
 #include "net/egress.h"
 #include "rootfs/rootfs.h"
@@ -51,20 +53,28 @@ static bool enter_outer_namespace(const struct maker *maker)
         !cgroup_site_is_own(&maker->fleet.site))
         return false;
     scoped_fd proc = open("/proc", O_PATH | O_CLOEXEC);
-    return proc >= 0 && enter_user_namespace(proc, maker->spec.caller) == 0;
+    /* A template runs in it, so the ids have the names that they have in a box. */
+    struct identity identity;
+    scoped_fd image = -1;
+    if (proc < 0 || rootfs_open_image(&maker->spec, &image) < 0 ||
+        identity_resolve(&identity, image, maker->settings.user ?: maker->spec.image.config.user) < 0)
+        return false;
+    return enter_user_namespace(proc, (struct ids){(unsigned)identity.uid, (unsigned)identity.gid}) == 0;
 }
 
 static int take_image(struct maker *maker, const char *location)
 {
     struct box_spec *spec = &maker->spec;
     *spec = (struct box_spec){.settings = &maker->settings,
-                              .caller = {geteuid(), getegid()},
+                              .caller = {caller_uid(), getegid()},
                               .awaits_caps = true,
                               .stdio_is_piped = true};
     if (image_dir_open(location, &spec->image) < 0)
         return -1;
     maker->settings = sandbox_box_settings(maker->sandbox, &spec->image.config);
     maker->shares_root = enter_outer_namespace(maker);
+    if (maker->shares_root && !maker->fleet.site.driver)
+        spec->process_limit = box_process_limit_binds() ? NPROC_BINDS : NPROC_IS_IGNORED;
     maker->host_mounts = mount_watch_new();
     maker->has_image = true;
     return 0;
@@ -105,49 +115,69 @@ static _Noreturn void become_box(struct box_spec *spec, const int fds[BOX_FDS])
 {
     /* The copies of the other boxes' fds must go at once: whoever holds their far ends waits for them to
      * close. */
-    struct spawn own = {{fds[BOX_STDIN], fds[BOX_STDOUT], fds[BOX_STDERR]},
-                        .kept = {fds[BOX_CHANNEL], status_fd(), spec->shared_root, spec->egress}};
-    if (spawn_arrange_fds(&own) < 0 || dup2(fds[BOX_CHANNEL], RUNNER_FD) < 0) {
+    struct spawn own = {
+        {fds[BOX_STDIN], fds[BOX_STDOUT], fds[BOX_STDERR]},
+        .kept = {fds[BOX_CHANNEL], status_fd(), spec->shared_root, spec->egress, spec->orders}};
+    if (spawn_arrange_fds(&own) < 0 || dup2(fds[BOX_CHANNEL], RUNNER_FD) < 0 ||
+        (spec->kind == BOX_TEMPLATE && dup2(spec->orders, ORDERS_FD) < 0)) {
         error_set("take the box's fds: %m");
         stage_fail();
     }
-    box_become_init(spec, (struct program){order_await, spec->settings});
+    box_become_init(spec, (struct program){order_await, spec});
 }
 
-static void make_box(struct maker *maker, bool has_no_program, const char *location, int fds[BOX_FDS])
+/* In the box's PID 1. They lie beside the sandbox's own, so they pass if those have. */
+static void use_own_directories(struct volumes *volumes, uint32_t dirs)
+{
+    for (struct volume *volume = volumes->items; dirs && volume < volumes->items + volumes->count; volume++) {
+        if (!volume->is_private)
+            continue;
+        volume->source = own_dirs_path(volume->source, dirs);
+        if (volume->judged.st_ino && lstat(volume->source, &volume->judged) < 0)
+            volume->judged = (struct stat){0};
+    }
+}
+
+static void make_box(struct maker *maker, struct box_order wish, const char *location, int fds[BOX_FDS])
 {
     struct box_spec *spec = &maker->spec;
     int control = fd_take(&fds[BOX_CONTROL]);
     if (prepare(maker) < 0 || (!maker->has_image && take_image(maker, location) < 0) ||
-        choose_root(maker, location) < 0) {
+        choose_root(maker, location) < 0 ||
+        (wish.kind != BOX_PLAIN && !maker->shares_root &&
+         fail("the boxes cannot share a user namespace here"))) {
         fleet_refuse(&maker->fleet, control);
         return;
     }
     spec->egress = maker->egress.channel;
     spec->no_proxy = maker->egress.no_proxy;
     volumes_find_sessions(&maker->settings.volumes);
-    struct fleet_order order = {control, box_namespaces(spec), has_no_program, maker->root_state};
-    if (fleet_fork(&maker->fleet, order))
-        become_box(spec, fds);
+    spec->kind = wish.kind;
+    struct fleet_order order = {control,   box_namespaces(spec), wish.has_no_program, maker->root_state,
+                                wish.kind, wish.template};
+    if (!fleet_fork(&maker->fleet, order, &spec->orders))
+        return;
+    use_own_directories(&maker->settings.volumes, wish.dirs);
+    become_box(spec, fds);
 }
 
 /* Until kern-cell is gone or has said its last word. Returns whether to hold the session then. */
 static bool serve(struct maker *maker, int socket)
 {
     for (bool holds_session = false;;) {
-        enum supervisor_word word;
+        struct supervisor_message message;
         char location[PATH_MAX + sizeof ROOTFS_PREFIX];
-        struct packet packet = {.head = &word, sizeof word, location, sizeof location - 1};
+        struct packet packet = {.head = &message, sizeof message, location, sizeof location - 1};
         fleet_serve(&maker->fleet, socket);
         ssize_t got = packet_receive(socket, &packet, 0);
-        if (got < (ssize_t)sizeof word)
+        if (got < (ssize_t)sizeof message)
             return holds_session;
-        if (word == LEAVE_SESSION)
+        if (message.word == LEAVE_SESSION)
             return false;
-        holds_session |= word == HOLD_SESSION;
-        location[got - (ssize_t)sizeof word] = '\0';
+        holds_session |= message.word == HOLD_SESSION;
+        location[got - (ssize_t)sizeof message] = '\0';
         if (packet.fd_count == BOX_FDS)
-            make_box(maker, word == MAKE_BOX_WITH_NO_PROGRAM, location, packet.fds);
+            make_box(maker, message.order, location, packet.fds);
         packet_close_fds(&packet);
     }
 }
@@ -164,9 +194,10 @@ void supervisor_main(struct sandbox *sandbox, int socket, int lifeline)
 {
     struct maker maker = {.sandbox = sandbox, .egress = NO_EGRESS};
     struct session *session = &sandbox->session;
-    /* With this number taken, nothing that a box keeps is in its channel's way. */
-    if (fcntl(RUNNER_FD, F_GETFD) < 0)
-        dup2(STDIN_FILENO, RUNNER_FD);
+    /* With these numbers taken, nothing that a box keeps is in the way of its channel or its orders. */
+    for (int fd = RUNNER_FD; fd <= ORDERS_FD; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            dup2(STDIN_FILENO, fd);
     fd_limit_raise();
     prepare(&maker);
     bool holds_session = serve(&maker, socket);

@@ -198,7 +198,7 @@ static void check_seccomp(struct finding *finding)
     }
 }
 
-struct findings checks_run(void)
+struct findings checks_run(const char *image)
 {
     static const struct {
         const char *name;
@@ -231,6 +231,11 @@ struct findings checks_run(void)
         if (checks[i].kind == VITAL && finding->health != HEALTH_OK)
             findings.can_start = false;
     }
+    struct finding *forking = array_push(findings.items, findings.count);
+    forking->name = "forking";
+    finding_set(forking, HEALTH_UNTRIED, "no box can start");
+    if (findings.can_start)
+        check_forking(forking, image);
     return findings;
 }
 

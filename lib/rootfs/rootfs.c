@@ -70,6 +70,16 @@ static int clone_volume(const struct build *build, struct planned_mount *planned
                                        .fd_count = 1});
 }
 
+/* A template sees no volume. What its imports write to the stand-in shows that they cannot be learned. */
+static int stand_in_for_volume(const struct build *build, struct planned_mount *planned)
+{
+    struct stat source;
+    if (stat(planned->volume->source, &source) < 0)
+        return fail_about(KEY(volumes), "volume %s: %m", planned->volume->source);
+    planned->is_dir = S_ISDIR(source.st_mode);
+    return planned->is_dir && (planned->tree = new_tmpfs(build, "755", 0, true)) < 0 ? -1 : 0;
+}
+
 static int plan_mount(struct build *build, const struct volume *volume)
 {
     for (size_t i = 0; i < build->count; i++)
@@ -78,7 +88,7 @@ static int plan_mount(struct build *build, const struct volume *volume)
     struct planned_mount *planned = array_push(build->plan, build->count);
     *planned = (struct planned_mount){.volume = volume, .is_dir = true};
     if (volume->source)
-        return clone_volume(build, planned);
+        return (build->spec->kind == BOX_TEMPLATE ? stand_in_for_volume : clone_volume)(build, planned);
     return (planned->tree = new_tmpfs(build, "1777", volume->size, true)) < 0 ? -1 : 0;
 }
 
@@ -139,9 +149,12 @@ static int attach_planned(const struct build *build)
     for (size_t i = 0; i < build->count; i++) {
         const struct planned_mount *planned = &build->plan[i];
         scoped_fd point = stage_open_point(&build->stage, planned->point, planned->is_dir);
-        if (point < 0 || mount_attach(planned->tree, point, "") < 0)
+        bool is_stand_in = build->spec->kind == BOX_TEMPLATE;
+        if (point < 0 || (is_stand_in && !planned->is_dir
+                              ? mount_bind(build->stage.empty_file, "", point, "", MOUNT_READ_ONLY)
+                              : mount_attach(planned->tree, point, "")) < 0)
             return fail("mount on %s: %m%s", planned->volume->target, point_hint());
-        if (planned->volume->source && planned->is_dir &&
+        if (planned->volume->source && planned->is_dir && !is_stand_in &&
             volume_guard(planned->tree, planned->volume, &build->spec->settings->volumes,
                          build->stage.empty_dir, build->stage.empty_file) < 0)
             return -1;

@@ -1,65 +1,49 @@
-/* A runner's command line is only a loader, as it shows in ps. The runner itself comes in the greeting, whose
- * one field is a list with a NUL before each item:
- *
- *   python   the core; the names of the parts; each part; "kernel" or nothing; the modules to preload
- *   node     the runner
- *
- * A loader reads one packet, so all but the preloads must fit into that. */
+/* A runner's command line is only a loader, as it shows in ps. The runner itself comes on the channel. */
 #include "runner/languages.h"
 
-#include "runner/frames.h"
-
 #define EMBED(name, file)                                                                                    \
-    __asm__(".pushsection .rodata\n" #name ": .incbin \"lib/runner/in_box/" file                             \
-            "\"\n.byte 0\n.popsection");                                                                     \
-    extern const char(name)[] __attribute__((visibility("hidden")));
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" file "\"\n" #name "_end: .byte 0\n.popsection");   \
+    extern const char(name)[] __attribute__((visibility("hidden")));                                         \
+    extern const char name##_end[] __attribute__((visibility("hidden")));
 
-#define PYTHON_PARTS(X)                                                                                      \
-    X(aside) X(ending) X(errors) X(figures) X(hooks) X(images) X(kernel) X(results) X(send) X(split) X(warm)
-#define EMBED_PART(name) EMBED(python_##name, #name ".py")
-#define PART_NAME(name) #name " "
-#define PART_TEXT(name) python_##name,
+#define PYTHON_MODULES(X)                                                                                    \
+    X(aside)                                                                                                 \
+    X(cell)                                                                                                  \
+    X(channel)                                                                                               \
+    X(errors) X(figures) X(hooks) X(images) X(kernel) X(learning) X(main) X(preloads) X(premises) X(results) \
+        X(script) X(split) X(template) X(workers)
+#define EMBED_MODULE(name) EMBED(python_##name, "lib/runner/in_box/cell_runner/" #name ".py")
+#define NAME_AND_SOURCE(name) #name, python_##name,
 
-EMBED(node_runner, "node.js")
-EMBED_PART(core)
-PYTHON_PARTS(EMBED_PART)
+EMBED(node_runner, "lib/runner/in_box/node.js")
+EMBED(forker, FORKER_PATH)
+EMBED_MODULE(bootstrap)
+PYTHON_MODULES(EMBED_MODULE)
 
-static char python_loader[] = "import os;greeting=os.read(3,65000).split(b'\\0');exec(greeting[1])";
+static char python_loader[] = "import os;exec(os.read(3,65000).split(b'\\0')[1])";
 static char node_loader[] =
     "(b=>Function(b.toString('utf8',0,require('fs').readSync(3,b)).split('\\0')[1])())"
     "(Buffer.alloc(65000))";
 
-static void add_item(struct buf *list, const char *text)
+static void queue_items(struct frame_writer *frames, enum frame_kind kind, const char *const *items)
 {
-    buf_add(list, "", 1);
-    buf_add(list, text, strlen(text));
+    struct buf list = {0};
+    for (; *items; items++) {
+        buf_add(&list, "", 1);
+        buf_add(&list, *items, strlen(*items));
+    }
+    frame_queue(frames, kind, &(struct buf){0}, &list);
 }
 
-/* What stands above the line of dashes is for the type checker. */
-static void add_python(struct buf *list, const char *file)
+static void greet_python(struct frame_writer *frames)
 {
-    const char *dashes = strstr(file, "\n# ----\n");
-    add_item(list, dashes ? dashes : file);
+    queue_items(frames, FRAME_GREETING, (const char *[]){python_bootstrap, NULL});
+    queue_items(frames, FRAME_MODULES, (const char *[]){PYTHON_MODULES(NAME_AND_SOURCE) NULL});
 }
 
-static void greet_python(struct buf *items, bool kernel, const struct strv *preload)
+static void greet_node(struct frame_writer *frames)
 {
-    static const char *const parts[] = {PYTHON_PARTS(PART_TEXT)};
-    add_python(items, python_core);
-    add_item(items, PYTHON_PARTS(PART_NAME));
-    for (size_t i = 0; i < COUNT(parts); i++)
-        add_python(items, parts[i]);
-    add_item(items, kernel ? "kernel" : "");
-    add_item(items, "");
-    for (size_t i = 0; preload && i < preload->count; i++)
-        buf_printf(items, "%s ", preload->items[i]);
-}
-
-static void greet_node(struct buf *items, bool kernel, const struct strv *preload)
-{
-    (void)kernel;
-    (void)preload;
-    add_item(items, node_runner);
+    queue_items(frames, FRAME_GREETING, (const char *[]){node_runner, NULL});
 }
 
 #define SCRIPT "/dev/fd/3"
@@ -108,10 +92,7 @@ void languages_put(struct json_out *out, const char *key)
     json_close_object(out);
 }
 
-void language_greeting(const struct language *language, bool kernel, const struct strv *preload,
-                       struct buf *fields)
+struct field language_forker(void)
 {
-    scoped_buf items = {0};
-    language->greet(&items, kernel, preload);
-    field_add(fields, items.data, items.len);
+    return (struct field){forker, (size_t)(forker_end - forker)};
 }

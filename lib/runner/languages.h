@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "base/mem.h"
+#include "runner/frames.h"
 
 enum {
     RUNNER_FD = 3
@@ -16,10 +16,9 @@ struct language {
     const char *name;
     const char *tool, *tool_summary; /* for a model that gets a tool for this language alone */
     char *const *command;
-    const char *variable; /* NAME=VALUE, for the command alone; or NULL */
-    /* Adds the items of the FRAME_GREETING. NULL if there is no runner. */
-    void (*greet)(struct buf *items, bool kernel, const struct strv *preload);
-    bool can_wait;               /* for its cell, as a prewarmed box or a kernel */
+    const char *variable;                       /* NAME=VALUE, for the command alone; or NULL */
+    void (*greet)(struct frame_writer *frames); /* queues the runner's own code. NULL if there is no runner */
+    bool can_wait;               /* for its cell: in a template's child, a prewarmed box or a kernel */
     const char *undefined_error; /* the name of the error for a variable that is not there, or NULL */
 };
 
@@ -31,6 +30,5 @@ const struct language *language_find(const char *name);
 char *language_names(void);
 /* An object with a member for each. */
 void languages_put(struct json_out *out, const char *key);
-/* The fields of the FRAME_GREETING. */
-void language_greeting(const struct language *language, bool kernel, const struct strv *preload,
-                       struct buf *fields);
+/* The shared object with which a Python template forks. */
+struct field language_forker(void);

@@ -2,15 +2,18 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct seccomp_options {
     bool allow_setid; /* setuid and setgid bits may be set */
     bool one_id;      /* root is the one id mapped, so calls that name another are answered with success */
     bool supervised;  /* forbidden calls go to the supervisor; otherwise they get EPERM */
+    bool is_template; /* it may put its children into other boxes */
 };
 
 int seccomp_confine(struct seccomp_options options);
 /* Leaves PID 1 only the calls of its loop. It keeps to the rules of bare.h. */
 long seccomp_confine_init(void);
-/* Describes the call that is waiting on a listener. It is never answered, and so never runs. */
-char *seccomp_forbidden_call(int listener);
+/* Describes the call that is waiting on a listener. It is never answered, and so never runs. `*caller` gets
+ * the thread that made it, or 0. */
+char *seccomp_forbidden_call(int listener, pid_t *caller);

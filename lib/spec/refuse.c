@@ -133,7 +133,7 @@ static int judge(const char *path, struct stat info, const char *given)
     scoped_str store = state_store_path();
     const char *home = env_value("HOME"), *runtime_base = env_value("XDG_RUNTIME_DIR");
     scoped_str runtime =
-        runtime_base ? xasprintf("%s/kern", runtime_base) : xasprintf("/run/user/%u/kern", geteuid());
+        runtime_base ? xasprintf("%s/kern", runtime_base) : xasprintf("/run/user/%u/kern", caller_uid());
     if (judge_system(path, &info) == 0 && judge_names(path) == 0 && judge_home(path, &info, home) == 0 &&
         (str_is(home, account_home) || judge_home(path, &info, account_home) == 0) &&
         judge_state(path, store, "image store") == 0 &&

@@ -23,12 +23,19 @@
     SETTING_ROW(bool, no_track_files, "no-track-files", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
         .key = "track_files", .form = &as_opposite_switch, \
         .help = "do not look for changed files") \
+    SETTING_ROW(bool, workspace_per_call, "workspace-per-call", .parse = opt_flag, .tags = OF_CELL | IN_CELL, \
+        .help = "give each request private directories of its own") \
+    SETTING_ROW(int64_t, idle_exit, "idle-exit", .value = "DURATION", .parse = opt_deadline, .tags = OF_CELL | IN_CELL, \
+        .help = "exit after this long with no request") \
+    SETTING_ROW(bool, no_warm, "no-warm", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
+        .key = "warm", .form = &as_opposite_switch, \
+        .help = "start a new interpreter for each Python cell, and fork none") \
     SETTING_ROW(int64_t, prewarm, "prewarm", .value = "N", .parse = opt_prewarm, .tags = OF_CELL | IN_SANDBOX, \
         .key = "prewarm", .form = &as_count, .variable = "KERN_MCP_PREWARM", .usual_in_mcp = "1", \
-        .help = "keep N boxes with Python booted; each is used once") \
+        .help = "keep N boxes waiting with Python in them; each is used once") \
     SETTING_ROW(struct strv, preload, "preload", .value = "MODULE", .parse = opt_module, .tags = OF_CELL | IN_SANDBOX, \
         .key = "preload", .form = &as_list, \
-        .help = "have them, or the kernel, import MODULE while they wait") \
+        .help = "import MODULE ahead of every Python cell") \
     SETTING_ROW(bool, kernel, "kernel", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
         .key = "kernel", .form = &as_switch, .variable = "KERN_MCP_KERNEL", \
         .help = "run all Python cells in one interpreter, so variables last") \

@@ -13,7 +13,15 @@ enum root_source {
     ROOT_SHARED,   /* it copies `shared_root` */
 };
 
+enum box_kind {
+    BOX_PLAIN,    /* PID 1 starts the program */
+    BOX_TEMPLATE, /* so it does here, but with no volume, and with the power to join boxes of the next kind */
+    BOX_FORKED    /* the program is a template's child */
+};
+
 struct box_spec {
+    enum box_kind kind;
+    int orders; /* unless it is plain: its end of the template's socket */
     const struct settings *settings;
     struct image_dir image;
     struct caps caps;
@@ -22,7 +30,12 @@ struct box_spec {
     struct ids caller;
     int egress;           /* the socket on which the proxy takes the box's listener, or -1 */
     const char *no_proxy; /* the box's, if there is a proxy */
-    bool stdio_is_piped;  /* by kern itself, so that it needs no checking */
+    enum {
+        NPROC_UNTRIED,
+        NPROC_BINDS,
+        NPROC_IS_IGNORED
+    } process_limit;
+    bool stdio_is_piped; /* by kern itself, so that it needs no checking */
     enum root_source root_source;
     int shared_root; /* a mount namespace */
 };

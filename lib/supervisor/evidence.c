@@ -116,6 +116,11 @@ static void take_fds(struct run *run, struct report *report)
         run->listener = fd_take(fd);
         if (run->control.answers >= 0)
             control_prepare(run);
+    } else if (report->kind == REPORT_PID_NAMESPACE && run->pid_namespace < 0) {
+        run->pid_namespace = fd_take(fd);
+    } else if (report->kind == REPORT_HATCH && run->admission.hatch < 0) {
+        run->admission.hatch = fd_take(fd);
+        memcpy(run->admission.namespaces, report->namespaces, sizeof report->namespaces);
     } else if (report->kind == REPORT_SEGMENTS && stores->segments < 0) {
         stores->segments = fd_take(fd);
     } else if (report->kind == REPORT_TMPFS) {
@@ -168,9 +173,26 @@ void evidence_from_report(struct run *run, struct report *report)
 
 void evidence_from_listener(struct run *run)
 {
-    scoped_str call = seccomp_forbidden_call(run->listener);
+    pid_t caller;
+    /* Another run may have taken the call since the poll, and the ioctl would then wait for the next. */
+    struct pollfd waiting = {run->listener, POLLIN, 0};
+    if (run->run_of_thread && (poll(&waiting, 1, 0) < 1 || !(waiting.revents & POLLIN)))
+        return;
+    scoped_str call = seccomp_forbidden_call(run->listener, &caller);
+    if (run->run_of_thread && !(run = run->run_of_thread(run->context, caller)))
+        return;
     verdict_blame(run->verdict, FAULT_ESCAPE_BLOCKED, SIGSYS, NULL,
                   "the code made %s, which the sandbox forbids", call);
+    run->stopping = true;
+}
+
+void evidence_from_hatch(struct run *run)
+{
+    if (admission_judge(run) == 0) {
+        control_prepare(run);
+        return;
+    }
+    verdict_not_started(run->verdict);
     run->stopping = true;
 }
 

@@ -5,6 +5,7 @@
 
 void evidence_from_report(struct run *run, struct report *report);
 void evidence_from_listener(struct run *run);
+void evidence_from_hatch(struct run *run);
 void evidence_from_cgroup(struct run *run);
 /* Takes the samples that are due. */
 void evidence_from_samples(struct run *run);

@@ -25,6 +25,15 @@ struct fleet_box {
     int64_t give_up; /* on its going; NEVER until it should */
     pid_t emptier;   /* which frees the files of its tmpfs, or 0 */
     uint64_t root_state;
+
+    struct fleet_box *parent; /* the template that it was forked from, or NULL */
+    struct {
+        uint32_t number; /* 0 if the box is none */
+        int orders;      /* the end that PID 1 of its children's boxes gets */
+        size_t children; /* those boxes, which would go with its own PID 1 */
+        uint64_t cgroup_namespace;
+        bool has_processes; /* beside PID 1, when it was last told to end */
+    } template;
 };
 
 int fleet_open(struct fleet *fleet, const struct settings *settings)
@@ -54,26 +63,98 @@ void fleet_refuse(const struct fleet *fleet, int control)
     close(control);
 }
 
-bool fleet_fork(struct fleet *fleet, struct fleet_order order)
+static struct run *run_of_thread(void *context, pid_t thread)
+{
+    const struct fleet *fleet = context;
+    for (; thread > 1; thread = proc_parent(thread))
+        for (size_t i = 0; i < fleet->count; i++)
+            if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid == thread)
+                return &fleet->boxes[i]->run;
+    return NULL;
+}
+
+static int become_template(struct fleet_box *box, uint32_t number, int *orders)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail("make the template's socket: %m");
+    box->template.number = number;
+    box->template.has_processes = true;
+    box->template.orders = ends[0];
+    *orders = ends[1];
+    return 0;
+}
+
+static int find_parent(const struct fleet *fleet, struct fleet_box *box, uint32_t number, int *orders)
+{
+    for (size_t i = 0; i < fleet->count; i++)
+        if (fleet->boxes[i]->template.number == number)
+            box->parent = fleet->boxes[i];
+    struct fleet_box *parent = box->parent;
+    if (!parent || parent->run.stopping || parent->run.listener < 0 || parent->run.pid_namespace < 0)
+        return fail("the template has ended");
+    if (!parent->template.cgroup_namespace)
+        parent->template.cgroup_namespace = namespace_of(parent->run.control.program, "cgroup");
+    box->run.admission.templates_cgroup_namespace = parent->template.cgroup_namespace;
+    *orders = parent->template.orders;
+    box->run.listener = fcntl(parent->run.listener, F_DUPFD_CLOEXEC, 3);
+    return box->run.listener < 0 || !parent->template.cgroup_namespace ? fail("look at the template: %m") : 0;
+}
+
+bool fleet_fork(struct fleet *fleet, struct fleet_order order, int *orders)
 {
     const struct settings *settings = fleet->settings;
     struct fleet_box *box = xcalloc(1, sizeof *box);
     box->verdict = (struct verdict){.image = settings->image, .caps = settings_caps(settings)};
     box->give_up = NEVER;
     box->root_state = order.root_state;
+    box->template.orders = *orders = -1;
     run_init(&box->run, &box->verdict, 0, order.control, order.control);
     box->run.control.is_from_cell = true;
     box->run.watchdog.is_resting = order.has_no_program;
-    pid_t init = run_fork_box(&box->run, &fleet->site, settings->require_limits, order.namespaces);
+    box->run.run_of_thread = order.kind == BOX_PLAIN ? NULL : run_of_thread;
+    box->run.context = fleet;
+    pid_t init = order.kind == BOX_TEMPLATE ? become_template(box, order.template, orders)
+                 : order.kind == BOX_FORKED ? find_parent(fleet, box, order.template, orders)
+                                            : 0;
+    if (init == 0)
+        init = run_fork_box(&box->run, &fleet->site,
+                            (struct box_start){order.namespaces, settings->require_limits, order.kind,
+                                               box->parent ? box->parent->run.pid_namespace : -1});
+    if (init == 0)
+        return true;
+    if (order.kind == BOX_TEMPLATE)
+        fd_drop(orders);
     if (init > 0) {
         *array_push(fleet->boxes, fleet->count) = box;
-    } else if (init < 0) {
-        fleet_refuse(fleet, order.control);
-        run_free(&box->run);
-        verdict_free(&box->verdict);
-        free(box);
+        if (box->parent)
+            box->parent->template.children++;
+        return false;
     }
-    return init == 0;
+    fleet_refuse(fleet, order.control);
+    fd_drop(&box->template.orders);
+    run_free(&box->run);
+    verdict_free(&box->verdict);
+    free(box);
+    return false;
+}
+
+/* A template that is to end keeps its PID 1 for as long as a box of its children's is there. Returns whether
+ * it does, and then ends the rest of it. */
+static bool outlast_children(struct fleet_box *box)
+{
+    struct run *run = &box->run;
+    run->watchdog.sleeper = run->control.program;
+    run->stopping |= run->program_status >= 0;
+    if (!run->stopping || !box->template.children || !run->box_pid)
+        return false;
+    fd_drop(&box->template.orders);
+    scoped_procs rest = procs_from(run->box_pid);
+    for (size_t i = 1; i < rest.count; i++)
+        kill(rest.items[i].pid, SIGKILL);
+    box->template.has_processes = rest.count > 1;
+    box->give_up = NEVER;
+    return true;
 }
 
 /* Returns whether nothing is left of a box that has been reaped. */
@@ -94,7 +175,9 @@ static bool advance(struct fleet_box *box, struct pollfd fds[RUN_FDS])
         run_reap(run, run->child);
     run_advance(run, fds, false);
     bool is_reaped = run->child_status >= 0;
-    if (run->stopping && !run->is_empty)
+    if (box->template.number && outlast_children(box))
+        return false;
+    if (run->stopping && (!run->is_empty || box->template.number))
         run_kill_box(run);
     if (run->stopping || run->is_empty || is_reaped)
         box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
@@ -117,15 +200,24 @@ static bool advance(struct fleet_box *box, struct pollfd fds[RUN_FDS])
 static int64_t watch(const struct fleet_box *box, struct pollfd fds[RUN_FDS])
 {
     int64_t wake = run_watch(&box->run, fds);
-    if (box->phase == JUDGED)
+    if (box->template.children && box->run.stopping)
+        return box->template.has_processes ? now() + TRY_AGAIN : NEVER;
+    /* A run can be stopped by another that has the same listener, or be free to go once another has. */
+    if (box->phase == JUDGED || (box->run.stopping && box->give_up == NEVER))
         return now();
     if (box->phase == ANSWERED && box->run.child_status >= 0)
         return now() + TRY_AGAIN;
     return MIN(wake, box->give_up);
 }
 
-static void forget(struct fleet_box *box)
+static void forget(struct fleet *fleet, struct fleet_box *box)
 {
+    if (box->parent)
+        box->parent->template.children--;
+    for (size_t i = 0; box->template.children && i < fleet->count; i++)
+        if (fleet->boxes[i] && fleet->boxes[i]->parent == box)
+            fleet->boxes[i]->parent = NULL;
+    fd_drop(&box->template.orders);
     cgroup_abandon(&box->run.cgroup);
     run_free(&box->run);
     close(box->run.control.answers);
@@ -167,11 +259,14 @@ static bool serve_round(struct fleet *fleet, int fd)
         struct fleet_box *box = fleet->boxes[i];
         bool is_gone = (has_news(&fds[i * RUN_FDS]) || now() >= wakes[i]) && advance(box, &fds[i * RUN_FDS]);
         take_root(fleet, box);
-        if (is_gone)
-            forget(box);
-        else
-            fleet->boxes[kept++] = box;
+        if (is_gone) {
+            fleet->boxes[i] = NULL;
+            forget(fleet, box);
+        }
     }
+    for (size_t i = 0; i < count; i++)
+        if (fleet->boxes[i])
+            fleet->boxes[kept++] = fleet->boxes[i];
     fleet->count = kept;
     return fds[count * RUN_FDS].revents;
 }

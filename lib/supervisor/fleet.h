@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cgroup/cgroup.h"
-#include "spec/settings.h"
+#include "spec/spec.h"
 
 struct fleet {
     const struct settings *settings;
@@ -23,10 +23,12 @@ struct fleet_order {
     unsigned long namespaces;
     bool has_no_program; /* until its first request */
     uint64_t root_state; /* goes with any root that it offers */
+    enum box_kind kind;
+    uint32_t template; /* unless it is plain: its own number, or that of the template to fork from */
 };
 /* Returns true in the new PID 1, which must call caps_await. A box that cannot start gets a verdict that says
- * why. */
-bool fleet_fork(struct fleet *fleet, struct fleet_order order);
+ * why. `*orders` gets what box_spec has under that name. */
+bool fleet_fork(struct fleet *fleet, struct fleet_order order, int *orders);
 /* Gives the recorded error as the verdict, and closes the socket. */
 void fleet_refuse(const struct fleet *fleet, int control);
 /* Looks after the boxes until `fd` is readable. */

@@ -89,6 +89,7 @@ bool memory_count_next(struct memory_tally *tally, const struct procs *procs)
     const struct proc *proc = &procs->items[++tally->counted];
     if (proc_read(proc->thread, "smaps_rollup", text, sizeof text) > 0) {
         tally->private += kib_of(text, "Pss_Anon:") + kib_of(text, "SwapPss:");
+        tally->largest = MAX(tally->largest, kib_of(text, "Anonymous:"));
         tally->mapped += kib_of(text, "Pss_Shmem:");
     } else { /* a process that made itself undumpable must not hide its memory that way */
         tally->private += resident(proc).private;

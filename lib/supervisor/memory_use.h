@@ -26,6 +26,7 @@ struct memory_tally {
     size_t counted; /* processes */
     int64_t private, mapped, in_memfds;
     struct strmap memfds;
+    int64_t largest; /* all that one process maps of anonymous memory, shared or not */
 };
 /* Returns false if every process has been counted. */
 bool memory_count_next(struct memory_tally *tally, const struct procs *procs);

@@ -13,6 +13,7 @@
 #include "base/waiter.h"
 #include "cgroup/removal.h"
 #include "supervisor/evidence.h"
+#include "supervisor/nested_fork.h"
 
 void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int control, int answers)
 {
@@ -26,6 +27,8 @@ void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int con
         .box = -1,
         .listener = -1,
         .root = -1,
+        .pid_namespace = -1,
+        .admission.hatch = -1,
         .program_status = -1,
         .cgroup = NO_CGROUP,
         .watchdog = {.caps = &verdict->caps, .top = getpid(), .stores.segments = -1, .due = NEVER},
@@ -113,17 +116,26 @@ static pid_t undo_box(struct run *run, pid_t init)
     return -1;
 }
 
-pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require_kernel,
-                   unsigned long namespaces)
+/* A template's children pass through its cgroup on their way to their own. */
+enum {
+    CHILDREN_ON_THEIR_WAY = 32
+};
+
+pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_start how)
 {
     struct caps *caps = &run->verdict->caps;
-    /* In v1 no process can be born in a cgroup, so PID 1 may as well begin while that is made. */
-    bool is_late = site->driver == &cgroup1_driver, is_in_cgroup;
-    const struct cgroup_wish wish = {true, !is_late, require_kernel};
+    /* In v1 no process can be born in a cgroup, so PID 1 stays outside, and begins while that is made. So
+     * does a template's, which must outlast a kill of all in it, and one that is made in a template's PID
+     * namespace. */
+    bool is_late = site->driver == &cgroup1_driver || (site->driver && how.kind != BOX_PLAIN),
+         is_in_cgroup = false;
+    const struct cgroup_wish wish = {true, how.kind == BOX_TEMPLATE ? CHILDREN_ON_THEIR_WAY : !is_late,
+                                     how.require_kernel};
     if (open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
         return -1;
     notice_load();
-    pid_t init = cgroup_fork(&run->cgroup, namespaces, &run->box, &is_in_cgroup);
+    pid_t init = how.kind == BOX_FORKED ? fork_within(how.within, how.namespaces, &run->box)
+                                        : cgroup_fork(&run->cgroup, how.namespaces, &run->box, &is_in_cgroup);
     if (init == 0) {
         become_box(run);
         return 0;
@@ -161,6 +173,7 @@ int64_t run_watch(const struct run *run, struct pollfd fds[RUN_FDS])
     bool running = is_running(run);
     fds[RUN_STATUS] = (struct pollfd){run->status, POLLIN, 0};
     fds[RUN_LISTENER] = (struct pollfd){run->stopping ? -1 : run->listener, POLLIN, 0};
+    fds[RUN_HATCH] = (struct pollfd){running ? run->admission.hatch : -1, POLLIN, 0};
     fds[RUN_OOM] = (struct pollfd){running ? run->cgroup.oom_events : -1, POLLIN, 0};
     fds[RUN_CONTROL] =
         (struct pollfd){running && control_has_room(&run->control) ? run->control.fd : -1, POLLIN, 0};
@@ -215,6 +228,8 @@ void run_advance(struct run *run, struct pollfd fds[RUN_FDS], bool has_reaped)
         take_reports(run);
     if (fds[RUN_BOX].revents && !run->child_is_box)
         forget_box(run);
+    if (fds[RUN_HATCH].revents && is_running(run))
+        evidence_from_hatch(run);
     if (fds[RUN_OOM].revents)
         evidence_from_cgroup(run);
     if (fds[RUN_LISTENER].revents & POLLIN)
@@ -246,7 +261,8 @@ void run_kill_box(struct run *run)
 
 void run_free(struct run *run)
 {
-    int *const fds[] = {&run->status, &run->status_peer, &run->box, &run->listener, &run->root};
+    int *const fds[] = {&run->status,        &run->status_peer,    &run->box, &run->listener, &run->root,
+                        &run->pid_namespace, &run->admission.hatch};
     for (size_t i = 0; i < COUNT(fds); i++)
         fd_drop(fds[i]);
     watchdog_free(&run->watchdog);

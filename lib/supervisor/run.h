@@ -5,7 +5,9 @@
 #include <poll.h>
 
 #include "cgroup/cgroup.h"
+#include "spec/spec.h"
 #include "spec/verdict.h"
+#include "supervisor/admission.h"
 #include "supervisor/control.h"
 #include "supervisor/diskwatch.h"
 #include "supervisor/watchdog.h"
@@ -39,6 +41,13 @@ struct run {
     int box, listener; /* a pidfd of PID 1, and the seccomp listener; each -1 until it is there */
     int root;          /* a mount namespace for other boxes to copy, until somebody takes it */
 
+    int pid_namespace; /* a template's, in which its children's boxes are made */
+    /* A template and the boxes of its children have one listener. This finds the run that a thread is in, if
+     * any. */
+    struct run *(*run_of_thread)(void *context, pid_t thread);
+    void *context;
+    struct admission admission;
+
     struct process_usage usage;        /* of all that has been reaped */
     int program_status;                /* -1 until reported */
     struct process_usage usage_so_far; /* as PID 1 reported it, before it is reaped itself */
@@ -64,15 +73,21 @@ struct run {
 void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int control, int answers);
 /* Like fork, for a child that goes on with a chain of stages. */
 pid_t run_fork_chain(struct run *run);
+struct box_start {
+    unsigned long namespaces;
+    bool require_kernel;
+    enum box_kind kind;
+    int within; /* for BOX_FORKED, the template's PID namespace */
+};
 /* Like fork, for a box's PID 1, which must call caps_await. The verdict has the caps on entry, and then also
  * what holds each. */
-pid_t run_fork_box(struct run *run, const struct cgroup_site *site, bool require_kernel,
-                   unsigned long namespaces);
+pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_start how);
 void run_set_deadline(struct run *run, int64_t started, int64_t timeout);
 
 enum {
     RUN_STATUS,
     RUN_LISTENER,
+    RUN_HATCH,
     RUN_OOM,
     RUN_CONTROL,
     RUN_BOX,

@@ -217,7 +217,8 @@ static pid_t fork_box(struct run *run, const struct supervision *how, struct cgr
 {
     if (cgroup_site_open(site, &run->verdict->caps) < 0 || (run->keeper = keeper_start(site)) < 0)
         return -1;
-    pid_t init = run_fork_box(run, site, how->require_limits, how->namespaces);
+    pid_t init =
+        run_fork_box(run, site, (struct box_start){how->namespaces, how->require_limits, .kind = BOX_PLAIN});
     if (init > 0)
         cgroup_site_sweep(site, run->cgroup.driver != NULL);
     return init;

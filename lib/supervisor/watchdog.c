@@ -49,6 +49,7 @@ static void estimate_memory(struct watchdog *dog)
     struct sample *sample = &dog->sample;
     const struct procs *procs = &sample->procs;
     struct memory_use use = memory_estimate(procs, &dog->stores);
+    use.private = MAX(0, use.private - dog->inherited);
     /* An unmapped memfd or segment shows in no process's figures, but the host's total rises with it. */
     int64_t shared_now = host_shared();
     dog->least_host_shared = MIN(dog->least_host_shared, shared_now);
@@ -72,6 +73,10 @@ static void count_memory(struct watchdog *dog)
     for (int64_t until = now() + SLICE; sample->is_counting && now() < until;)
         sample->is_counting = memory_count_next(&sample->tally, &sample->procs);
     if (!sample->is_counting) {
+        /* A process's share of the inherited pages is less than all of them, so the largest may tell more. */
+        int64_t private =
+            dog->inherited ? MAX(sample->tally.private, sample->tally.largest) : sample->tally.private;
+        sample->tally.private = MAX(0, private - dog->inherited);
         int64_t held = memory_total(&sample->tally, &dog->stores);
         dog->peak = MAX(dog->peak, held);
     }
@@ -103,12 +108,24 @@ static int64_t throttle(struct watchdog *dog, const struct procs *procs)
     return dog->cpu_debt / share * 1000;
 }
 
+static bool has_slept_on(struct watchdog *dog)
+{
+    int64_t before = dog->sleepers_cpu;
+    dog->sleepers_cpu = dog->sleeper ? proc_own_cpu(dog->sleeper) : 0;
+    return before && before == dog->sleepers_cpu && dog->sample.procs.count == 2 && !dog->sample.is_counting;
+}
+
 enum cap watchdog_sample(struct watchdog *dog)
 {
     const struct caps *caps = dog->caps;
     if (dog->paused.count) {
         procs_resume(&dog->paused);
         dog->due = now() + MIN(dog->interval, THROTTLE_INTERVAL);
+        return CAP_COUNT;
+    }
+    if (has_slept_on(dog)) {
+        dog->interval = MIN(dog->interval * 2, SECOND);
+        dog->due = now() + dog->interval;
         return CAP_COUNT;
     }
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -144,7 +161,8 @@ bool watchdog_overshot(struct watchdog *dog, const struct process_usage *childre
     /* The kernel's high-water mark includes mapped files, which are not the box's memory. So take off those
      * that were seen, and believe no more than the page faults can account for: one fault maps many pages of
      * a file, but one anonymous page, unless those are huge. */
-    int64_t limit = dog->caps->limit[CAP_MEMORY], mark = children->largest_resident - dog->most_mapped;
+    int64_t limit = dog->caps->limit[CAP_MEMORY],
+            mark = children->largest_resident - dog->most_mapped - dog->inherited;
     int64_t faulted = children->page_faults * sysconf(_SC_PAGESIZE);
     bool watched = caps_watched(dog->caps, CAP_MEMORY);
     if (mark > faulted && !(watched && mark > limit && dog->most_mapped < limit / 2 && huge_pages_always()))

@@ -9,6 +9,11 @@ struct watchdog {
     pid_t top; /* it watches what is below this process */
     struct memory_stores stores;
     bool is_resting; /* the box has no program yet, so there is nothing to watch */
+    /* The memory that a template's child was born with. A cgroup charges that to the template, and so does
+     * this. */
+    int64_t inherited;
+    pid_t sleeper; /* a template: while that has had no CPU time, nothing can have grown */
+    int64_t sleepers_cpu;
     int64_t due, interval;
 
     int64_t peak, most_tasks;

@@ -7,11 +7,12 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import kern_sandbox as kern
-from cells import BASELINE, baseline, faster_row, interpreter, milliseconds, prints_one, rest, share_row
-from timing import PYTHON, row, take_turns
+from cells import BASELINE, baseline, interpreter, rest, share_row
+from timing import PYTHON, sustained, take_turns
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 
@@ -62,20 +63,23 @@ def bench_mcp() -> None:
         "from spawning `kern-mcp` to its `tools/list` reply", statistics.median(spans), BASELINE, peer, 1
     )
 
-    with connect() as client, kern.Sandbox(PYTHON, prewarm=1) as sandbox:
-        own, peer = take_turns(50, client.print_one, prints_one(sandbox.run_code), between=rest(0.04))
-    cells = milliseconds(own), f"the Python package, {milliseconds(peer)}", f"{own - peer:+.2f} ms"
-    row("a prewarmed `run_code` over MCP", *cells, "within 1 ms", own - peer <= 1)
+    with connect() as client:
+        own, peer = sustained(7, 0.5, client.print_one, baseline)
+    share_row("`run_code` over MCP, call after call", own, BASELINE, peer, 0.33)
 
 
 def bench_batch() -> None:
     interpreter()
-    count = 60
+    count, cores = 500, len(os.sched_getaffinity(0))
 
-    def batch(workers: int) -> None:
-        results = kern.run_many(["print(1)"] * count, workers=workers, image=PYTHON)
+    def batch() -> None:
+        results = kern.run_many(["print(1)"] * count, image=PYTHON)
         if [result.stdout for result in results] != ["1\n"] * count:
             raise SystemExit("wrong results of run_many")
 
-    own, peer = take_turns(5, lambda: batch(2), lambda: batch(1))
-    faster_row("a job of `run_many`, with 2 workers", own / count, "with 1", peer / count, 1.7)
+    def unsandboxed() -> None:
+        with ThreadPoolExecutor(cores) as threads:
+            list(threads.map(baseline, [""] * count))
+
+    own, peer = take_turns(3, batch, unsandboxed, between=rest(0.1))
+    share_row("a job of `run_many`", own / count, f"subprocesses, {cores} at a time", peer / count, 0.4)

@@ -13,11 +13,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import kern_sandbox as kern
-from processes import descendants, status_mib
-from timing import PYTHON, Job, bubblewrap, output, row, runner, stored_image, sustained, take_turns
+from processes import cpu_seconds, descendants, is_template, status_mib
+from timing import PYTHON, Job, bound_row, bubblewrap, output, row, runner, stored_image, sustained, take_turns
 
 BASELINE = "`python3 -c 'print(1)'`"
-PANDAS = "import pandas; print(pandas.Series([1]).sum())"
+PANDAS = "import pandas as pd, matplotlib.pyplot as plt\nprint(1)"
 
 
 @functools.cache
@@ -100,42 +100,61 @@ def bench_run() -> None:
     share_row('`Sandbox.run(["true"])`, call after call', own, "bubblewrap", peer, 0.6)
 
 
+def forks(run_code: Callable[[str], kern.ExecutionResult], code: str = "print(1)") -> Job:
+    """As prints_one, for a row whose name promises a forked call."""
+    if run_code(code).started != "forked":
+        raise SystemExit("the call was not forked; kern doctor says why")
+    return prints_one(run_code, code)
+
+
+def one_shot(code: str) -> kern.ExecutionResult:
+    return kern.run_code(code, image=PYTHON)
+
+
 def bench_calls() -> None:
     interpreter()
-    with kern.Sandbox(PYTHON) as image, kern.Sandbox("host") as host:
-        calls = map(
-            prints_one, [image.run_code, lambda code: kern.run_code(code, image=PYTHON), host.run_code]
-        )
-        own, once, on_host, peer, hosts_peer = take_turns(
-            80, *calls, baseline, lambda: baseline(sys.executable), between=rest(0.005)
-        )
-    share_row('`run_code("print(1)")` in an open `Sandbox`', own, BASELINE, peer, 1.5)
-    share_row("the one-shot `run_code`", once, BASELINE, peer, 1.7)
-    share_row("`run_code` in an open `Sandbox` on `host`", on_host, "the host's `python3`", hosts_peer)
+    with kern.Sandbox(PYTHON) as image, kern.Sandbox(PYTHON, warm=False) as cold:
+        jobs = forks(image.run_code), forks(one_shot), prints_one(cold.run_code), baseline
+        own, once, unforked, peer = sustained(7, 0.5, *jobs)
+    share_row('`run_code("print(1)")` in an open `Sandbox`, call after call', own, BASELINE, peer, 0.33)
+    share_row("the one-shot `run_code`, repeated", once, BASELINE, peer, 0.5)
+    share_row("`run_code` with `warm=False`", unforked, BASELINE, peer)
 
 
 def bench_prewarm() -> None:
     interpreter()
-    with kern.Sandbox(PYTHON, prewarm=2) as warm, kern.Sandbox(PYTHON) as plain:
-        jobs = prints_one(warm.run_code), prints_one(plain.run_code), baseline
-        own, cold, peer = take_turns(50, *jobs, between=rest(0.04))
-        share_row("with `prewarm`, while the pool keeps up", own, BASELINE, peer, 0.07)
-        faster_row("with `prewarm`, against a call without", own, "a plain call", cold, 21)
-        own, cold, peer = (in_a_row(job, 100) for job in jobs)
-    rates = f"{1000 / own:.0f} a second", f"plain calls, {1000 / cold:.0f} a second"
-    row("with `prewarm`, call after call", *rates, f"{cold / own:.2f}× the rate")
-    row(
-        "plain calls, call after call",
-        f"{1000 / cold:.0f} a second",
-        f"{BASELINE}, {1000 / peer:.0f} a second",
-        f"{peer / cold:.2f}× the rate",
-    )
+    with kern.Sandbox(PYTHON, prewarm=2) as warm:
+        own, peer = take_turns(50, forks(warm.run_code), baseline, between=rest(0.04))
+    share_row("with `prewarm`, while the pool keeps up", own, BASELINE, peer, 0.07)
 
-    with kern.Sandbox("host", prewarm=1, preload=["pandas"]) as warm, kern.Sandbox("host") as plain:
-        jobs_with_pandas = prints_one(warm.run_code, PANDAS), prints_one(plain.run_code, PANDAS)
-        pause = 1.5 * take_turns(1, jobs_with_pandas[1])[0] / 1000
-        own, cold = take_turns(5, *jobs_with_pandas, between=rest(pause))
-    share_row('a pandas cell on `host`, with `preload=["pandas"]`', own, "a plain call", cold, 0.1)
+
+def bench_imports() -> None:
+    """Only the host has pandas. The baseline is its interpreter without .pth files, and with a box's variables."""
+    start = "import sys; sys.path += ['/usr/lib/python3/dist-packages']\n"
+    cache = {"MPLCONFIGDIR": f"{os.environ['TMPDIR']}/matplotlib"}
+
+    def bare() -> None:
+        command = [sys.executable, "-S", "-c", start + PANDAS]
+        subprocess.run(command, stdout=subprocess.DEVNULL, env=os.environ | cache, check=True)
+
+    with kern.Sandbox("host") as sandbox:
+        forks(sandbox.run_code)()
+        calls = 1
+        # A learned template shows in the child's memory, which is then only what the cell adds.
+        while (sandbox.run_code(PANDAS).peak_memory_bytes or 0) > 20 << 20:
+            calls += 1
+            if calls > 20:
+                raise SystemExit("the imports were not learned")
+        own, peer = sustained(5, 1, prints_one(sandbox.run_code, PANDAS), bare)
+        share_row("a cell that imports pandas and pyplot, once those are learned", own, "the same with no sandbox", peer, 0.04)
+        row("the first call that has them learned", f"number {calls}", "", "")
+        time.sleep(3)
+        processes = descendants(os.getpid())[1:]
+        sizes = sorted(status_mib(each, "RssAnon") for each in processes if is_template(each))
+        row("the templates' own memory: the bare one, and that with pandas", " and ".join(f"{size:.1f} MiB" for size in sizes), "", "")
+        before = sum(map(cpu_seconds, processes))
+        time.sleep(5)
+        bound_row("that sandbox, idle", 100 * (sum(map(cpu_seconds, processes)) - before) / 5, "% of a core", 0.02)
 
 
 def bench_kernel() -> None:
@@ -155,14 +174,17 @@ def bench_import() -> None:
     def python(code: str) -> bytes:
         return subprocess.check_output([interpreter(), "-c", code], cwd=os.path.dirname(__file__))
 
-    _, script, peer = take_turns(
+    first_call = f"import kern_sandbox; assert kern_sandbox.run_code('print(1)', image={PYTHON!r}, warm=%s)"
+    _, script, cold, peer = take_turns(
         30,
         lambda: spans.append(float(python(timed)) * 1000),
-        lambda: python(f"import kern_sandbox; assert kern_sandbox.run_code('print(1)', image={PYTHON!r})"),
+        lambda: python(first_call % True),
+        lambda: python(first_call % False),
         baseline,
     )
     share_row("`import kern_sandbox`", statistics.median(spans), BASELINE, peer, 1)
     share_row("a whole script that imports it and makes one call", script, BASELINE, peer)
+    share_row("the same, against one with no template", script, "`warm=False`", cold, 1.2)
 
 
 def footprint() -> tuple[int, int, float]:

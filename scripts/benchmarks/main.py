@@ -6,6 +6,7 @@ import agents
 import cells
 import images
 import load
+import peers
 import podman
 import start
 import tracking
@@ -19,6 +20,8 @@ SECTIONS = {
     "run": cells.bench_run,
     "calls": cells.bench_calls,
     "prewarm": cells.bench_prewarm,
+    "learned": cells.bench_imports,
+    "peers": peers.bench,
     "kernel": cells.bench_kernel,
     "import": cells.bench_import,
     "tracking": tracking.bench,

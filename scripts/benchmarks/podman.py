@@ -4,9 +4,9 @@ import os
 import shlex
 
 import kern_sandbox as kern
-from cells import await_bytecode, faster_row, prints_one
+from cells import await_bytecode, faster_row, forks
 from images import clear, cold_pull, shell
-from timing import PYTHON, output, ratio_row, run, runner, take_turns
+from timing import PYTHON, output, ratio_row, run, runner, sustained, take_turns
 
 BASE = os.environ["TMPDIR"]
 # An account with no subordinate ids has one id to map, as a box does.
@@ -36,8 +36,8 @@ def bench() -> None:
         await_bytecode()
         cell = shlex.split(f"{PODMAN} run --rm --network none {PYTHON} python3 -c 'print(1)'")
         with kern.Sandbox(PYTHON) as sandbox:
-            own, peer = take_turns(10, prints_one(sandbox.run_code), runner(cell))
-        faster_row('`run_code("print(1)")` in an open `Sandbox`', own, "the same through podman", peer, 20)
+            own, peer = sustained(5, 0.5, forks(sandbox.run_code), runner(cell))
+        faster_row('`run_code("print(1)")` in an open `Sandbox`', own, "the same through podman", peer, 50)
     finally:
         forget()
         # Rootless podman leaves a process behind to hold its user namespace.

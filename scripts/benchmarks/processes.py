@@ -33,3 +33,13 @@ def status_mib(process: Path, key: str) -> float:
             if line.startswith(f"{key}:"):
                 return int(line.split()[1]) / 1024
     return 0
+
+
+def is_template(process: Path) -> bool:
+    """Of the interpreters in boxes, only a template has a capability."""
+    status = (process / "status").read_text()
+    return "Name:\tpython" in status and "CapAmb:\t0000000000000000" not in status
+
+
+def cpu_seconds(process: Path) -> float:
+    return sum(int(task.read_text().split()[0]) for task in process.glob("task/*/schedstat")) / 1e9

@@ -28,6 +28,7 @@ LOOK = """exec 9>/rw/seen-$0
     [ -e /proc/1/cwd ]; echo dumpable $? >&9"""
 # Each program ends by running into a protection that is held from outside. All are bounded if it is not.
 FORBIDDEN = "mount -t tmpfs none /tmp"
+UNMOUNT = "exec python3 -c 'import ctypes; ctypes.CDLL(None).umount(0)'"
 FILL = "for dir in /tmp /dev/shm; do head -c 24000000 /dev/zero >$dir/fill; done; sleep 9"
 GUARDED = "--cpus 1 --user 1234 -v ro:/ro:ro --tmpfs /scratch"
 
@@ -38,6 +39,7 @@ class Scenario(NamedTuple):
     program: str
     is_bare: bool = False  # the host image, and no cgroup
     is_sandbox: bool = False
+    is_forked: bool = False  # a Python cell on the host image execs the program
 
     @property
     def boxes(self):
@@ -51,6 +53,7 @@ SCENARIOS = {
     "terminal": Scenario("oom", "--memory 32M --writable --tty", FILL),
     "volume": Scenario("disk_full", "--disk 1M --network host", "head -c 4000000 /dev/zero >/rw/fill"),
     "sandbox": Scenario("escape_blocked", f"{GUARDED} --workspace workspace", FORBIDDEN, is_sandbox=True),
+    "forked": Scenario("escape_blocked", f"{GUARDED} --workspace workspace", UNMOUNT, False, True, True),
 }
 
 
@@ -63,12 +66,18 @@ def lines_of(path):
     return Path(path).read_text().splitlines() if Path(path).exists() else []
 
 
+def request(scenario, name, argv):
+    if scenario.is_forked:
+        return {"id": name, "code": f"import os; os.execv('/bin/sh', {argv!r})"}
+    return {"id": name, "argv": argv}
+
+
 def attempt(scenario, image, target=None, error=0):
     """Returns the trace, and by the name of each box, what its program was found with and its verdict."""
     for stale in (Path("verdict"), Path("rw/fill"), *Path("rw").glob("seen-*")):
         stale.unlink(missing_ok=True)
     program = ["sh", "-c", f"{LOOK}; {scenario.program}"]
-    requests = [json.dumps({"id": name, "argv": [*program, name]}) + "\n" for name in scenario.boxes]
+    requests = [json.dumps(request(scenario, name, [*program, name])) + "\n" for name in scenario.boxes]
     Path("input").write_text("".join(requests))
 
     def prepare():
@@ -78,7 +87,7 @@ def attempt(scenario, image, target=None, error=0):
         os.dup2(os.open("verdict", os.O_WRONLY | os.O_CREAT) if scenario.is_sandbox else 2, 1)
         os.dup2(os.open(".", os.O_RDONLY), 20)
 
-    words = ["-v", "rw:/rw", "-w", "/rw", *scenario.options.split(), "host" if scenario.is_bare else image]
+    words = ["-v", "rw:/rw", "-w", "/rw", *scenario.options.split(), "host" if scenario.is_bare or scenario.is_forked else image]
     command = (
         ["cell", *words] if scenario.is_sandbox else ["run", "--verdict", "verdict", *words, *program, "only"]
     )
@@ -119,8 +128,11 @@ def judge_box(scenario, sound, status, found, verdict):
 
 
 def judge(scenario, sound, trace, boxes):
-    """The outcome is that of the first box which is not fully protected."""
-    judged = [judge_box(scenario, sound, trace.status, *box) for box in boxes.values()]
+    """The outcome is that of the first box which is not fully protected. `sound` has a box for each way to start."""
+    judged = [
+        judge_box(scenario, sound.get((verdict or {}).get("started"), sound["cold"]), trace.status, found, verdict)
+        for found, verdict in boxes.values()
+    ]
     outcome = next((outcome for outcome, _ in judged if outcome != "protected"), "protected")
     return outcome, [f"{name} box: {line}" for name, (_, wrong) in zip(boxes, judged) for line in wrong]
 
@@ -134,14 +146,36 @@ def is_worth_failing(scenario, call, fd):
     return call.name not in INFALLIBLE.split() and not is_protocol
 
 
+def without_pythons_own(calls, pythons):
+    """Of an interpreter's calls, only those by which it forks and its child enters a box are kern's."""
+    entered, is_entering = set(), set()
+    for call in calls:
+        if call.process in pythons:
+            is_kerns = call.name in ("recvmsg", "setns", "vfork")
+        else:
+            is_kerns = call.process not in entered
+        is_forked = any(call.process.startswith(f"{python}.") for python in pythons)
+        if is_forked and call.name == "close_range":
+            is_entering.add(call.process)
+        if call.process in is_entering and call.name == "read":  # of the supervisor's leave to go on
+            entered.add(call.process)
+        if is_kerns:
+            yield call
+
+
 def sweep(name, options):
     scenario = SCENARIOS[name]
     trace, boxes = attempt(scenario, options.image)
-    sound, _ = boxes[scenario.boxes[0]]
-    judged = sound and judge(scenario, sound, trace, boxes)
+    found, verdict = boxes[scenario.boxes[0]]
+    sound = {"cold": found}
+    if scenario.is_forked:
+        _, cold = attempt(scenario._replace(options=f"{scenario.options} --no-warm"), options.image)
+        sound = {"cold": cold[scenario.boxes[0]][0], "forked": verdict["started"] == "forked" and found}
+    judged = all(sound.values()) and judge(scenario, sound, trace, boxes)
     if judged != ("protected", []):
         sys.exit(f"{name}: the sound run failed: {judged} {lines_of('verdict')} {lines_of('output')}")
     calls = [call for call, fd in trace.calls.items() if is_worth_failing(scenario, call, fd)]
+    calls = list(without_pythons_own(calls, trace.pythons))
     if options.only:
         calls = [call for call in calls if {call.name, f"{call.name}@{call.process}"} & options.only]
     outcomes, failures = collections.Counter(), 0

@@ -61,6 +61,7 @@ class Trace:
         self.inspect, self.programs, self.target, self.error = inspect, programs, target, error
         self.calls, self.victim, self.about, self.found, self.status = {}, None, "", [], None
         self.names, self.children, self.counts = {}, collections.Counter(), collections.Counter()
+        self.pythons = set()
         self.newborn, self.early, self.saved, self.held, self.listing = set(), set(), None, None, not target
 
     def run(self, argv, prepare):
@@ -119,6 +120,10 @@ class Trace:
             self.newborn.discard(pid)
 
     def at_exec(self, pid):
+        if self.is_python(pid):
+            self.pythons.add(self.names[pid])
+            self.resume(pid)
+            return
         if found := self.inspect_unless_killed(pid):
             self.found.append(found)
         del self.names[pid]
@@ -126,6 +131,12 @@ class Trace:
             self.held = pid, time.monotonic() + SETTLE
         else:
             libc.ptrace(DETACH, pid, 0, 0)
+
+    def is_python(self, pid):
+        """A template, or a cell's interpreter. It is traced on, as the program comes only after it."""
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/comm") as name:
+            return name.read() == "python3\n"
+        return False
 
     def inspect_unless_killed(self, pid):
         """kern may kill the box while it is looked at. Then the program never runs, and /proc shows ruins."""

@@ -45,7 +45,18 @@ Rich()`;
     assert.deepEqual([rich.png, JSON.parse(rich.json)], [Buffer.from("\x89PNG", "latin1"), { a: 1 }]);
     assert.deepEqual(rich.formats().sort(), ["application/json", "image/png", "text/plain"]);
     assert.equal((await kern.runCode("exit 3", { ...HOST, ...SH })).success, false);
-    assert.deepEqual(cells(), []);
+});
+
+test("one-shot calls with equal settings share a template and never a workspace, and leave when idle", async () => {
+    const code = "import os; print(os.listdir(), os.getenv('A')); open('left', 'w').close()";
+    const signal = AbortSignal.timeout(120_000);
+    for (const A of ["1", "1", "2", "1"]) {
+        const result = await kern.runCode(code, { ...HOST, env: { A }, signal });
+        assert.deepEqual([result.stdout, result.started, result.files.length], [`[] ${A}\n`, "forked", 1]);
+    }
+    assert.ok([1, 2].includes(cells().length));
+    assert.equal((await kern.runCode("1", { ...HOST, warm: false })).started, "cold");
+    await eventually(() => !cells().length);
 });
 
 test("bytes go in and come out as they are, and text for a model comes on request", async () => {

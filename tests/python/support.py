@@ -16,6 +16,8 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+from kern_sandbox._shelf import shelf
+
 
 def processes():
     """Each one's pid, parent and command line."""
@@ -63,6 +65,7 @@ class Case(unittest.TestCase):
         self.mark = f"90.{random.getrandbits(48)}"
         self.sleep = f"import os; os.system('echo started; exec sleep {self.mark}')"
         self.addCleanup(self.assert_nothing_is_left, self.holdings())
+        self.addCleanup(shelf.sandboxes.clear)  # they would stay for a few seconds
 
     def use(self, manager):
         value = manager.__enter__()

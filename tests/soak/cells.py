@@ -31,8 +31,11 @@ CELLS = [
 KINDS = {
     "cold cells": ("sh", ""),
     "concurrent cells": ("sh", "--concurrency 3"),
+    "forked cells": ("python", "--concurrency 3 --workspace-per-call"),
     "prewarmed cells": ("python", "--prewarm 1"),
+    "prewarmed cells with no template": ("python", "--prewarm 1 --no-warm"),
     "kernel": ("python", "--kernel"),
+    "kernel with no template": ("python", "--kernel --no-warm"),
 }
 # The endings that a kill explains. The exit code 130 is that of a kernel which is interrupted.
 ENDINGS_AFTER = {

@@ -68,11 +68,20 @@ below() {
     done
 }
 
-# The pids of the Python interpreters in $CELL's boxes.
-interpreters() {
+# pythons PATTERN: the pids of the Python processes in $CELL's boxes whose ambient capabilities match.
+pythons() {
     for pid in $(below "$CELL"); do
-        [ "$(cat "/proc/$pid/comm" 2>/dev/null)" != python3 ] || echo "$pid"
+        ! grep -qszE "^Name:.python3.*CapAmb:.$1" "/proc/$pid/status" || echo "$pid"
     done
+}
+
+# Those that run cells, or wait for one.
+interpreters() {
+    pythons '0{16}'
+}
+
+templates() {
+    pythons '0*[1-9]'
 }
 
 has_interpreters() {

@@ -53,9 +53,11 @@ export interface Settings {
     pycCache: boolean;
     /** Report changed files. Default true. */
     trackFiles: boolean;
-    /** Boxes to keep with Python booted, each used once. */
+    /** Fork each Python call from a warm interpreter. Default true. */
+    warm: boolean;
+    /** Boxes to keep waiting with Python in them, each used once. */
     prewarm: number;
-    /** Modules that waiting boxes and kernels import. */
+    /** Modules to import ahead of every Python cell. */
     preload: readonly string[];
     /** More options of kern-cell(1), as words. */
     args: readonly string[];
@@ -171,6 +173,8 @@ export class ExecutionResult {
     notes: string[];
     /** The hosts that `egressAllow` refused. */
     egressDenied: string[];
+    /** Whether the code's interpreter was forked from a warm one. */
+    started: "forked" | "cold";
     /** The outcome for a model to read, if the call had the option `text`. */
     text: string | null;
     /** The images that go with `text`, in base64. */
@@ -233,7 +237,7 @@ export class Kernel implements AsyncDisposable {
     runCode(code: string, options?: CellOptions): Promise<ExecutionResult>;
 }
 
-/** Runs `code` in a throw-away sandbox. */
+/** Runs `code` in a fresh box, with a workspace of its own. */
 export function runCode(
     code: string,
     options?: SandboxOptions & Pick<RunCodeOptions, "language" | "stdin" | "text">,

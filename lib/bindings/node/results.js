@@ -50,6 +50,7 @@ class ExecutionResult {
     limits = {};
     notes = [];
     egressDenied = [];
+    started = "cold";
     text = null;
     images = [];
 

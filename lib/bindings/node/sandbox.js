@@ -20,6 +20,7 @@ const UNSET = { onStdout: null, onStderr: null, onProgress: null, preload: [], a
 
 /** Passed to the constructor when opening follows at once, and will say the same. */
 const UNCHECKED = Symbol("unchecked");
+const OPEN = Symbol("open");
 
 /** Before 18.18, Node has no such symbol, and compilers fall back to this one. */
 const ASYNC_DISPOSE = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
@@ -59,12 +60,17 @@ class Sandbox {
         this.#show(protocol.readyEvent(protocol.parseEvent(stdout.trimEnd()), binary.file));
     }
 
-    async open() {
+    open() {
+        return this[OPEN]({});
+    }
+
+    /** @param {object} more options for the opening alone */
+    async [OPEN](more) {
         if (this.#session?.ready) return this;
         const session = (this.#session ??= new Session(this.#settings));
         dropped.register(this, session, this);
         try {
-            const call = new Call(this.#options, session.closer);
+            const call = new Call(this.#options, more, session.closer);
             const ready = await session.start(call);
             call.check();
             this.#show(ready);
@@ -268,12 +274,15 @@ class Kernel {
     }
 }
 
+/** @type {(options: api.SandboxOptions, signal?: AbortSignal | null) => Promise<Sandbox>} `signal` ends only the opening */
+const openAtOnce = (options, signal) => new Sandbox(options, UNCHECKED)[OPEN]({ signal });
+
 /** @type {<T>(options: api.SandboxOptions | ((sandbox: Sandbox) => T), fn?: (sandbox: Sandbox) => T) => Promise<T>} */
 async function withSandbox(options, fn) {
     if (typeof options === "function") return withSandbox({}, options);
     if (typeof fn !== "function")
         throw new SandboxError("withSandbox needs a function, which gets the sandbox");
-    const sandbox = await new Sandbox(options, UNCHECKED).open();
+    const sandbox = await openAtOnce(options);
     try {
         return await fn(sandbox);
     } finally {
@@ -281,12 +290,4 @@ async function withSandbox(options, fn) {
     }
 }
 
-/** @type {typeof api.runCode} */
-async function runCode(code, options = {}) {
-    checkOptions(options);
-    const { language, stdin, text, ...rest } = options;
-    const run = (/** @type {Sandbox} */ sandbox) => sandbox.runCode(code, { language, stdin, text });
-    return withInput("stdin", stdin ?? "", () => withSandbox(rest, run));
-}
-
-module.exports = { Sandbox, Kernel, withSandbox, runCode };
+module.exports = { Sandbox, Kernel, withSandbox, openAtOnce };

@@ -34,13 +34,14 @@ if TYPE_CHECKING:
     from ._batch import run_many
     from ._errors import MountRefused, SandboxError
     from ._results import ExecutionError, ExecutionResult, FileInfo, Result, SandboxFault
-    from ._sync import Kernel, Sandbox, run_code
+    from ._shelf import run_code
+    from ._sync import Kernel, Sandbox
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        for home in "_errors", "_async", "_sync", "_results", "_batch":  # the slow ones last
+        for home in "_errors", "_async", "_sync", "_shelf", "_results", "_batch":  # the slow ones last
             if value := getattr(__import__(home, globals(), level=1), name, None):
                 return globals().setdefault(name, value)
 

@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 
 async def _kern_files(
-    sandbox: AsyncSandbox, verb: list[str], path: Path, data: Source | None = None
+    sandbox: AsyncSandbox, verb: list[str], path: Path, data: Source | None = None, workspace: str = ""
 ) -> bytes:
     """Runs kern-files(1), which resolves and judges every path, and returns its output."""
     session, waiter = sandbox._opened(), sandbox._waiter
-    command = ["files", *verb, "--", session.ready["workspace"], path]
+    command = ["files", *verb, "--", workspace or session.ready["workspace"], path]
     try:
         # While a byte lies unread in the socket, closing it gives kern-files an error and not the end of its
         # input. So it does not take half of a file for the whole, even if Python is killed.

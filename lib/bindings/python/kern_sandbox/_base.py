@@ -64,6 +64,7 @@ class SandboxBase:
     pyc_cache: bool = True
     track_files: bool = True
     concurrency: int | None = None
+    warm: bool = True
     prewarm: int = 0
     preload: Sequence[str] = ()
     args: Sequence[str] = ()
@@ -73,6 +74,8 @@ class SandboxBase:
     cap_drop: Sequence[str] = ("ALL",)
     deps_readonly: bool = True
     enforce_limits: bool = True
+
+    _resumes = True  # a new kern-cell takes up the workspace of one that has ended
 
     def _take(self, arguments: Message) -> None:
         """The body of the constructor. It checks the settings, and makes nothing yet."""
@@ -105,7 +108,7 @@ class SandboxBase:
     async def _open(self, waiter: Waiter) -> None:
         """For the holder of the turn."""
         if self._session is None:
-            session = Session(self._settings())
+            session = Session(self._settings(), self._resumes)
             self._finalizer = weakref.finalize(self, session.close)
             await session.start(waiter, listen=True)
             if self.workspace is None:

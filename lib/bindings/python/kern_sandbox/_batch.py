@@ -6,15 +6,19 @@ import collections
 import functools
 import os
 import queue
+import weakref
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
+from ._async import _kern_files
 from ._errors import SandboxError
-from ._protocol import plain
-from ._results import ExecutionResult, SandboxFault
-from ._sync import Sandbox, ThrowAway
+from ._protocol import Call, open_line, plain, request_line
+from ._results import ExecutionResult, SandboxFault, from_call
+from ._shelf import Shelf, shelf
+from ._source import Source
 from ._types import Message
+from ._waiting import BLOCKING, finish
 
 JOB_KEYS = ("code", "language", "argv", "stdin", "files", "timeout_s", "memory_mb")
 # An executor does not say how many workers it has.
@@ -31,20 +35,35 @@ def _fields(job: object) -> Message:
     return {key: getattr(job, key) for key in JOB_KEYS if hasattr(job, key)}
 
 
-class _Runner:
-    """Runs jobs, here or pickled elsewhere."""
+async def _ask_with_files(sandbox: Any, call: Call, files: Mapping[Any, Any]) -> None:
+    """A connection's open line is answered with the workspace of its next request."""
+    opening = Call(open_line({}))
+    connection = await sandbox._opened().deliver(BLOCKING, opening)
+    try:
+        for path, data in files.items():
+            await _kern_files(sandbox, ["write"], path, Source("data", data), opening.last["workspace"])
+        await connection.ask(BLOCKING, call)
+        call.raise_if_refused()
+    finally:
+        connection.close()
 
-    def __init__(self, sandbox_args: Message) -> None:
-        self.sandbox_args = sandbox_args
+
+class _Runner:
+    """Runs jobs: here on sandboxes of its own, or pickled elsewhere on those that the process shares."""
+
+    def __init__(self, sandbox_args: Message, is_here: bool = False) -> None:
+        self.sandbox_args, self.is_here = sandbox_args, is_here
+        self.shelf = Shelf() if is_here else shelf
         self.stopped = False
-        self.running: set[Sandbox] = set()
+        self.used: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def __reduce__(self) -> tuple[type[_Runner], tuple[Message]]:
         return _Runner, (self.sandbox_args,)
 
     def prepare(self, _token: bytes = b"") -> None:
         """Raises what would fail every job. The image is fetched and set up once, ahead of them."""
-        ThrowAway(**self.sandbox_args).open().close()
+        with self.shelf.lend(self.sandbox_args, self.is_here) as sandbox:
+            self.used.add(sandbox)
 
     def run(self, job: Message, _token: bytes) -> ExecutionResult:
         try:
@@ -61,25 +80,20 @@ class _Runner:
         files = job.get("files", {})
         if not isinstance(files, Mapping):
             raise SandboxError("a job's files must map paths to their data")
-        caps: Message = {key: job[key] for key in ("timeout_s", "memory_mb") if key in job}
-        with ThrowAway(**{**self.sandbox_args, **caps}) as sandbox:
-            try:
-                self.running.add(sandbox)
-                if self.stopped:
-                    raise SandboxError("the batch was abandoned")
-                for path, data in files.items():
-                    sandbox.write_file(path, data)
-                if "argv" in job:
-                    return sandbox.run(job["argv"], stdin=job.get("stdin"))
-                language = job.get("language", "python")
-                return sandbox.run_code(job["code"], language=language, stdin=job.get("stdin"))
-            finally:
-                self.running.discard(sandbox)
+        program = {"argv": job["argv"]} if "argv" in job else {"code": job["code"], "language": job.get("language", "python")}
+        caps = {"memory_mb": job["memory_mb"]} if "memory_mb" in job else {}
+        with self.shelf.lend({**self.sandbox_args, **caps}, self.is_here) as sandbox:
+            self.used.add(sandbox)
+            if self.stopped:
+                sandbox.close()
+            call = sandbox._call(request_line(job.get("timeout_s"), **program), stdin=job.get("stdin"))
+            finish(_ask_with_files(sandbox, call, files) if files else sandbox._opened().ask(BLOCKING, call))
+        return from_call(call)
 
     def stop(self) -> None:
         """Ends the jobs that run in this process."""
         self.stopped = True
-        for sandbox in self.running.copy():
+        for sandbox in list(self.used):
             sandbox.close()
 
 
@@ -154,7 +168,7 @@ def run_many(
         raise SandboxError(f"workers must be a whole number above 0, not {workers!r}")
     if sandbox_args.get("workspace") is not None:
         raise SandboxError("each job has a private workspace; share files through mounts, or a job's files")
-    runner = _Runner({name: plain(value) for name, value in sandbox_args.items()})
+    runner = _Runner({name: plain(value) for name, value in sandbox_args.items()}, is_here=True)
     if executor:
         executor.submit(runner.prepare, os.urandom(16)).result()
     else:

@@ -95,6 +95,7 @@ class ExecutionResult:
     limits: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     egress_denied: list[str] = field(default_factory=list)
+    started: str = "cold"
 
     @property
     def success(self) -> bool:
@@ -124,4 +125,5 @@ def from_call(call: Call) -> ExecutionResult:
         verdict["limits"],
         verdict["notes"],
         verdict["egress_denied"],
+        verdict["started"],
     )

@@ -29,9 +29,9 @@ class Session:
     ready: Message
     _cell: Connection  # the current kern-cell's stdin and stdout
 
-    def __init__(self, settings: Message) -> None:
+    def __init__(self, settings: Message, resumes: bool = False) -> None:
         self.binary, self.environment = locate()
-        self.settings = settings
+        self.settings, self._resumes = settings, resumes
         self.closed = False
         self._connections: dict[Connection, None] = {}  # oldest first
         self._idle: list[Connection] = []
@@ -89,7 +89,7 @@ class Session:
         if self._cell is old:  # or else another call came first
             directory = self._directory if os.access(self._directory, os.X_OK) else "/"
             # The old one's stdout holds a private workspace until the new one has taken it up.
-            await self.start(waiter, directory, listen=True, resume=self.ready["resume"])
+            await self.start(waiter, directory, listen=True, resume=self.ready["resume"] if self._resumes else None)
             await waiter.call(old.close)
 
     def _connect(self, cell: Connection) -> Connection | None:

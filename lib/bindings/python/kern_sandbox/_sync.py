@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing_extensions import Concatenate, ParamSpec, Self
 
     from ._results import ExecutionResult
-    from ._types import Callback, Data, T, Work
+    from ._types import Callback, T, Work
 
     P = ParamSpec("P")
 
@@ -83,18 +83,3 @@ class Kernel(KernelBase, _Blocking):
         with self._turn.lock:  # BLOCKING.in_turn would show in a cell's time
             finish(self._turn.admit(self._ask(BLOCKING, call)))
         return result_maker()(call)
-
-
-class ThrowAway(Sandbox):
-    """For one that is opened at once: opening checks the settings too."""
-
-    def _check(self) -> None:
-        pass
-
-
-def run_code(
-    code: str, *, language: str = "python", stdin: Data | None = None, **sandbox_args: Any
-) -> ExecutionResult:
-    """Runs source text in a Sandbox(**sandbox_args) that lasts for this call."""
-    with ThrowAway(**sandbox_args) as sandbox:
-        return sandbox.run_code(code, language=language, stdin=stdin)

@@ -1,67 +1,64 @@
 """A kernel: one cell after another, in one namespace."""
 
+import _io
+import _signal  # type: ignore[import-not-found]
 import gc
 import os
 import sys
-from typing import Any, NoReturn
 
-from core import channel, need, pid, receive, run_cell, save, source, strict, token
-from send import send
+from . import cell as cells
+from . import hooks, split
+from .aside import borrow
+from .cell import cell
+from .channel import CELL, DONE, channel
 
-# ----
-import _io
-import _signal  # type: ignore[import-not-found]
-import _warnings
-import resource
-import select
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
-del sys.modules["resource"], sys.modules["select"]  # the workspace may have its own
-need("send")
-need("split")
+resource, select = borrow("resource"), borrow("select")
 
 FUTURE_FLAGS = 0x1FE0000
 SAVED_MAX = 8 << 20
 saved: "dict[str, int]" = {}  # the files of recent cells, with the memory that each takes
 saved_size = 0
-path, futures = "", 0
 
 
 def stay_idle(*_: object) -> None:
     """Unlike SIG_IGN, a handler is not passed on to the programs that a thread starts between cells."""
 
 
-_signal.signal(_signal.SIGINT, stay_idle)
+def prepare() -> None:
+    _signal.signal(_signal.SIGINT, stay_idle)
+    cells.kernel_files = saved
+    if "multiprocessing.context" in sys.modules:
+        hooks.fork_by_default(sys.modules["multiprocessing.context"])
 
 
-def translate(text: str, how: "Any") -> "Any":
-    """Replaces the core's: a kernel pays for compile() once, and its cells may have set a trace function."""
-    filters = getattr(sys.modules.get("warnings", _warnings), "filters", [])
-    filters.insert(0, strict)
-    try:
-        return compile(text, path, how.__name__, futures, True)
-    except Exception:
-        return None
-    finally:
-        filters.remove(strict)
-
-
-def serve() -> "NoReturn":
-    global path, futures
-    waiting = select.poll()
-    waiting.register(channel, select.POLLIN)
-    streams = [os.dup2(fd, channel - 1 - fd, False) for fd in (0, 1, 2)]
-    inodes = [os.fstat(fd).st_ino for fd in streams]
-    translate("0", eval)
-    number = 0
-    while True:
+def await_cell() -> None:
+    channel.token = b""
+    while not channel.token:
         try:
-            receive(True)
+            kind, fields = channel.receive()
+            if kind == CELL:
+                cell.take(fields)
         except OSError:
             raise
         except BaseException:  # from a signal handler that an earlier cell has set
             continue
+
+
+def serve() -> "NoReturn":
+    """From the cell that has been taken already."""
+    waiting = select.poll()
+    waiting.register(channel.fd, select.POLLIN)
+    streams = [os.dup2(fd, channel.fd - 1 - fd, False) for fd in (0, 1, 2)]
+    inodes = [os.fstat(fd).st_ino for fd in streams]
+    number = 0
+    while True:
         number += 1
-        path = f"/dev/shm/cell-{number}.py"
+        source = cell.source
+        path = cell.path = f"/dev/shm/cell-{number}.py"
         # One line that defines nothing is needed again only if it fails, and report() saves it then.
         line = source.strip()
         if "\n" in line or "def" in line or "lambda" in line or "import" in line or "class" in line:
@@ -71,24 +68,24 @@ def serve() -> "NoReturn":
         try:
             _signal.signal(_signal.SIGINT, _signal.default_int_handler)
             # FRAME_INTERRUPT: the signal came before the cell was read.
-            status = 130 if waiting.poll(0) else run_cell()
+            status = 130 if waiting.poll(0) else cells.run()
             _signal.signal(_signal.SIGINT, stay_idle)
         except KeyboardInterrupt:
             _signal.signal(_signal.SIGINT, stay_idle)
             status = 130
-        if os.getpid() != pid:
+        if channel.is_in_worker():
             leave(status)
         if status and path not in saved and os.path.exists(path):
             keep_source()
         if "__future__" in source:
-            futures |= future_flags()
+            cell.futures |= future_flags()
         if not flush_streams():
             for fd, name in enumerate(("stdin", "stdout", "stderr")):
                 reopen(fd, name, streams[fd], inodes[fd])
         child_peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-        if not send(b"D", b"%d" % status, b"%d" % child_peak):
+        if not channel.send(DONE, b"%d" % status, b"%d" % child_peak):
             leave(status)
-        token.clear()
+        await_cell()
 
 
 def leave(status: int) -> "NoReturn":
@@ -97,14 +94,14 @@ def leave(status: int) -> "NoReturn":
 
 
 def future_flags() -> int:
-    code = translate(source, exec)
+    code = split.compile_quietly(cell.source, cell.path, "exec", cell.futures)
     return code.co_flags & FUTURE_FLAGS if code else 0
 
 
 def keep_source() -> None:
     global saved_size
-    saved[path] = len(source) + 4096
-    saved_size += saved[path]
+    saved[cell.path] = len(cell.source) + 4096
+    saved_size += saved[cell.path]
     while saved_size > SAVED_MAX and len(saved) > 1:
         oldest = next(iter(saved))
         saved_size -= saved.pop(oldest)
@@ -113,7 +110,7 @@ def keep_source() -> None:
                 os.unlink(name)
             except OSError:
                 pass
-    save()
+    cell.save()
 
 
 def flush_streams() -> bool:

@@ -3,12 +3,14 @@
 import _thread
 import os
 import sys
-from typing import Any
 
-from core import workspace
+from .cell import workspace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
-# ----
 class Diverted:
     """Within `with`, what this thread writes to a stream of sys lands in `written`. Others write on."""
 
@@ -67,3 +69,13 @@ class Unshadowed:
             if os.path.exists(stem + ".py") or os.path.exists(stem + "/__init__.py"):
                 del sys.modules[name]
         sys.modules.update(self.hidden)
+
+
+def borrow(name: str) -> "Any":
+    """A module of the standard library, whose name stays free for the workspace's own."""
+    was_loaded = name in sys.modules
+    with Unshadowed():
+        module = __import__(name)
+        if not was_loaded:
+            del sys.modules[name]
+    return module

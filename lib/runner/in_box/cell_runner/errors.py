@@ -2,13 +2,10 @@
 
 import sys
 
-from aside import Diverted, Unshadowed
-from core import need, save
-from send import send, utf8
+from .aside import Diverted, Unshadowed
+from .cell import cell
+from .channel import ERROR, channel, utf8
 
-# ----
-need("send")
-need("aside")
 python_hook = sys.__excepthook__
 
 
@@ -16,14 +13,14 @@ def report(error: BaseException) -> int:
     """Returns the exit code."""
     if isinstance(error, SystemExit):
         return exit_code(error.code)
-    save()
+    cell.save()
     text = describe(error)
     try:
         with Diverted("stdout"), Diverted("stderr"):
             value = str(error)
     except BaseException:
         value = "<exception str() failed>"
-    send(b"E", utf8(type(error).__name__), utf8(value), utf8(text))
+    channel.send(ERROR, utf8(type(error).__name__), utf8(value), utf8(text))
 
     kind, frames = type(error), error.__traceback__
     vars(sys).update(last_type=kind, last_value=error, last_traceback=frames, last_exc=error)
@@ -79,7 +76,7 @@ def describe(error: BaseException) -> str:
 def drop_own_frames(error: BaseException) -> None:
     kept, entry = [], error.__traceback__
     while entry:
-        if entry.tb_frame.f_globals is not globals():
+        if entry.tb_frame.f_globals.get("__package__") != __package__:
             kept.append(entry)
         entry = entry.tb_next
     for outer in reversed(kept):

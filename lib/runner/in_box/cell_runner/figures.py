@@ -1,13 +1,14 @@
 """Matplotlib with no display: a figure becomes a PNG when it is shown, or else when the cell ends."""
 
-import os
-import sys
-from typing import Any
-
-from core import display, pid, pixels
-
-# ----
 import _io
+import sys
+
+from .cell import cell, display
+from .channel import channel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 drawn: "list[Any]" = []  # the figures that this cell has given already
 last_shown: "list[Any]" = []
@@ -21,7 +22,7 @@ def figure_png(figure: "Any") -> "dict[str, object]":
     if figure in open_figures():
         drawn.append(figure)
     try:
-        dpi = figure.dpi
+        dpi, pixels = figure.dpi, cell.pixels
         if pixels:
             dpi = min(dpi, pixels / max(figure.get_size_inches()))
         # A tight box takes in a legend beside the axes, so the size is known only afterwards.
@@ -47,7 +48,7 @@ def open_figures() -> "list[Any]":
 
 def show_open(*_: object, **__: object) -> None:
     """Give each open figure to the caller, and close it."""
-    if os.getpid() != pid:
+    if channel.is_in_worker():
         return
     pyplot, figures = sys.modules["matplotlib.pyplot"], open_figures()
     if figures:
@@ -62,7 +63,7 @@ def show_open(*_: object, **__: object) -> None:
         drawn.clear()
 
 
-def show_figures() -> None:
+def show_left_open() -> None:
     try:
         show_open()
     except Exception:  # the code has broken pyplot, or that is a module of the workspace

@@ -1,44 +1,12 @@
-"""Adapts a few modules as they are imported."""
+"""The main module of a worker that multiprocessing spawns."""
 
 import os
-import sys
-from typing import Any
 
-from core import ImportWatch, greeting, need, path, source, workspace
-from figures import adapt_pyplot
-from kernel import saved
+from . import cell
 
-
-# ----
-def hooked_spec(name: str, where: "tuple[Any, ...]") -> "Any":
-    finders = [finder for finder in sys.meta_path if not isinstance(finder, ImportWatch)]
-    specs = (finder.find_spec(name, *where) for finder in finders if hasattr(finder, "find_spec"))
-    spec: Any = next(filter(None, specs), None)
-    # Only a loader of this one file may be changed.
-    if spec and getattr(spec.loader, "name", None) == name:
-        execute = spec.loader.exec_module
-
-        def execute_and_adapt(module: "Any") -> None:
-            del spec.loader.exec_module
-            execute(module)
-            try:
-                adapt(name, module)
-            except (AttributeError, KeyError):  # some other module of that name
-                pass
-
-        spec.loader.exec_module = execute_and_adapt
-    return spec
-
-
-def adapt(name: str, module: "Any") -> None:
-    if name == "matplotlib.pyplot":
-        need("figures")
-        adapt_pyplot(module)
-    elif name == "multiprocessing.spawn":
-        adapt_spawn(module)
-    elif greeting[-2]:
-        # Only a forked worker has the variables of earlier cells.
-        module._default_context._default_context = module.ForkContext()
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def adapt_spawn(spawn: "Any") -> None:
@@ -47,7 +15,7 @@ def adapt_spawn(spawn: "Any") -> None:
 
     def get_preparation_data(name: str) -> "Any":
         data = prepare(name)
-        if data.get("init_main_from_path") == workspace + "/__cell__.py":
+        if data.get("init_main_from_path") == cell.script_name:
             data["init_main_from_path"] = write_worker_main(data["init_main_from_path"])
         return data
 
@@ -55,11 +23,12 @@ def adapt_spawn(spawn: "Any") -> None:
 
 
 def write_worker_main(alias: str) -> str:
+    path, kernel_files = cell.cell.path, cell.kernel_files
     name = path[:-3] + "-worker.py"
     if not os.path.exists(name):
         # A kernel's cell need not have a main guard, and an earlier one must not do its work again.
-        whole = [path] if not greeting[-2] or "__name__" in source else []
-        earlier = [cell for cell in saved if cell not in whole] if greeting[-2] else []
+        whole = [path] if kernel_files is None or "__name__" in cell.cell.source else []
+        earlier = [file for file in kernel_files or () if file not in whole]
         draft = f"{name}.{os.urandom(8).hex()}"
         with open(draft, "w", encoding="utf-8") as file:
             file.write(f"{WORKER_MAIN}\n__run({alias!r}, {earlier!r}, {whole!r})\n")

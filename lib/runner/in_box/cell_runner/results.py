@@ -1,17 +1,12 @@
 """Rich results: an object by each MIME type that it offers."""
 
-import os
 import sys
-from typing import Any
 
-from aside import Diverted, Unshadowed
-from core import need, pid
-from figures import figure_of, figure_png
-from images import fit_image
-from send import send, utf8
+from .channel import RESULT, channel, utf8
 
-# ----
-need("send")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 PLAIN = (int, float, bool, complex, str, bytes, type(None))
 METHODS = {
@@ -27,12 +22,13 @@ METHODS = {
 
 def show(objects: "tuple[object, ...]", raw: bool = False) -> None:
     for item in objects:
-        if os.getpid() != pid:  # a forked worker, whose frames could land amid the parent's
+        if channel.is_in_worker():  # a forked worker, whose frames could land amid the parent's
             print(repr(item))
         elif type(item) in PLAIN:
-            send(b"R", b"text/plain", utf8(text_of(item)))
+            channel.send(RESULT, b"text/plain", utf8(text_of(item)))
         else:
-            need("aside")
+            from .aside import Diverted
+
             with Diverted("stdout"), Diverted("stderr"):
                 fields = []
                 for mime, value in (item if raw and isinstance(item, dict) else bundle_of(item)).items():
@@ -40,7 +36,7 @@ def show(objects: "tuple[object, ...]", raw: bool = False) -> None:
                     if data is not None:
                         fields += [utf8(mime), data]
             if fields:
-                send(b"R", *fields)
+                channel.send(RESULT, *fields)
 
 
 def attempt(function: "Any", *arguments: object) -> "Any":
@@ -72,7 +68,8 @@ def bundle_of(item: object) -> "dict[str, object]":
         if mime not in bundle:
             bundle[mime] = attempt(offered, item, method)
     if "matplotlib.figure" in sys.modules:
-        need("figures")
+        from .figures import figure_of, figure_png
+
         if attempt(figure_of, item):
             bundle.update(figure_png(item))
     return bundle
@@ -82,9 +79,12 @@ def encode(mime: str, value: "Any") -> "bytes | None":
     if value is None:
         return None
     if mime == "application/pdf" or (mime.startswith("image/") and mime != "image/svg+xml"):
-        need("images")
+        from .images import fit_image
+
         return fit_image(mime, value)
     if mime.endswith(("/json", "+json")):
+        from .aside import Unshadowed
+
         with Unshadowed():
             import json
 

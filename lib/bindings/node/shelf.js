@@ -1,0 +1,63 @@
+// Sandboxes that unrelated calls share, for their templates. Each call there gets a workspace of its own.
+"use strict";
+
+const { realpathSync, statSync } = require("node:fs");
+const { withInput } = require("./input.js");
+const { checkOptions, settingsOf } = require("./protocol.js");
+const { openAtOnce, withSandbox } = require("./sandbox.js");
+
+/** @import * as api from "./index.js" */
+/** @typedef {Awaited<ReturnType<typeof openAtOnce>>} Sandbox */
+
+const SHELF_MAX = 4;
+const IDLE_MS = 3000;
+
+/** @type {Map<string, {sandbox?: Sandbox, users: number, timer?: NodeJS.Timeout}>} */
+const shelf = new Map();
+
+/** @param {any} path */
+function identity(path) {
+    try {
+        return [realpathSync.native(path), statSync(path).ino];
+    } catch {
+        return null;
+    }
+}
+
+/** @param {string} key */
+function close(key) {
+    const entry = shelf.get(key);
+    shelf.delete(key);
+    clearTimeout(entry?.timer);
+    return entry?.sandbox?.close();
+}
+
+/** @type {<T>(options: api.SandboxOptions, run: (sandbox: Sandbox) => Promise<T>) => Promise<T>} */
+async function lend({ signal, ...options }, run) {
+    const paths = [".", options.workspace, ...Object.keys(options.mounts ?? {})];
+    const key = JSON.stringify([settingsOf(options), process.env, paths.map(identity)]);
+    const known = shelf.get(key);
+    // Options and set-up files name more that could change. One that is still opening answers to another's signal.
+    if (options.args?.length || options.setupFiles?.length || (known ? !known.sandbox : shelf.size === SHELF_MAX))
+        return withSandbox({ ...options, signal }, run);
+    const entry = known ?? { users: 0 };
+    shelf.set(key, entry);
+    clearTimeout(entry.timer);
+    entry.users++;
+    try {
+        return await run((entry.sandbox ??= await openAtOnce({ ...options, args: ["--workspace-per-call"] }, signal)));
+    } finally {
+        if (!entry.sandbox) close(key);
+        else if (!--entry.users) entry.timer = setTimeout(close, IDLE_MS, key).unref();
+    }
+}
+
+/** @type {typeof api.runCode} */
+async function runCode(code, options = {}) {
+    checkOptions(options);
+    const { language, stdin, text, onStdout, onStderr, ...rest } = options;
+    const call = { language, stdin, text, onStdout, onStderr, signal: rest.signal };
+    return withInput("stdin", stdin ?? "", () => lend(rest, (sandbox) => sandbox.runCode(code, call)));
+}
+
+module.exports = { runCode, closeAll: () => Promise.all([...shelf.keys()].map(close)) };

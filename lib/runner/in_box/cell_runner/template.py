@@ -1,0 +1,80 @@
+"""A template: an interpreter that runs no cell, and forks one into each box that it is sent."""
+
+import _frozen_importlib as importlib
+import _imp
+import gc
+import os
+import sys
+
+from . import hooks, script
+from .channel import DONE, ERROR, GIVEN_FD, PREMISES, SERVE, channel, text_of, utf8
+from .premises import Premises, Unfit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .learning import Learning
+
+ORDERS_FD = 4
+
+
+def load_forker(library: memoryview) -> "Any":
+    """The functions of forker.c, which hands them over in an exception."""
+    path = "/dev/shm/kern-forker.so"
+    with open(path, "wb") as file:
+        file.write(library)
+    try:
+        _imp.create_dynamic(importlib.ModuleSpec("forker", None, origin=path))
+    except StopIteration as handed:
+        return handed.args
+    finally:
+        os.unlink(path)
+
+
+def get_ready(fields: "list[memoryview]") -> "tuple[Callable[[], bool], Premises, Learning | None]":
+    fork_next, trial_fork, script.inherited.exit_from_c = load_forker(fields[0])
+    volumes, scratch = (text_of(field).split("\0")[:-1] for field in fields[1:])
+    premises, learning = Premises(volumes, scratch, {*range(ORDERS_FD + 1), channel.fd}, trial_fork), None
+    while True:
+        kind, fields = channel.receive()
+        if kind == SERVE:
+            break
+        from .learning import Learning
+
+        learning = learning or Learning(premises)
+        learning.load(*map(text_of, fields))
+        premises.check()
+        channel.send(DONE)
+    if learning:
+        learning.end()
+    premises.check()
+    return fork_next, premises, learning
+
+
+def serve(fields: "list[memoryview]", load_everything: "Callable[[], None]") -> None:
+    """Returns in each child, once that has passed the supervisor's check."""
+    os.set_inheritable(ORDERS_FD, False)
+    os.dup2(channel.fd, GIVEN_FD, False)  # the forker counts on that number being taken
+    try:
+        fork_next, premises, learning = get_ready(fields)
+    except BaseException as error:
+        channel.send(ERROR, utf8(str(error) if isinstance(error, Unfit) else f"it raises {error!r}"))
+        os._exit(1)
+    hooks.changing_places.extend(entry for entry in sys.path if premises.may_change(entry))
+    # With no imports to learn, a call is waiting already, and goes first.
+    is_complete = learning is not None
+    if is_complete:
+        load_everything()
+    channel.send(PREMISES, *map(utf8, premises.facts()))
+    gc.freeze()
+    while not fork_next():
+        if not is_complete:
+            load_everything()
+            gc.freeze()
+            is_complete = True
+    channel.adopt()
+    premises.restore_scratch()
+    if learning:
+        learning.renew()

@@ -1,0 +1,23 @@
+#!/usr/bin/env bats
+# Forked calls under cgroup v2.
+
+load ../support/helpers
+load ../support/cells
+
+CASES=$BATS_TEST_DIRNAME/../cases
+
+@test "a call is forked into a cgroup of its own, which holds its caps and has none of the template's memory" {
+    {
+        code 'print(open("/proc/self/cgroup").read(), end="")' '{"timeout_s":120}'
+        code 'x = b"x" * (100 << 20)' '{"timeout_s":120}'
+        code 1 '{"timeout_s":120}'
+    } | cells --memory 64M host
+    is "$(verdicts '[.fault.type, .limits.memory]' | uniq | xargs)" "[null,cgroup2] [oom,cgroup2] [null,cgroup2]"
+    is "$(stream stdout) $(verdicts .started | tail -n 1)" "0::/ forked"
+}
+
+@test "the verdicts of the shared cases, forked and cold" {
+    for warm in true false; do
+        "$CASES/judge.py" --jobs 1 --image host --settings "{\"warm\": $warm}" "$CASES/verdicts.toml" -- "$CASES/drive_cli.py"
+    done
+}
