@@ -21,17 +21,21 @@ with() {
 other_python() {
     judge --settings "$(with "$1")" --only '^(?!.*(pandas|Node|will not stop|long cell|bounded|mid-result|large))' \
         "$CASES"/{scripts,results,kernels,runners/python}.toml
-    "$CASES/runners/like_a_script.py" "$(with "$1")"
+    "$CASES/runners/like_a_script.py" "$(with "$1")" cold
+    # Only an interpreter of the image's own can be a template.
+    tar -C "$TOOLS/$1/env/" --exclude '*.a' -cf tool.tar bin lib
+    "$CASES/runners/like_a_script.py" "$(with "$1" | jq -c --arg image "$PYTHON" \
+        '{$image, env: .env, setup: "mkdir /opt/tool && tar -C /opt/tool -xf tool.tar", setup_files: ["tool.tar"]}')" forked
 }
 
 @test "Debian's Python: a cell is like a script" {
     judge "$CASES"/runners/{host,python}.toml
-    "$CASES/runners/like_a_script.py" {}
+    "$CASES/runners/like_a_script.py" {} forked
 }
 
 @test "so it is with no template" {
     judge --settings '{"warm": false}' "$CASES"/runners/python.toml
-    "$CASES/runners/like_a_script.py" '{"warm": false}'
+    "$CASES/runners/like_a_script.py" '{"warm": false}' cold
 }
 
 @test "the runner's modules, each by itself" {

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "cell/order.h"
+#include "cell/runner_cache.h"
 
 /* Ours does not block. Of theirs, only the supervisor's does not. */
 static int connect_ends(int index, int *ours, int *theirs)
@@ -28,6 +29,7 @@ struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order 
         if (result == 0)
             result = connect_ends(i, &box->fds[i], &theirs[i]);
     }
+    box->image = &supervisor->sandbox->image;
     box->has_program = order.kind == BOX_FORKED;
     box->template = box->has_program ? order.template : 0;
     memcpy(box->reader.token, NO_CELL, sizeof NO_CELL);
@@ -46,7 +48,7 @@ int cell_box_start_runner(struct cell_box *box, const struct language *language)
     if (order_send(box->fds[BOX_CHANNEL],
                    (struct order){language->command, language->variable, .keeps_channel = true}) < 0)
         return -1;
-    language->greet(&box->frames);
+    language->greet(&box->frames, runner_cache_get(box->image));
     frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
     box->has_program = true;
     return 0;

@@ -10,6 +10,7 @@
 
 struct cell_box {
     int fds[BOX_FDS]; /* each -1 once it is closed */
+    const struct image_dir *image;
     struct line_reader answers;
     struct frame_writer frames;
     struct frame_reader reader; /* for the frames ahead of a cell */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "cell/runner_cache.h"
 
 static void add_targets(struct buf *fields, const struct volumes *mounts, bool of_tmpfs)
 {
@@ -43,6 +44,7 @@ struct template *template_new(struct supervisor *supervisor, struct lesson *less
     field_add(&fields, language_forker().data, language_forker().len);
     add_targets(&fields, &supervisor->sandbox->mounts, false);
     add_targets(&fields, &supervisor->sandbox->mounts, true);
+    field_add_text(&fields, template->box->image->stored ? "wanted" : "");
     cell_box_send(template->box, FRAME_TEMPLATE, &fields, NULL);
     ask_next(template);
     return template;
@@ -81,11 +83,13 @@ static char *why_ended(struct cell_box *box)
 void template_advance(struct template *template)
 {
     struct cell_box *box = template->box;
-    struct field fields, why;
+    struct field fields, first;
     frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
     int kind = cell_box_next_frame(box, &fields);
-    if (kind == FRAME_ERROR && field_next(&fields, &why)) {
-        template->failure = xasprintf("%.*s", why.len < 300 ? (int)why.len : 300, why.data);
+    if (kind == FRAME_ERROR && field_next(&fields, &first)) {
+        template->failure = xasprintf("%.*s", first.len < 300 ? (int)first.len : 300, first.data);
+    } else if (kind == FRAME_BYTECODE && !template->is_ready && field_next(&fields, &first)) {
+        runner_cache_put(box->image, first);
     } else if (has_printed(box)) {
         template->failure = xstrdup("it prints");
     } else if (kind == FRAME_DONE && template->lessons_done < template->lesson_count) {

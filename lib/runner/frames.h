@@ -24,20 +24,22 @@ enum frame_kind {
     FRAME_MORE = '+',
     /* To the runner. */
     FRAME_GREETING = 'G', /* a NUL, and the code that the command line runs, all in one packet */
-    FRAME_MODULES = 'M',  /* one field, with a NUL before the name and the source of each */
-    FRAME_TEMPLATE =
-        'T',           /* the forker; the targets of the volumes, and of the tmpfs mounts, each with a NUL */
-    FRAME_LEARN = 'L', /* to a template: a module; a member of it, or nothing; "required", or nothing */
-    FRAME_SERVE = 'V', /* to a template, which answers with FRAME_PREMISES and then only forks */
-    FRAME_WAIT = 'W',  /* the cell is some time off. If it has modules to preload, FRAME_PREMISES answers */
-    FRAME_PRELOAD = 'P',   /* modules to import ahead of the cell, which is next */
-    FRAME_KERNEL = 'K',    /* empty; more than one cell may come */
-    FRAME_CELL = 'C',      /* the token; the most pixels on an image's side, or 0; the code, in UTF-8 */
+    FRAME_MODULES =
+        'M', /* what a FRAME_BYTECODE had, or nothing; a NUL before each module's name and source */
+    FRAME_TEMPLATE = 'T', /* the forker; the targets of the volumes, and of the tmpfs mounts, each with a NUL;
+                             whether a FRAME_BYTECODE is wanted */
+    FRAME_LEARN = 'L',    /* to a template: a module; a member of it, or nothing; "required", or nothing */
+    FRAME_SERVE = 'V',    /* to a template, which answers with FRAME_PREMISES and then only forks */
+    FRAME_WAIT = 'W',    /* the cell is some time off. If it has modules to preload, FRAME_PREMISES answers */
+    FRAME_PRELOAD = 'P', /* modules to import ahead of the cell, which is next */
+    FRAME_KERNEL = 'K',  /* empty; more than one cell may come */
+    FRAME_CELL = 'C',    /* the token; the most pixels on an image's side, or 0; the code, in UTF-8 */
     FRAME_INTERRUPT = 'I', /* empty; a SIGINT follows, which may come before the cell has been taken up */
     /* From the runner. */
     FRAME_RESULT = 'R', /* a MIME type and its value, once or more; text in UTF-8, an image as its bytes */
     FRAME_ERROR = 'E', /* the name, value and traceback of an uncaught exception. A template's has only why it
                           is unfit */
+    FRAME_BYTECODE = 'B', /* the runner's modules, compiled */
     FRAME_PREMISES = 'S', /* as premises.h has them */
     /* The exit code, and from a kernel the most bytes that any of its ended children has held. All is
      * flushed: a kernel awaits its next cell, any other its end. */

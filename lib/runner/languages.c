@@ -10,8 +10,9 @@
     X(aside)                                                                                                 \
     X(cell)                                                                                                  \
     X(channel)                                                                                               \
-    X(errors) X(figures) X(hooks) X(images) X(kernel) X(learning) X(main) X(preloads) X(premises) X(results) \
-        X(script) X(split) X(template) X(workers)
+    X(errors)                                                                                                \
+    X(figures) X(hooks) X(images) X(kernel) X(learning) X(main) X(preloads) X(premises) X(results) X(script) \
+        X(split) X(template) X(workers)
 #define EMBED_MODULE(name) EMBED(python_##name, "lib/runner/in_box/cell_runner/" #name ".py")
 #define NAME_AND_SOURCE(name) #name, python_##name,
 
@@ -25,25 +26,31 @@ static char node_loader[] =
     "(b=>Function(b.toString('utf8',0,require('fs').readSync(3,b)).split('\\0')[1])())"
     "(Buffer.alloc(65000))";
 
-static void queue_items(struct frame_writer *frames, enum frame_kind kind, const char *const *items)
+static void queue_items(struct frame_writer *frames, enum frame_kind kind, struct buf fields,
+                        const char *const *items)
 {
     struct buf list = {0};
     for (; *items; items++) {
         buf_add(&list, "", 1);
         buf_add(&list, *items, strlen(*items));
     }
-    frame_queue(frames, kind, &(struct buf){0}, &list);
+    frame_queue(frames, kind, &fields, &list);
 }
 
-static void greet_python(struct frame_writer *frames)
+static const char *const python_modules[] = {PYTHON_MODULES(NAME_AND_SOURCE) NULL};
+
+static void greet_python(struct frame_writer *frames, struct field bytecode)
 {
-    queue_items(frames, FRAME_GREETING, (const char *[]){python_bootstrap, NULL});
-    queue_items(frames, FRAME_MODULES, (const char *[]){PYTHON_MODULES(NAME_AND_SOURCE) NULL});
+    struct buf fields = {0};
+    field_add(&fields, bytecode.data, bytecode.len);
+    queue_items(frames, FRAME_GREETING, (struct buf){0}, (const char *[]){python_bootstrap, NULL});
+    queue_items(frames, FRAME_MODULES, fields, python_modules);
 }
 
-static void greet_node(struct frame_writer *frames)
+static void greet_node(struct frame_writer *frames, struct field bytecode)
 {
-    queue_items(frames, FRAME_GREETING, (const char *[]){node_runner, NULL});
+    (void)bytecode;
+    queue_items(frames, FRAME_GREETING, (struct buf){0}, (const char *[]){node_runner, NULL});
 }
 
 #define SCRIPT "/dev/fd/3"
@@ -90,6 +97,15 @@ void languages_put(struct json_out *out, const char *key)
         json_close_object(out);
     }
     json_close_object(out);
+}
+
+uint64_t language_runner_stamp(void)
+{
+    uint64_t stamp = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+    for (const char *const *text = python_modules; *text; text++)
+        for (const char *at = *text; *at; at++)
+            stamp = (stamp ^ (unsigned char)*at) * UINT64_C(0x100000001b3);
+    return stamp;
 }
 
 struct field language_forker(void)

@@ -5,6 +5,8 @@
  * one after another. A language with no runner finds the cell's text there instead, as a file. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/json.h"
 #include "runner/frames.h"
 
@@ -16,8 +18,9 @@ struct language {
     const char *name;
     const char *tool, *tool_summary; /* for a model that gets a tool for this language alone */
     char *const *command;
-    const char *variable;                       /* NAME=VALUE, for the command alone; or NULL */
-    void (*greet)(struct frame_writer *frames); /* queues the runner's own code. NULL if there is no runner */
+    const char *variable; /* NAME=VALUE, for the command alone; or NULL */
+    /* Queues the runner's own code, with any bytecode that was kept for it. NULL if there is no runner. */
+    void (*greet)(struct frame_writer *frames, struct field bytecode);
     bool can_wait;               /* for its cell: in a template's child, a prewarmed box or a kernel */
     const char *undefined_error; /* the name of the error for a variable that is not there, or NULL */
 };
@@ -30,5 +33,7 @@ const struct language *language_find(const char *name);
 char *language_names(void);
 /* An object with a member for each. */
 void languages_put(struct json_out *out, const char *key);
+/* Changes with the Python runner's source. */
+uint64_t language_runner_stamp(void);
 /* The shared object with which a Python template forks. */
 struct field language_forker(void);

@@ -5,9 +5,10 @@ const { spawnSync } = require("node:child_process");
 const { getEventListeners } = require("node:events");
 const fs = require("node:fs");
 const path = require("node:path");
-const { test } = require("node:test");
+const { beforeEach, test } = require("node:test");
 const {
     kern,
+    closeShared,
     HOST,
     SH,
     scratch,
@@ -18,6 +19,8 @@ const {
     warningsOf,
     withEnv,
 } = require("./support.js");
+
+beforeEach(closeShared);
 
 const { Sandbox, withSandbox } = kern;
 const HANG = "echo started; exec sleep 100";

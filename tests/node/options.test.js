@@ -4,8 +4,10 @@ const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
 const fs = require("node:fs");
 const path = require("node:path");
-const { test } = require("node:test");
-const { kern, HOST, SH, scratch, cells, withEnv } = require("./support.js");
+const { beforeEach, test } = require("node:test");
+const { kern, closeShared, HOST, SH, scratch, cells, withEnv } = require("./support.js");
+
+beforeEach(closeShared);
 
 const { Sandbox, SandboxError, MountRefused } = kern;
 const BINDING = path.join(__dirname, "../../lib/bindings/node");

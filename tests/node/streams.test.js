@@ -4,8 +4,10 @@ const assert = require("node:assert/strict");
 const { execFileSync, spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const { PassThrough, Readable } = require("node:stream");
-const { test } = require("node:test");
-const { kern, HOST, SH, scratch, cells, eventually } = require("./support.js");
+const { beforeEach, test } = require("node:test");
+const { kern, closeShared, HOST, SH, scratch, cells, eventually } = require("./support.js");
+
+beforeEach(closeShared);
 
 const { withSandbox } = kern;
 

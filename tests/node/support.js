@@ -5,13 +5,10 @@ const { spawnSync } = require("node:child_process");
 const fs = require("node:fs");
 const os = require("node:os");
 const path = require("node:path");
-const { beforeEach } = require("node:test");
 const { setTimeout: sleep } = require("node:timers/promises");
 const kern = require("../../lib/bindings/node");
-const shelf = require("../../lib/bindings/node/shelf.js");
-
 // What one-shot calls share would stay for a few seconds, among the next test's processes.
-beforeEach(shelf.closeAll);
+const { closeAll: closeShared } = require("../../lib/bindings/node/shelf.js");
 
 const HOST = { image: "host", timeoutS: 120 };
 const SH = { language: "sh" };
@@ -74,4 +71,4 @@ function withEnv(variables, action) {
     }
 }
 
-module.exports = { kern, HOST, SH, scratch, cells, sockets, eventually, underWay, warningsOf, withEnv };
+module.exports = { kern, closeShared, HOST, SH, scratch, cells, sockets, eventually, underWay, warningsOf, withEnv };

@@ -113,11 +113,12 @@ def kernels():
         first, second = cell.connect(), cell.connect()
         for value, kernel in enumerate((first, second)):
             same(kernel.ask({"open": {"kernel": True}})["event"], "ready")
-            kernel.ask({"code": f"x = {value}"})
+            kernel.ask({"code": f"import os; os.system('sleep 90 &'); x = {value}"})
         same([kernel.ask({"code": "print(x)"})["stdout"] for kernel in (first, second)], ["0\n", "1\n"])
         same(cell.ask({"code": "x"})["error"]["name"], "NameError")
+        eventually(lambda: len(cell.processes("sleep")) == 2)
         first.close()
-        eventually(lambda: len(cell.processes("python3")) == 1)
+        eventually(lambda: len(cell.processes("sleep")) == 1)
         assert "only kernel and timeout_s" in second.ask({"open": {"memory_mb": 9}})["message"]
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""usage: like_a_script.py SETTINGS
+"""usage: like_a_script.py SETTINGS forked|cold
 
 Runs each script of scripts.txt as a cell, and with plain python3 in the same kind of box, and prints where they differ.
 """
@@ -16,6 +16,8 @@ from drive_cli import Cell
 
 def outcome(sandbox, request):
     run = sandbox.run(request)
+    if "code" in request and run["started"] != sys.argv[2]:
+        sys.exit(f"a cell was not {sys.argv[2]}: {run.get('why_slow')}")
     files = [(file["path"], file["size"]) for file in run["files"] if file["path"] != "__cell__.py"]
     stderr = run["stderr"].replace("/dev/shm/cell.py", "/workspace/__cell__.py")
     return run["stdout"], stderr, run["exit_code"], run["fault"], files

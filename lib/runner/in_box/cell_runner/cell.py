@@ -57,9 +57,8 @@ def display(*objects: object, **options: object) -> None:
     results.show(objects, bool(options.get("raw")))
 
 
-def run() -> int:
+def execute() -> int:
     """Returns the exit code."""
-    status = 0
     try:
         statements, last_expression = split.split(cell.source, cell.path, cell.futures)
         try:
@@ -74,7 +73,12 @@ def run() -> int:
     except BaseException as error:
         from . import errors
 
-        status = errors.report(error)
+        return errors.report(error)
+    return 0
+
+
+def run() -> int:
+    status = execute()
     if "matplotlib.pyplot" in sys.modules:
         from . import figures
 

@@ -6,8 +6,8 @@ import os
 # To the runner.
 TEMPLATE, LEARN, SERVE, WAIT, PRELOAD, KERNEL, CELL = b"T", b"L", b"V", b"W", b"P", b"K", b"C"
 # From it.
-RESULT, ERROR, DONE, PREMISES = b"R", b"E", b"D", b"S"
-MORE = b"+"
+RESULT, ERROR, DONE, PREMISES, BYTECODE = b"R", b"E", b"D", b"S", b"B"
+MORE, NO_FRAME = b"+", b"."  # kern-cell drops a frame of no known kind
 
 GIVEN_FD = 3
 PACKET_MAX = 65000
@@ -81,8 +81,8 @@ class Channel:
             except OSError:
                 return False
             except BaseException:
-                # Half a frame would spoil the next one. kern-cell drops a frame of no known kind.
-                os.write(self.fd, token + b".")
+                # Half a frame would spoil the next one.
+                os.write(self.fd, token + NO_FRAME)
                 raise
         return True
 

@@ -31,6 +31,7 @@ def stay_idle(*_: object) -> None:
 def prepare() -> None:
     _signal.signal(_signal.SIGINT, stay_idle)
     cells.kernel_files = saved
+    cells.scope["__loader__"] = None  # it is a fresh box's, whose one cell has one file
     if "multiprocessing.context" in sys.modules:
         hooks.fork_by_default(sys.modules["multiprocessing.context"])
 

@@ -3,23 +3,34 @@
 import gc
 import sys
 
-from . import cell, hooks, script, split
-from .channel import CELL, KERNEL, PRELOAD, TEMPLATE, WAIT, channel, text_of
+from . import cell, hooks, script
+from .channel import CELL, KERNEL, NO_CELL, NO_FRAME, PRELOAD, TEMPLATE, WAIT, channel, split_fields, text_of
 
-
-def load_everything() -> None:
-    """A cell that has to wait for its interpreter does better to load only what it turns out to need."""
-    from . import errors, figures, images, kernel, preloads, results, workers  # noqa: F401
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 
 def rehearse() -> None:
-    """Goes through the steps of a cell with one that does nothing, so that their memory is at hand."""
-    statements, _ = split.split("print(end='')\n0", cell.cell.path)
-    exec(statements[0], {})
+    """Goes through the steps of a cell with one that does nothing, so that they are quick for the real one."""
+    thresholds = gc.get_threshold()
+    cell.cell.take(split_fields(bytearray(b"16:%b1:016:0\nprint(end='')\n" % NO_CELL)))
+    script.begin()
+    cell.execute()
+    script.has_finalizers([], set())
     sys.stdout.flush()
+    channel.send(NO_FRAME, b"%d" % 0)
+    gc.set_threshold(*thresholds)
 
 
-def main() -> None:
+def get_warm() -> None:
+    """Only with time to spare: a cell that waits does better to load what it turns out to need."""
+    from . import errors, figures, images, kernel, preloads, results, workers  # noqa: F401
+
+    rehearse()
+
+
+def main(compile_runner: "Callable[[], bytes]") -> None:
     cell.become_script()
     sys.meta_path.insert(0, hooks.ImportWatch())
     channel.adopt()
@@ -31,13 +42,12 @@ def main() -> None:
         if kind == TEMPLATE:
             from . import template
 
-            template.serve(fields, load_everything)  # it returns only in a forked child
+            template.serve(fields, compile_runner, get_warm)  # it returns only in a forked child
         elif kind == WAIT:
-            load_everything()
             from . import preloads
 
             preloads.load_ahead([text_of(name) for name in fields])
-            rehearse()
+            get_warm()
         elif kind == PRELOAD:
             from . import preloads
 

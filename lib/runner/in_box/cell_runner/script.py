@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 BUFFERED = (_io.TextIOWrapper, _io.BufferedWriter, _io.BufferedRandom)
 # To close one of these does no more than to flush it and exit.
 MERE_FILES = {*BUFFERED, _io.BufferedReader, _io.FileIO, _io.StringIO, _io.BytesIO}
+BARE_SCOPE = 8  # the names that a script starts with
 GENERATOR: "Any" = type(0 for _ in ())
 
 
@@ -35,9 +36,13 @@ class Inheritance:
 inherited = Inheritance()
 
 
-def run() -> None:
+def begin() -> None:
     cell.scope["__loader__"] = importer.SourceFileLoader("__main__", cell.cell.path)
     cell.cell.save()
+
+
+def run() -> None:
+    begin()
     known = len(sys.modules)
     status = cell.run()
     try:
@@ -79,8 +84,10 @@ def finish(known: int, status: int) -> bool:
     sys.stdout.flush()
     sys.stderr.flush()
     # An object of a C library may do its last work as it is freed.
+    names = len(cell.scope)
     cell.scope.clear()
-    gc.collect()
+    if new or names > BARE_SCOPE or inherited.has_native_code:
+        gc.collect()
     if inherited.has_native_code and inherited.exit_from_c:
         inherited.exit_from_c(status)
     return True

@@ -7,7 +7,7 @@ import os
 import sys
 
 from . import hooks, script
-from .channel import DONE, ERROR, GIVEN_FD, PREMISES, SERVE, channel, text_of, utf8
+from .channel import BYTECODE, DONE, ERROR, GIVEN_FD, PREMISES, SERVE, channel, text_of, utf8
 from .premises import Premises, Unfit
 
 TYPE_CHECKING = False
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .learning import Learning
 
 ORDERS_FD = 4
+never_freed: "list[object]" = []  # a child that freed them would have to copy every page that they are on
 
 
 def load_forker(library: memoryview) -> "Any":
@@ -35,7 +36,7 @@ def load_forker(library: memoryview) -> "Any":
 
 def get_ready(fields: "list[memoryview]") -> "tuple[Callable[[], bool], Premises, Learning | None]":
     fork_next, trial_fork, script.inherited.exit_from_c = load_forker(fields[0])
-    volumes, scratch = (text_of(field).split("\0")[:-1] for field in fields[1:])
+    volumes, scratch = (text_of(field).split("\0")[:-1] for field in fields[1:3])
     premises, learning = Premises(volumes, scratch, {*range(ORDERS_FD + 1), channel.fd}, trial_fork), None
     while True:
         kind, fields = channel.receive()
@@ -53,10 +54,12 @@ def get_ready(fields: "list[memoryview]") -> "tuple[Callable[[], bool], Premises
     return fork_next, premises, learning
 
 
-def serve(fields: "list[memoryview]", load_everything: "Callable[[], None]") -> None:
+def serve(fields: "list[memoryview]", compile_runner: "Callable[[], bytes]", get_warm: "Callable[[], None]") -> None:
     """Returns in each child, once that has passed the supervisor's check."""
     os.set_inheritable(ORDERS_FD, False)
     os.dup2(channel.fd, GIVEN_FD, False)  # the forker counts on that number being taken
+    if fields[3] and (bytecode := compile_runner()):
+        channel.send(BYTECODE, bytecode)
     try:
         fork_next, premises, learning = get_ready(fields)
     except BaseException as error:
@@ -66,12 +69,13 @@ def serve(fields: "list[memoryview]", load_everything: "Callable[[], None]") -> 
     # With no imports to learn, a call is waiting already, and goes first.
     is_complete = learning is not None
     if is_complete:
-        load_everything()
+        get_warm()
     channel.send(PREMISES, *map(utf8, premises.facts()))
+    never_freed.extend([premises, learning, fields])
     gc.freeze()
     while not fork_next():
         if not is_complete:
-            load_everything()
+            get_warm()
             gc.freeze()
             is_complete = True
     channel.adopt()
