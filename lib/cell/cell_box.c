@@ -5,7 +5,7 @@
 #include "base/fd.h"
 #include "base/units.h"
 #include "cell/order.h"
-#include "cell/runner_cache.h"
+#include "warm/runner_cache.h"
 
 /* Ours does not block. Of theirs, only the supervisor's does not. */
 static int connect_ends(int index, int *ours, int *theirs)

@@ -3,10 +3,10 @@
 
 #include "base/lines.h"
 #include "cell/own_dirs.h"
-#include "cell/premises.h"
 #include "cell/request.h"
 #include "cell/supervisor.h"
 #include "runner/frames.h"
+#include "warm/premises.h"
 
 struct cell_box {
     int fds[BOX_FDS]; /* each -1 once it is closed */

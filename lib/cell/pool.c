@@ -14,7 +14,7 @@
 
 struct pool pool_new(struct supervisor *supervisor)
 {
-    return (struct pool){supervisor, templates_new(supervisor), .host_mounts = mount_watch_new()};
+    return (struct pool){supervisor, .templates.supervisor = supervisor, .host_mounts = mount_watch_new()};
 }
 
 static struct sandbox *sandbox_of(const struct pool *pool)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cell/templates.h"
+#include "rootfs/stir.h"
 
 struct pool {
     struct supervisor *supervisor;

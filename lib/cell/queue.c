@@ -165,8 +165,8 @@ static void take_turn(struct server *server, struct exchange *exchange, struct r
         if (may_answer)
             exchange_refuse(exchange, FAULT_KILLED, NULL, exchange->cancelled);
     } else if (may_answer && room->running < server->running_max && !(kernel && kernel->is_out) &&
-               await_image(server, exchange) && !exchange_awaits_template(exchange) &&
-               has_seat(server, room)) {
+               await_image(server, exchange) && has_seat(server, room) &&
+               !exchange_awaits_template(exchange)) {
         exchange_start(exchange);
         room->running++;
         room->seated++;

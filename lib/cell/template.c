@@ -1,8 +1,10 @@
 #include "cell/template.h"
 
+#include <sys/socket.h>
+
 #include "base/clock.h"
 #include "base/fd.h"
-#include "cell/runner_cache.h"
+#include "warm/runner_cache.h"
 
 static void add_targets(struct buf *fields, const struct volumes *mounts, bool of_tmpfs)
 {
@@ -98,6 +100,7 @@ void template_advance(struct template *template)
     } else if (kind == FRAME_PREMISES && !template->is_ready) {
         template->premises = premises_read(fields);
         template->is_ready = true;
+        send(box->fds[BOX_CONTROL], "serving\n", strlen("serving\n"), MSG_NOSIGNAL);
         template->cost = now() - template->began;
     } else if (template->is_ready && box->fds[BOX_CHANNEL] < 0) {
         template->failure = xstrdup("it has ended"); /* the verdict waits for the boxes of its children */

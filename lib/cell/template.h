@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "cell/cell_box.h"
-#include "runner/leading_imports.h"
+#include "warm/leading_imports.h"
 
 struct lesson {
     struct import import;

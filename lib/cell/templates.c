@@ -15,11 +15,6 @@ enum {
     MODULES_REMEMBERED_MAX = 4096
 };
 
-struct templates templates_new(struct supervisor *supervisor)
-{
-    return (struct templates){supervisor, .host_mounts = mount_watch_new()};
-}
-
 static const struct settings *settings_of(const struct templates *templates)
 {
     return &templates->supervisor->sandbox->settings;
@@ -37,6 +32,13 @@ static const char *refusal_of(const struct templates *templates, const char *mod
     return entry && entry->extra ? templates->refusals.items[entry->extra - 1] : NULL;
 }
 
+static int64_t end_of(const struct template *template)
+{
+    return !template->is_ready    ? template->began + LEARNING_MAX
+           : is_learned(template) ? template->last_used + IDLE_MAX
+                                  : NEVER;
+}
+
 static void drop(struct templates *templates, size_t index)
 {
     template_free(templates->items[index]);
@@ -46,7 +48,8 @@ static void drop(struct templates *templates, size_t index)
 static void drop_failed(struct templates *templates, size_t index)
 {
     struct template *template = templates->items[index];
-    if (!template->is_ready && template->lesson_count) {
+    if (template->is_ready ? is_learned(template) && !template->has_served && now() < end_of(template)
+                           : template->lesson_count > 0) {
         size_t at = MIN(template->lessons_done, template->lesson_count - 1);
         const char *module = template->lessons[at].import.module;
         strv_add_owned(&templates->refusals,
@@ -108,9 +111,7 @@ static void drop_outdated(struct templates *templates)
 {
     const struct sandbox *sandbox = templates->supervisor->sandbox;
     /* An image's bytecode makes no difference to modules that are loaded. */
-    uint64_t state = sandbox->image.rootfs ? 0
-                                           : stir_mounts(rootfs_state(&sandbox->settings, &sandbox->image),
-                                                         &templates->host_mounts);
+    uint64_t state = sandbox->image.rootfs ? 0 : rootfs_state(&sandbox->settings, &sandbox->image);
     bool is_outdated = state != templates->root_state;
     for (size_t i = 0; i < templates->count && !sandbox->image.rootfs && !is_outdated; i++)
         is_outdated = premises_are_outdated(&templates->items[i]->premises);
@@ -325,13 +326,6 @@ struct template *templates_choose(struct templates *templates, const struct volu
 
 /* ---- In the loop ---- */
 
-static int64_t end_of(const struct template *template)
-{
-    return !template->is_ready    ? template->began + LEARNING_MAX
-           : is_learned(template) ? template->last_used + IDLE_MAX
-                                  : NEVER;
-}
-
 int64_t templates_watch(const struct templates *templates, struct pollfd *fds)
 {
     int64_t wake = NEVER;
@@ -372,5 +366,4 @@ void templates_close(struct templates *templates)
     strmap_free(&templates->modules);
     strv_free(&templates->refusals);
     free(templates->why_none);
-    fd_drop(&templates->host_mounts.table);
 }

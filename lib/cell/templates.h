@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cell/template.h"
-#include "rootfs/stir.h"
 
 enum {
     LEARNED_MAX = 4,
@@ -20,15 +19,13 @@ struct templates {
         modules; /* that cells have begun with: how often, and in `extra`, which of the refusals, from 1 */
     struct strv refusals; /* why a module cannot be learned */
     uint64_t root_state;  /* that they were made from */
-    struct mount_watch host_mounts;
 
     char *why_none;     /* the last reason why there was no first template, or NULL */
     int64_t next_try;   /* to make one, after that */
     int64_t wait_until; /* for the first one that is being made */
 };
 
-struct templates templates_new(struct supervisor *supervisor);
-/* The rest is for when the image is there. */
+/* All of these are for when the image is there. */
 
 /* Sees to the first template. Returns whether calls should wait for it, until `wait_until`. */
 bool templates_prepare(struct templates *templates, const struct volumes *mounts);

@@ -11,8 +11,9 @@
     X(cell)                                                                                                  \
     X(channel)                                                                                               \
     X(errors)                                                                                                \
-    X(figures) X(hooks) X(images) X(kernel) X(learning) X(main) X(preloads) X(premises) X(results) X(script) \
-        X(split) X(template) X(workers)
+    X(figures)                                                                                               \
+    X(hooks) X(images) X(kernel) X(learning) X(main) X(preloads) X(premises) X(results) X(script) X(split)   \
+        X(template) X(workers)
 #define EMBED_MODULE(name) EMBED(python_##name, "lib/runner/in_box/cell_runner/" #name ".py")
 #define NAME_AND_SOURCE(name) #name, python_##name,
 

@@ -185,6 +185,15 @@ static void finish(struct run *run, int code)
     run->verdict->delivered = true;
 }
 
+/* A template's imports are done. From now on, each fork would pass for another copy of them for a moment. */
+static void serve(struct run *run)
+{
+    if (!take_stock(run, 0))
+        return;
+    run->watchdog.sleeper = run->control.program;
+    run->watchdog.inherited = run->watchdog.peak;
+}
+
 static int obey(struct run *run, char *line)
 {
     struct control *control = &run->control;
@@ -201,6 +210,8 @@ static int obey(struct run *run, char *line)
     } else if (control->is_from_cell && str_is(command, "expire")) {
         if (!run->verdict->fault)
             run->deadline = now();
+    } else if (control->is_from_cell && str_is(command, "serving")) {
+        serve(run);
     } else if (str_is(command, "cancel")) {
         if (verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "%s", line ?: CANCELLED))
             run->stopping = !control_interrupt(run);

@@ -12,7 +12,7 @@ struct control {
     char input[256];
     size_t input_len;
     /* The owner is kern-cell. It hears {"ready":PID} once the box is built, and {"due":true} at a deadline.
-     */
+     * Of a template that has made its imports, it says "serving". */
     bool is_from_cell;
 
     bool waiting;     /* no request has started yet */

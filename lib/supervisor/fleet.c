@@ -93,6 +93,7 @@ static int find_parent(const struct fleet *fleet, struct fleet_box *box, uint32_
     struct fleet_box *parent = box->parent;
     if (!parent || parent->run.stopping || parent->run.listener < 0 || parent->run.pid_namespace < 0)
         return fail("the template has ended");
+    watchdog_wake(&parent->run.watchdog);
     if (!parent->template.cgroup_namespace)
         parent->template.cgroup_namespace = namespace_of(parent->run.control.program, "cgroup");
     box->run.admission.templates_cgroup_namespace = parent->template.cgroup_namespace;
@@ -139,12 +140,19 @@ bool fleet_fork(struct fleet *fleet, struct fleet_order order, int *orders)
     return false;
 }
 
+static bool has_orders(const struct fleet *fleet, const struct fleet_box *template)
+{
+    for (size_t i = 0; template->template.children && i < fleet->count; i++)
+        if (fleet->boxes[i] && fleet->boxes[i]->parent == template && !fleet->boxes[i]->run.control.program)
+            return true;
+    return false;
+}
+
 /* A template that is to end keeps its PID 1 for as long as a box of its children's is there. Returns whether
  * it does, and then ends the rest of it. */
 static bool outlast_children(struct fleet_box *box)
 {
     struct run *run = &box->run;
-    run->watchdog.sleeper = run->control.program;
     run->stopping |= run->program_status >= 0;
     if (!run->stopping || !box->template.children || !run->box_pid)
         return false;
@@ -168,11 +176,12 @@ static bool clear_away(struct fleet_box *box)
 }
 
 /* Returns whether it is gone. */
-static bool advance(struct fleet_box *box, struct pollfd fds[RUN_FDS])
+static bool advance(const struct fleet *fleet, struct fleet_box *box, struct pollfd fds[RUN_FDS])
 {
     struct run *run = &box->run;
     if (fds[RUN_BOX].revents)
         run_reap(run, run->child);
+    run->watchdog.has_orders = has_orders(fleet, box);
     run_advance(run, fds, false);
     bool is_reaped = run->child_status >= 0;
     if (box->template.number && outlast_children(box))
@@ -257,7 +266,8 @@ static bool serve_round(struct fleet *fleet, int fd)
     ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL);
     for (size_t i = 0; i < count; i++) {
         struct fleet_box *box = fleet->boxes[i];
-        bool is_gone = (has_news(&fds[i * RUN_FDS]) || now() >= wakes[i]) && advance(box, &fds[i * RUN_FDS]);
+        bool is_gone =
+            (has_news(&fds[i * RUN_FDS]) || now() >= wakes[i]) && advance(fleet, box, &fds[i * RUN_FDS]);
         take_root(fleet, box);
         if (is_gone) {
             fleet->boxes[i] = NULL;

@@ -112,7 +112,16 @@ static bool has_slept_on(struct watchdog *dog)
 {
     int64_t before = dog->sleepers_cpu;
     dog->sleepers_cpu = dog->sleeper ? proc_own_cpu(dog->sleeper) : 0;
-    return before && before == dog->sleepers_cpu && dog->sample.procs.count == 2 && !dog->sample.is_counting;
+    return !dog->has_orders && before && before == dog->sleepers_cpu && dog->interval >= LONGEST_INTERVAL &&
+           !dog->sample.is_counting;
+}
+
+void watchdog_wake(struct watchdog *dog)
+{
+    if (dog->due != NEVER || !dog->paused.count)
+        return;
+    procs_resume(&dog->paused);
+    dog->due = now() + dog->interval;
 }
 
 enum cap watchdog_sample(struct watchdog *dog)
@@ -124,8 +133,8 @@ enum cap watchdog_sample(struct watchdog *dog)
         return CAP_COUNT;
     }
     if (has_slept_on(dog)) {
-        dog->interval = MIN(dog->interval * 2, SECOND);
-        dog->due = now() + dog->interval;
+        dog->paused = procs_pause(dog->top);
+        dog->due = NEVER;
         return CAP_COUNT;
     }
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);

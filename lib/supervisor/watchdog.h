@@ -12,8 +12,10 @@ struct watchdog {
     /* The memory that a template's child was born with. A cgroup charges that to the template, and so does
      * this. */
     int64_t inherited;
-    pid_t sleeper; /* a template: while that has had no CPU time, nothing can have grown */
+    /* A template that only waits for orders, or 0. Once it is idle it is paused, which spares watching it. */
+    pid_t sleeper;
     int64_t sleepers_cpu;
+    bool has_orders; /* the sleeper has yet to carry some out */
     int64_t due, interval;
 
     int64_t peak, most_tasks;
@@ -33,6 +35,8 @@ struct watchdog {
 
 /* Call again whenever the caps change. */
 void watchdog_arm(struct watchdog *dog);
+/* Before a sleeper is given work. */
+void watchdog_wake(struct watchdog *dog);
 /* Call when `due` has come. Returns the cap that is exceeded, or CAP_COUNT. */
 enum cap watchdog_sample(struct watchdog *dog);
 /* After the run: whether memory went over the cap between two samples. */

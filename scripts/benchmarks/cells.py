@@ -14,7 +14,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import kern_sandbox as kern
 from processes import cpu_seconds, descendants, is_template, status_mib
-from timing import PYTHON, Job, bound_row, bubblewrap, output, row, runner, stored_image, sustained, take_turns
+from timing import (
+    PYTHON,
+    Job,
+    bound_row,
+    bubblewrap,
+    output,
+    row,
+    runner,
+    stored_image,
+    sustained,
+    take_turns,
+)
 
 BASELINE = "`python3 -c 'print(1)'`"
 PANDAS = "import pandas as pd, matplotlib.pyplot as plt\nprint(1)"
@@ -146,15 +157,28 @@ def bench_imports() -> None:
             if calls > 20:
                 raise SystemExit("the imports were not learned")
         own, peer = sustained(5, 1, prints_one(sandbox.run_code, PANDAS), bare)
-        share_row("a cell that imports pandas and pyplot, once those are learned", own, "the same with no sandbox", peer, 0.04)
+        share_row(
+            "a cell that imports pandas and pyplot, once those are learned",
+            own,
+            "the same with no sandbox",
+            peer,
+            0.04,
+        )
         row("the first call that has them learned", f"number {calls}", "", "")
         time.sleep(3)
         processes = descendants(os.getpid())[1:]
         sizes = sorted(status_mib(each, "RssAnon") for each in processes if is_template(each))
-        row("the templates' own memory: the bare one, and that with pandas", " and ".join(f"{size:.1f} MiB" for size in sizes), "", "")
+        row(
+            "the templates' own memory: the bare one, and that with pandas",
+            " and ".join(f"{size:.1f} MiB" for size in sizes),
+            "",
+            "",
+        )
         before = sum(map(cpu_seconds, processes))
         time.sleep(5)
-        bound_row("that sandbox, idle", 100 * (sum(map(cpu_seconds, processes)) - before) / 5, "% of a core", 0.02)
+        bound_row(
+            "that sandbox, idle", 100 * (sum(map(cpu_seconds, processes)) - before) / 5, "% of a core", 0.001
+        )
 
 
 def bench_kernel() -> None:

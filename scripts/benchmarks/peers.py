@@ -13,7 +13,9 @@ def bench() -> None:
     sys.path.append(lib)
     os.environ["PATH"] += f":{lib}/bin"
     sandlock, monty = map(importlib.import_module, ["sandlock", "pydantic_monty"])
-    landlocked = sandlock.Sandbox(fs_readable=["/usr", "/lib", "/lib64", "/etc", os.path.dirname(python) + "/.."])
+    landlocked = sandlock.Sandbox(
+        fs_readable=["/usr", "/lib", "/lib64", "/etc", os.path.dirname(python) + "/.."]
+    )
 
     def in_sandlock() -> None:
         if landlocked.run([python, "-c", "print(1)"], timeout=30).stdout != b"1\n":
@@ -32,4 +34,9 @@ def bench() -> None:
         *others, bare = sustained(5, 0.5, in_bubblewrap, in_sandlock, in_monty, baseline)
     names = "bubblewrap", "sandlock", "pydantic-monty, which runs a subset of Python"
     for name, time in zip(names, others):
-        row(f"`print(1)` in {name}", "", f"{milliseconds(time)}; {BASELINE}, {milliseconds(bare)}", f"{time / bare:.3g}×")
+        row(
+            f"`print(1)` in {name}",
+            "",
+            f"{milliseconds(time)}; {BASELINE}, {milliseconds(bare)}",
+            f"{time / bare:.3g}×",
+        )

@@ -100,4 +100,4 @@ def ratio_row(what: str, own: float, peer_name: str, peer: float, most: float | 
 
 
 def bound_row(what: str, value: float, unit: str, most: float) -> None:
-    row(what, f"{value:.2f} {unit}", "", "", f"under {most:g} {unit}", value < most)
+    row(what, f"{value:.{2 if most >= 0.1 else 4}f} {unit}", "", "", f"under {most:g} {unit}", value < most)

@@ -87,7 +87,14 @@ def attempt(scenario, image, target=None, error=0):
         os.dup2(os.open("verdict", os.O_WRONLY | os.O_CREAT) if scenario.is_sandbox else 2, 1)
         os.dup2(os.open(".", os.O_RDONLY), 20)
 
-    words = ["-v", "rw:/rw", "-w", "/rw", *scenario.options.split(), "host" if scenario.is_bare or scenario.is_forked else image]
+    words = [
+        "-v",
+        "rw:/rw",
+        "-w",
+        "/rw",
+        *scenario.options.split(),
+        "host" if scenario.is_bare or scenario.is_forked else image,
+    ]
     command = (
         ["cell", *words] if scenario.is_sandbox else ["run", "--verdict", "verdict", *words, *program, "only"]
     )
@@ -130,7 +137,9 @@ def judge_box(scenario, sound, status, found, verdict):
 def judge(scenario, sound, trace, boxes):
     """The outcome is that of the first box which is not fully protected. `sound` has a box for each way to start."""
     judged = [
-        judge_box(scenario, sound.get((verdict or {}).get("started"), sound["cold"]), trace.status, found, verdict)
+        judge_box(
+            scenario, sound.get((verdict or {}).get("started"), sound["cold"]), trace.status, found, verdict
+        )
         for found, verdict in boxes.values()
     ]
     outcome = next((outcome for outcome, _ in judged if outcome != "protected"), "protected")
@@ -171,6 +180,8 @@ def sweep(name, options):
     if scenario.is_forked:
         _, cold = attempt(scenario._replace(options=f"{scenario.options} --no-warm"), options.image)
         sound = {"cold": cold[scenario.boxes[0]][0], "forked": verdict["started"] == "forked" and found}
+    for each in filter(None, sound.values()):
+        each["facts"] |= each["inside"]
     judged = all(sound.values()) and judge(scenario, sound, trace, boxes)
     if judged != ("protected", []):
         sys.exit(f"{name}: the sound run failed: {judged} {lines_of('verdict')} {lines_of('output')}")

@@ -12,7 +12,7 @@ from kern_sandbox import _protocol, _shelf, _waiting
 
 from support import Case, eventually, kern_cells, processes
 
-# Each becomes a module of the image. The first line of each records which process has imported it.
+# Each becomes a module of the image. Its first line records which process has imported it.
 MODULES = {
     "plain": "import random, tempfile, uuid, secrets, multiprocessing, asyncio, atexit, json\n"
     "SETTING = os.getenv('SETTING'); state = []; own_random = random.Random(); fixed_random = random.Random(1)\n"
@@ -21,6 +21,7 @@ MODULES = {
     "configured": "SETTING = open('it.cfg').read() if os.path.exists('it.cfg') else None",
     "caching": "os.mkdir('/tmp/cache'); print('kept', file=open('/tmp/cache/file', 'w'), flush=True)",
     "large": "block = b'x' * (40 << 20)",
+    "hangs": "import time; os.register_at_fork(before=lambda: time.sleep(90))",
     "prints": "print('hello')",
     "threads": "import threading, time; threading.Thread(target=time.sleep, args=[90], daemon=True).start()",
     "spawns": "os.system('sleep 90 &')",
@@ -34,7 +35,8 @@ MODULES = {
     "escapes": "import ctypes; ctypes.CDLL(None).setns(0, 0)",
 }
 SETUP = "cd /usr/lib/python3/dist-packages\n" + "".join(
-    f"cat >{name}.py <<'END'\nimport os; IMPORTER = os.getpid()\n{text}\nEND\n" for name, text in MODULES.items()
+    f"cat >{name}.py <<'END'\nimport os; IMPORTER = os.getpid()\n{text}\nEND\n"
+    for name, text in MODULES.items()
 )
 IMAGE = {"image": os.environ["REGISTRY"] + "/kern/python", "setup": SETUP, "timeout_s": 120}
 
@@ -66,11 +68,13 @@ class Forked(Case):
 
     def output(self, target, code, started="forked"):
         result = target.run_code(textwrap.dedent(code))
-        self.assertEqual((result.stderr, result.fault, result.exit_code, result.started), ("", None, 0, started))
+        self.assertEqual(
+            (result.stderr, result.fault, result.exit_code, result.started), ("", None, 0, started), code
+        )
         return result.stdout.strip()
 
-    def is_learned(self, sandbox, module, ahead=""):
-        return self.output(sandbox, f"{ahead}import {module}, os; print({module}.IMPORTER != os.getpid())") == "True"
+    def is_learned(self, sandbox, module):
+        return self.output(sandbox, f"import {module}, os; print({module}.IMPORTER != os.getpid())") == "True"
 
     def learn(self, sandbox, module):
         eventually(lambda: self.is_learned(sandbox, module))
@@ -165,9 +169,17 @@ class LikeCold(Forked):
         self.assertEqual(self.output(sandbox, "print(1)"), "1")
         sandbox.write_file("lib/sitecustomize.py", "print('mine')")
         self.assertEqual(self.output(sandbox, "print(1)", "cold"), "mine\n1")
-        wrapper = "rm -r lib; mkdir bin; printf '#!/bin/sh\necho own; exec /usr/bin/python3 \"$@\"' >bin/python3"
+        wrapper = (
+            "rm -r lib; mkdir bin; printf '#!/bin/sh\necho own; exec /usr/bin/python3 \"$@\"' >bin/python3"
+        )
         self.assertTrue(sandbox.run(["sh", "-c", f"{wrapper}; chmod +x bin/python3"]))
         self.assertEqual(self.output(sandbox, "print(1)", "cold"), "own\n1")
+
+    def test_so_does_one_that_the_c_library_reads(self):
+        counts = bytes(16) + (1).to_bytes(4, "big") + (4).to_bytes(4, "big")  # one type, and its name
+        (self.dir / "zone").write_bytes(b"TZif" + bytes(16) + counts + bytes(6) + b"JST\0")
+        sandbox = self.open(mounts={self.dir / "zone": ("/etc/localtime", "ro")})
+        self.assertEqual(self.output(sandbox, "import time; print(time.tzname[0])", "cold"), "JST")
 
     def test_what_an_import_keeps_in_tmp_is_in_each_box(self):
         sandbox = self.open()
@@ -220,7 +232,11 @@ class LikeCold(Forked):
                 result = sandbox.run_code(hold % (size, more))
                 self.assertEqual((result.fault and result.fault.type, result.started), (fault, "forked"))
             small = self.open(memory_mb=32)
-            eventually(lambda small=small: "more than 32 MiB" in verdict_of(small, "import large").get("why_slow", ""))
+            eventually(
+                lambda small=small: (
+                    "large is not learned" in verdict_of(small, "import large").get("why_slow", "")
+                )
+            )
             self.assertEqual(small.run_code("import large").fault.type, "oom")
 
 
@@ -239,11 +255,19 @@ class Losses(Forked):
         self.assertEqual(self.output(kernel, "print(2)"), "2")
 
     def test_one_that_hangs_does_too(self):
-        sandbox = self.open(timeout_s=2)
-        self.output(sandbox, "pass")
-        os.kill(*templates(), signal.SIGSTOP)
+        sandbox = self.open(timeout_s=4, preload=["hangs"])
         verdict = verdict_of(sandbox, "pass")
-        self.assertEqual((verdict["fault"], verdict["why_slow"]), (None, "the template does not answer"))
+        self.assertEqual(
+            (verdict["fault"], verdict["started"], verdict["why_slow"]),
+            (None, "cold", "the template does not answer"),
+        )
+
+    def test_one_that_is_idle_is_not_even_watched(self):
+        os.environ["KERN_CGROUP"] = "none"
+        sandbox = self.open()
+        for _ in range(2):
+            self.assertEqual([self.output(sandbox, "print(1)") for _ in range(3)], ["1"] * 3)
+            eventually(lambda: "State:\tT" in Path(f"/proc/{templates()[0]}/status").read_text())
 
     def test_a_template_sees_no_volume_and_no_more_than_a_few_are_kept(self):
         sandbox = self.open()
@@ -280,7 +304,9 @@ class OneShot(Forked):
             (self.dir / name / name).touch()
             (self.dir / "link").unlink(missing_ok=True)
             (self.dir / "link").symlink_to(name)
-            self.assertEqual(kern.run_code("ls", language="sh", workspace=self.dir / "link").stdout, f"{name}\n")
+            self.assertEqual(
+                kern.run_code("ls", language="sh", workspace=self.dir / "link").stdout, f"{name}\n"
+            )
 
     def test_jobs_share_one_too_and_a_jobs_own_module_wins(self):
         plain = {"code": "import plain; print(plain.SETTING, plain.state); plain.state.append(1)"}
@@ -288,7 +314,9 @@ class OneShot(Forked):
         jobs = [*[self.CODE, plain] * 20, own, self.CODE]
         results = list(kern.run_many(jobs, workers=2, **IMAGE))
         expected = [*["[] []\n", "None []\ngoodbye\n"] * 20, "mine []\n", "[] []\n"]
-        self.assertEqual([(each.stdout, each.started) for each in results], [(text, "forked") for text in expected])
+        self.assertEqual(
+            [(each.stdout, each.started) for each in results], [(text, "forked") for text in expected]
+        )
         eventually(lambda: not any(thread.name.startswith("kern") for thread in threading.enumerate()))
 
 
@@ -297,11 +325,18 @@ class Science(Forked):
         sandbox = self.open(image="host", setup=None)
         start = "import numpy as np, pandas as pd, matplotlib.pyplot as plt\n"
         eventually(lambda: sandbox.run_code(start).peak_memory_bytes < 20 << 20)
-        code = start + "print(np.random.random(), (np.ones((400, 400)) @ np.ones((400, 400))).sum()); _ = plt.plot([1])"
+        code = (
+            start
+            + "print(np.random.random(), (np.ones((400, 400)) @ np.ones((400, 400))).sum()); _ = plt.plot([1])"
+        )
         first, second = (sandbox.run_code(code) for _ in range(2))
         self.assertNotEqual(first.stdout, second.stdout)
-        self.assertEqual((first.stdout.split()[1], first.stderr, first.results[0].png[1:4]), ("64000000.0", "", b"PNG"))
+        self.assertEqual(
+            (first.stdout.split()[1], first.stderr, first.results[0].png[1:4]), ("64000000.0", "", b"PNG")
+        )
         # C's own buffers are written too. The runner would take the word ctypes as a reason to exit in full.
         code = "ffi = __import__('cty' 'pes'); c = ffi.CDLL(None); c.fopen.restype = ffi.c_void_p\n"
-        self.assertTrue(sandbox.run_code(start + code + "c.fputs(b'kept', ffi.c_void_p(c.fopen(b'out', b'w')))"))
+        self.assertTrue(
+            sandbox.run_code(start + code + "c.fputs(b'kept', ffi.c_void_p(c.fopen(b'out', b'w')))")
+        )
         self.assertEqual(sandbox.read_file("out"), b"kept")

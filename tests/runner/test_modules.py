@@ -71,7 +71,9 @@ class Channel(unittest.TestCase):
     def test_a_long_one_goes_in_packets_that_each_have_the_token(self):
         self.assertTrue(self.channel.send(b"R", bytes(70_000)))
         first, second = self.far.recv(1 << 17), self.far.recv(1 << 17)
-        self.assertEqual((len(first), first[:23], second[:17]), (65000, b"0" * 16 + b"+70000:", b"0" * 16 + b"R"))
+        self.assertEqual(
+            (len(first), first[:23], second[:17]), (65000, b"0" * 16 + b"+70000:", b"0" * 16 + b"R")
+        )
         self.assertEqual(len(first) + len(second), 70_006 + 2 * 17)
 
     def test_nothing_goes_to_a_file_that_has_taken_the_sockets_place(self):
@@ -97,7 +99,10 @@ class Script(unittest.TestCase):
 
         suspended, ended = (n for n in (1, 2)), (n for n in ())
         next(suspended), list(ended)
-        found = [script.has_finalizers([item], {type(item)}) for item in (Noisy(), suspended, ended, sys.stdout, [])]
+        found = [
+            script.has_finalizers([item], {type(item)})
+            for item in (Noisy(), suspended, ended, sys.stdout, [])
+        ]
         self.assertEqual(found, [True, True, False, False, False])
 
 

@@ -34,29 +34,27 @@ for (const [name, type] of Object.entries(TYPES)) {
 }
 
 class ExecutionResult {
-    stdout = "";
-    stderr = "";
-    exitCode = 0;
-    durationMs = 0;
-    fault = null;
-    files = [];
-    truncated = false;
-    results = [];
-    error = null;
-    stateLost = false;
-    image = null;
-    peakMemoryBytes = null;
-    cpuMs = null;
-    limits = {};
-    notes = [];
-    egressDenied = [];
-    started = "cold";
-    text = null;
-    images = [];
-
     /** @param {Record<string, any>} [fields] */
     constructor(fields = {}) {
-        for (const [name, empty] of Object.entries(this)) Reflect.set(this, name, fields[name] ?? empty);
+        this.stdout = fields.stdout ?? "";
+        this.stderr = fields.stderr ?? "";
+        this.exitCode = fields.exitCode ?? 0;
+        this.durationMs = fields.durationMs ?? 0;
+        this.fault = fields.fault ?? null;
+        this.files = fields.files ?? [];
+        this.truncated = fields.truncated ?? false;
+        this.results = fields.results ?? [];
+        this.error = fields.error ?? null;
+        this.stateLost = fields.stateLost ?? false;
+        this.image = fields.image ?? null;
+        this.peakMemoryBytes = fields.peakMemoryBytes ?? null;
+        this.cpuMs = fields.cpuMs ?? null;
+        this.limits = fields.limits ?? {};
+        this.notes = fields.notes ?? [];
+        this.egressDenied = fields.egressDenied ?? [];
+        this.started = fields.started ?? "cold";
+        this.text = fields.text ?? null;
+        this.images = fields.images ?? [];
     }
 
     get success() {

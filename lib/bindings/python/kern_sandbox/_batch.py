@@ -6,7 +6,6 @@ import collections
 import functools
 import os
 import queue
-import weakref
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
@@ -55,15 +54,15 @@ class _Runner:
         self.sandbox_args, self.is_here = sandbox_args, is_here
         self.shelf = Shelf() if is_here else shelf
         self.stopped = False
-        self.used: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.running: list[Any] = []  # the sandbox of each job, which may have left the shelf
 
     def __reduce__(self) -> tuple[type[_Runner], tuple[Message]]:
         return _Runner, (self.sandbox_args,)
 
     def prepare(self, _token: bytes = b"") -> None:
         """Raises what would fail every job. The image is fetched and set up once, ahead of them."""
-        with self.shelf.lend(self.sandbox_args, self.is_here) as sandbox:
-            self.used.add(sandbox)
+        with self.shelf.lend(self.sandbox_args, self.is_here):
+            pass
 
     def run(self, job: Message, _token: bytes) -> ExecutionResult:
         try:
@@ -80,20 +79,29 @@ class _Runner:
         files = job.get("files", {})
         if not isinstance(files, Mapping):
             raise SandboxError("a job's files must map paths to their data")
-        program = {"argv": job["argv"]} if "argv" in job else {"code": job["code"], "language": job.get("language", "python")}
+        program = (
+            {"argv": job["argv"]}
+            if "argv" in job
+            else {"code": job["code"], "language": job.get("language", "python")}
+        )
         caps = {"memory_mb": job["memory_mb"]} if "memory_mb" in job else {}
         with self.shelf.lend({**self.sandbox_args, **caps}, self.is_here) as sandbox:
-            self.used.add(sandbox)
-            if self.stopped:
-                sandbox.close()
             call = sandbox._call(request_line(job.get("timeout_s"), **program), stdin=job.get("stdin"))
-            finish(_ask_with_files(sandbox, call, files) if files else sandbox._opened().ask(BLOCKING, call))
+            try:
+                self.running.append(sandbox)
+                if self.stopped:
+                    sandbox.close()
+                finish(
+                    _ask_with_files(sandbox, call, files) if files else sandbox._opened().ask(BLOCKING, call)
+                )
+            finally:
+                self.running.remove(sandbox)
         return from_call(call)
 
     def stop(self) -> None:
         """Ends the jobs that run in this process."""
         self.stopped = True
-        for sandbox in list(self.used):
+        for sandbox in [*self.running, *self.shelf.sandboxes.values()]:
             sandbox.close()
 
 

@@ -51,8 +51,8 @@ class _Format(Generic[T]):
 
     def __get__(self, result: "Result", _: object) -> Optional[T]:
         try:
-            return result and self.decode(result.data[self.mime])
-        except (KeyError, ValueError):  # the code's own word need not be base64
+            return self.decode(result.data[self.mime])
+        except (AttributeError, KeyError, ValueError):  # asked of the class, absent, or no base64
             return None
 
 

@@ -89,7 +89,9 @@ class Session:
         if self._cell is old:  # or else another call came first
             directory = self._directory if os.access(self._directory, os.X_OK) else "/"
             # The old one's stdout holds a private workspace until the new one has taken it up.
-            await self.start(waiter, directory, listen=True, resume=self.ready["resume"] if self._resumes else None)
+            await self.start(
+                waiter, directory, listen=True, resume=self.ready["resume"] if self._resumes else None
+            )
             await waiter.call(old.close)
 
     def _connect(self, cell: Connection) -> Connection | None:

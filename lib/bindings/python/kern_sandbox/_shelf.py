@@ -29,7 +29,11 @@ class Shared(Sandbox):
     def _settings(self) -> Message:
         settings = super()._settings()
         if isinstance(settings["args"], (list, type(None))):
-            settings["args"] = [*(settings["args"] or ()), "--workspace-per-call", f"--idle-exit={IDLE_SECONDS}"]
+            settings["args"] = [
+                *(settings["args"] or ()),
+                "--workspace-per-call",
+                f"--idle-exit={IDLE_SECONDS}",
+            ]
         return settings
 
 
@@ -53,7 +57,11 @@ class Shelf:
                 yield own
             return
         settings = own._settings()
-        paths = [".", settings["workspace"], *(settings["mounts"] if isinstance(settings["mounts"], dict) else ())]
+        paths = [
+            ".",
+            settings["workspace"],
+            *(settings["mounts"] if isinstance(settings["mounts"], dict) else ()),
+        ]
         key = open_line(settings), *os.environ.items(), *map(_identity, paths)
         sandbox = self.sandboxes.setdefault(key, own)
         # One that is dropped closes when its last call has ended.

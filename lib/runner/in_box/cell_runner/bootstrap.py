@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PACKAGE = "cell_runner"
-__builtins__ = vars(builtins).copy()  # this module needs its own too
+globals()["__builtins__"] = vars(builtins).copy()  # this module needs its own too
 
 
 class Package:
@@ -28,7 +28,7 @@ class Package:
         self._compiled: dict[str, bytes] = {}
         if bytecode.startswith(importer.MAGIC_NUMBER):
             try:
-                self._compiled = marshal.loads(bytecode[len(importer.MAGIC_NUMBER) :])  # noqa: S302
+                self._compiled = marshal.loads(bytecode[len(importer.MAGIC_NUMBER) :])
             except (EOFError, ValueError):  # a power cut has left half of it
                 pass
         self._real_import = builtins.__import__
@@ -44,7 +44,7 @@ class Package:
 
     def _code_of(self, name: str) -> "Any":
         if name in self._compiled:
-            return marshal.loads(self._compiled[name])  # noqa: S302
+            return marshal.loads(self._compiled[name])
         return compile(self._sources[name], f"<kern {name}>", "exec")
 
     def compile_all(self) -> bytes:

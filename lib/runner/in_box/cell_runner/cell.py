@@ -66,7 +66,9 @@ def execute() -> int:
                 exec(code, scope)
             value = last_expression and eval(last_expression, scope)
         finally:
-            if kernel_files is None:  # a collection could lose what a dropped file holds, before that is flushed
+            if (
+                kernel_files is None
+            ):  # a collection could lose what a dropped file holds, before that is flushed
                 gc.set_threshold(50000)
         if value is not None and not channel.is_in_worker():
             display(value)

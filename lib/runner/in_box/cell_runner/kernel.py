@@ -31,7 +31,10 @@ def stay_idle(*_: object) -> None:
 def prepare() -> None:
     _signal.signal(_signal.SIGINT, stay_idle)
     cells.kernel_files = saved
-    cells.scope["__loader__"] = None  # it is a fresh box's, whose one cell has one file
+    # A rehearsal leaves these, which are a fresh box's.
+    cells.scope["__loader__"] = None
+    if os.path.exists(cell.path):
+        os.unlink(cell.path)
     if "multiprocessing.context" in sys.modules:
         hooks.fork_by_default(sys.modules["multiprocessing.context"])
 

@@ -46,7 +46,14 @@ class Learning:
         self._is_importing = False
         self._unseeded: dict[int, Any] = {}  # instances of random.Random
         self._real_seed: Any = None
-        for owner, name in (os, "stat"), (os, "lstat"), (os, "access"), (os, "open"), (builtins, "open"), (io, "open"):
+        for owner, name in (
+            (os, "stat"),
+            (os, "lstat"),
+            (os, "access"),
+            (os, "open"),
+            (builtins, "open"),
+            (io, "open"),
+        ):
             self._watch(owner, name, self._note_path)
         for name in "listdir", "scandir":
             self._watch(os, name, self._note_listing)
@@ -110,7 +117,9 @@ class Learning:
         if self._objection:
             raise Unfit(self._objection)
         if is_required:
-            self._premises.required.append(f"{module}.{member}" if f"{module}.{member}" in sys.modules else module)
+            self._premises.required.append(
+                f"{module}.{member}" if f"{module}.{member}" in sys.modules else module
+            )
 
     def end(self) -> None:
         """Puts the real functions back, also where a module has taken one under a name of its own."""
@@ -120,7 +129,9 @@ class Learning:
             watched.note = None
         for module in list(sys.modules.values()):
             members = vars(module) if type(module) is type(sys) else {}
-            members.update({name: value.function for name, value in members.items() if type(value) is Watched})
+            members.update(
+                {name: value.function for name, value in members.items() if type(value) is Watched}
+            )
         if self._real_seed:
             sys.modules["random"].Random.seed = self._real_seed
         script.inherited.has_native_code = script.has_native_code(list(sys.modules)[self._known :])

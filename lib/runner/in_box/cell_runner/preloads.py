@@ -33,7 +33,9 @@ def load(names: "list[str]", complains: bool = False) -> "set[str]":
             pass  # the cell imports it, if it wants to, as a script would
         except BaseException as error:
             if complains:
-                errors.complain(f"kern: could not preload {name}: {errors.describe(error).splitlines()[-1]}\n")
+                errors.complain(
+                    f"kern: could not preload {name}: {errors.describe(error).splitlines()[-1]}\n"
+                )
     hooks.ImportWatch.on_search = None
     if len(sys.modules) != known:
         script.inherited.files = [*script.inherited.files, *script.unflushed(gc.get_objects())]

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 CARRIED_MAX = 4 << 20
 # It is not started again after a fork, and its allocator does without.
 HARMLESS_THREADS = {"jemalloc_bg_thd"}
+# What the loader and the C library read as an interpreter starts, where no import can be seen to look.
+READ_BY_C = ["/etc/localtime", "/etc/ld.so.cache", "/etc/ld.so.preload", "/usr/share/zoneinfo"]
+READ_BY_C += ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib"]
 
 
 class Unfit(Exception):
@@ -33,7 +36,11 @@ def read(path: str) -> bytes:
 
 class Premises:
     def __init__(
-        self, volumes: "list[str]", scratch: "list[str]", own_fds: "set[int]", trial_fork: "Callable[[], None]"
+        self,
+        volumes: "list[str]",
+        scratch: "list[str]",
+        own_fds: "set[int]",
+        trial_fork: "Callable[[], None]",
     ) -> None:
         """`volumes` are the targets of the box's volumes, and `scratch` those of its tmpfs mounts."""
         self._targets = {os.path.realpath(target): target for target in volumes}
@@ -70,9 +77,9 @@ class Premises:
         site = sys.modules.get("site")
         for folder in [site.getusersitepackages(), *site.getsitepackages()] if site else []:
             self.rely_on_absence(folder)
-        for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
-            if entry and self.on_volume(entry):
-                raise Unfit(f"{entry}, in LD_LIBRARY_PATH, is on a volume")
+        for path in filter(None, [*READ_BY_C, *os.environ.get("LD_LIBRARY_PATH", "").split(":")]):
+            if self.on_volume(path) or any(is_within(top, os.path.realpath(path)) for top in self._targets):
+                raise Unfit(f"a volume changes {path}")
 
     def _listing(self, tops: "list[str]") -> "dict[str, tuple[int, int]]":
         """The mode and size of all below them, but not of what is on another mount."""
@@ -125,7 +132,7 @@ class Premises:
         listing = self._listing(self._scratch)
         if sum(size + 4096 for _, size in listing.values()) > CARRIED_MAX:
             raise Unfit(f"it leaves more than {CARRIED_MAX >> 20} MiB in /tmp")
-        for path, (mode, _) in listing.items():
+        for path in listing:
             if os.path.islink(path) or not (os.path.isdir(path) or os.path.isfile(path)):
                 raise Unfit(f"it leaves the special file {path}")
         self._carried = {

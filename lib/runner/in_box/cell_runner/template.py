@@ -54,7 +54,9 @@ def get_ready(fields: "list[memoryview]") -> "tuple[Callable[[], bool], Premises
     return fork_next, premises, learning
 
 
-def serve(fields: "list[memoryview]", compile_runner: "Callable[[], bytes]", get_warm: "Callable[[], None]") -> None:
+def serve(
+    fields: "list[memoryview]", compile_runner: "Callable[[], bytes]", get_warm: "Callable[[], None]"
+) -> None:
     """Returns in each child, once that has passed the supervisor's check."""
     os.set_inheritable(ORDERS_FD, False)
     os.dup2(channel.fd, GIVEN_FD, False)  # the forker counts on that number being taken

@@ -1,4 +1,4 @@
-#include "cell/premises.h"
+#include "warm/premises.h"
 
 #include <linux/openat2.h>
 

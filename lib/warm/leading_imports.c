@@ -1,4 +1,4 @@
-#include "runner/leading_imports.h"
+#include "warm/leading_imports.h"
 
 #include <ctype.h>
 #include <stdbool.h>

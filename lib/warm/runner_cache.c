@@ -1,4 +1,4 @@
-#include "cell/runner_cache.h"
+#include "warm/runner_cache.h"
 
 #include <stdio.h>
 
