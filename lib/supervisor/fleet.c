@@ -98,6 +98,8 @@ static int find_parent(const struct fleet *fleet, struct fleet_box *box, uint32_
         parent->template.cgroup_namespace = namespace_of(parent->run.control.program, "cgroup");
     box->run.admission.templates_cgroup_namespace = parent->template.cgroup_namespace;
     *orders = parent->template.orders;
+    /* A child inherits any protection that its template has had to do without. */
+    strv_extend(&box->verdict.notes, parent->verdict.notes.items);
     box->run.listener = fcntl(parent->run.listener, F_DUPFD_CLOEXEC, 3);
     return box->run.listener < 0 || !parent->template.cgroup_namespace ? fail("look at the template: %m") : 0;
 }

@@ -16,8 +16,11 @@ CASES=$BATS_TEST_DIRNAME/../cases
     is "$(stream stdout) $(verdicts .started | tail -n 1)" "0::/ forked"
 }
 
-@test "the verdicts of the shared cases, forked and cold" {
+@test "the shared cases, forked and cold" {
+    # The guest has no registry, and no pandas or matplotlib.
+    elsewhere='no such interpreter|missing image|setup|pandas gives'
     for warm in true false; do
-        "$CASES/judge.py" --jobs 1 --image host --settings "{\"warm\": $warm}" "$CASES/verdicts.toml" -- "$CASES/drive_cli.py"
+        "$CASES/judge.py" --jobs 1 --image host --settings "{\"warm\": $warm}" --only "^(?!.*($elsewhere))" \
+            "$CASES"/*.toml -- "$CASES/drive_cli.py"
     done
 }
