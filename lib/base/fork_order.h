@@ -15,9 +15,11 @@ enum {
 };
 
 /* The child joins them in this order: the user namespace takes away its power over the others. */
-#define JOINED_NAMESPACES(X)                                                                                 \
-    X(pid, CLONE_NEWPID)                                                                                     \
-    X(mnt, CLONE_NEWNS) X(net, CLONE_NEWNET) X(ipc, CLONE_NEWIPC) X(uts, CLONE_NEWUTS) X(user, CLONE_NEWUSER)
+/* clang-format off */
+#define JOINED_NAMESPACES(X) \
+    X(pid, CLONE_NEWPID) X(mnt, CLONE_NEWNS) X(net, CLONE_NEWNET) X(ipc, CLONE_NEWIPC) X(uts, CLONE_NEWUTS) \
+    X(user, CLONE_NEWUSER)
+/* clang-format on */
 #define NAMESPACE_NAME(name, flag) #name,
 #define NAMESPACE_FLAG(name, flag) flag,
 #define NAMESPACE_INDEX(name, flag) NAMESPACE_##name,

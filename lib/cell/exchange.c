@@ -21,7 +21,8 @@ enum {
     PACKETS_LEFT_MAX = 1 << 16
 };
 
-/* A box that takes longer to build is stuck, and its deadline starts all the same. */
+/* A box that takes longer to build is stuck. A forked one is replaced, and any other's deadline starts all
+ * the same. */
 #define BUILDING_MAX (5 * SECOND)
 
 struct kernel *exchange_kernel(const struct exchange *exchange)
@@ -222,7 +223,7 @@ static struct box_wish wish_of(const struct exchange *exchange, struct own_dirs 
 static void use_box(struct exchange *exchange, struct cell_box *box, const char *why_slow)
 {
     exchange->box = box;
-    exchange->wait_until = now() + (box && box->template ? TEMPLATE_PATIENCE : BUILDING_MAX);
+    exchange->wait_until = now() + BUILDING_MAX;
     free(exchange->why_slow);
     exchange->why_slow = why_slow ? xstrdup(why_slow) : NULL;
     if (!box)

@@ -8,9 +8,6 @@ enum {
     TEMPLATES_MAX = LEARNED_MAX + 2 /* with the bare one and that of the preloads */
 };
 
-/* How long a call waits for a template or its child, before it starts cold. */
-#define TEMPLATE_PATIENCE (5 * SECOND)
-
 struct templates {
     struct supervisor *supervisor;
     struct template *items[TEMPLATES_MAX];
@@ -44,3 +41,17 @@ int64_t templates_watch(const struct templates *templates, struct pollfd *fds);
 /* Before any other call after the poll. Returns whether one has become ready, or has gone. */
 bool templates_advance(struct templates *templates, const struct pollfd *fds);
 void templates_close(struct templates *templates);
+
+/* ---- For template_choice.c ---- */
+
+/* Whether it is for the cells that make its imports, and not a first one. */
+bool template_is_learned(const struct template *template);
+/* Why that module cannot be learned, or NULL. */
+const char *templates_refusal(const struct templates *templates, const char *module);
+/* For a cell that no template fits. */
+const char *templates_why_cold(const struct templates *templates);
+/* Starts a list of lessons with the preloads that can be learned, and returns its length. */
+size_t templates_add_preloads(const struct templates *templates, struct lesson **lessons);
+/* There must be room. It takes over the lessons. */
+void templates_add(struct templates *templates, struct lesson *lessons, size_t count);
+void templates_drop(struct templates *templates, size_t index);

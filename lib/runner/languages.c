@@ -6,14 +6,11 @@
     extern const char(name)[] __attribute__((visibility("hidden")));                                         \
     extern const char name##_end[] __attribute__((visibility("hidden")));
 
-#define PYTHON_MODULES(X)                                                                                    \
-    X(aside)                                                                                                 \
-    X(cell)                                                                                                  \
-    X(channel)                                                                                               \
-    X(errors)                                                                                                \
-    X(figures)                                                                                               \
-    X(hooks) X(images) X(kernel) X(learning) X(main) X(preloads) X(premises) X(results) X(script) X(split)   \
-        X(template) X(workers)
+/* clang-format off */
+#define PYTHON_MODULES(X) \
+    X(aside) X(cell) X(channel) X(errors) X(figures) X(hooks) X(images) X(kernel) X(learning) X(main) \
+    X(preloads) X(premises) X(results) X(script) X(split) X(template) X(workers)
+/* clang-format on */
 #define EMBED_MODULE(name) EMBED(python_##name, "lib/runner/in_box/cell_runner/" #name ".py")
 #define NAME_AND_SOURCE(name) #name, python_##name,
 

@@ -38,14 +38,17 @@ async function lend({ signal, ...options }, run) {
     const key = JSON.stringify([settingsOf(options), process.env, paths.map(identity)]);
     const known = shelf.get(key);
     // Options and set-up files name more that could change. One that is still opening answers to another's signal.
-    if (options.args?.length || options.setupFiles?.length || (known ? !known.sandbox : shelf.size === SHELF_MAX))
+    const hasRoom = known ? known.sandbox : shelf.size < SHELF_MAX;
+    if (!hasRoom || (options.args ?? []).length !== 0 || options.setupFiles?.length)
         return withSandbox({ ...options, signal }, run);
     const entry = known ?? { users: 0 };
     shelf.set(key, entry);
     clearTimeout(entry.timer);
     entry.users++;
     try {
-        return await run((entry.sandbox ??= await openAtOnce({ ...options, args: ["--workspace-per-call"] }, signal)));
+        // A bound on the calls of one sandbox does not hold between these, as each stands for its own.
+        const shared = { ...options, concurrency: options.concurrency && null, args: ["--workspace-per-call"] };
+        return await run((entry.sandbox ??= await openAtOnce(shared, signal)));
     } finally {
         if (!entry.sandbox) close(key);
         else if (!--entry.users) entry.timer = setTimeout(close, IDLE_MS, key).unref();

@@ -48,9 +48,9 @@ struct order {
 /* The template ends when no order can come any more. */
 static void receive(struct order *order)
 {
-    struct {
+    union {
         struct cmsghdr head;
-        int fds[ORDER_FDS_MAX];
+        int words[CMSG_SPACE(sizeof order->fds) / sizeof(int)];
     } rights = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&order->network, 1},
                              .msg_iovlen = 1,
@@ -64,7 +64,7 @@ static void receive(struct order *order)
         _exit(1);
     order->fd_count = (rights.head.cmsg_len - CMSG_LEN(0)) / sizeof(int);
     for (size_t i = 0; i < order->fd_count; i++)
-        order->fds[i] = rights.fds[i];
+        order->fds[i] = rights.words[CMSG_LEN(0) / sizeof(int) + i];
 }
 
 /* Returns whether `result` is good, and else tells the supervisor. */

@@ -34,6 +34,10 @@ class Shared(Sandbox):
                 "--workspace-per-call",
                 f"--idle-exit={IDLE_SECONDS}",
             ]
+        if settings[
+            "concurrency"
+        ]:  # it bounds the calls of one sandbox, and each of these stands for its own
+            settings["concurrency"] = None
         return settings
 
 
