@@ -74,6 +74,6 @@ sweep() {
 # bats test_tags=once
 @test "a template's child that fails a step of its entry gets no code, and the call starts cold" {
     [ "$(uname -m)" = x86_64 ] || skip "the tracer knows only x86-64"
-    run -0 python3 -B "$BATS_TEST_DIRNAME/inject/sweep.py" "$SMALL" --scenario forked --only setns,unshare,capset,seccomp,vfork
+    run -0 python3 -B "$BATS_TEST_DIRNAME/inject/sweep.py" "$SMALL" --scenario forked --only setns,unshare,capset,seccomp,vfork,sendmsg@0
     has "$output" "ok forked: "
 }

@@ -182,6 +182,13 @@ static void command(struct exchange *exchange, const char *next)
     send(exchange->box->fds[BOX_CONTROL], lines.data, lines.len, MSG_NOSIGNAL);
 }
 
+/* Otherwise the runner would wait for the rest, and the code would be blamed for a timeout. */
+static void check_frames(struct exchange *exchange)
+{
+    if (exchange->box->frames.has_failed)
+        exchange_cancel(exchange, "its code could not be sent to the box");
+}
+
 static void begin(struct exchange *exchange)
 {
     struct cell_box *box = exchange->box;
@@ -211,6 +218,7 @@ static void begin(struct exchange *exchange)
     exchange->streams[0] = capture_new("stdout", settings->max_output);
     exchange->streams[1] = capture_new("stderr", settings->max_output);
     exchange->wait_until = now() + QUIET;
+    check_frames(exchange);
     if (is_new && (was_plain || box->template))
         pool_look_ahead(exchange->pool, box->template);
 }
@@ -420,8 +428,10 @@ void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS
     for (int stream = BOX_STDOUT; stream <= BOX_STDERR; stream++)
         if (fds[stream].revents)
             read_output(exchange, stream);
-    if (fds[BOX_CHANNEL].revents & POLLOUT)
+    if (fds[BOX_CHANNEL].revents & POLLOUT) {
         frame_flush(&exchange->box->frames, exchange->box->fds[BOX_CHANNEL]);
+        check_frames(exchange);
+    }
     if (fds[BOX_CHANNEL].revents & ~POLLOUT)
         read_frames(exchange, PACKETS_AT_ONCE);
     if (fds[BOX_CONTROL].revents)

@@ -135,7 +135,7 @@ static enum fitness judge(struct pool *pool, struct cell_box *box, uint64_t stat
 {
     scoped_json verdict = NULL;
     struct field fields;
-    if (box->made_from != state || cell_box_read(box, &verdict) != BOX_NO_NEWS)
+    if (box->made_from != state || box->frames.has_failed || cell_box_read(box, &verdict) != BOX_NO_NEWS)
         return SPOILED;
     if (!box->is_preloading)
         return FIT;

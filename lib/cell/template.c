@@ -29,6 +29,8 @@ static void ask_next(struct template *template)
         field_add_text(&fields, lesson->is_preload ? "" : "required");
     }
     cell_box_send(template->box, is_done ? FRAME_SERVE : FRAME_LEARN, &fields, NULL);
+    if (template->box->frames.has_failed)
+        template->failure = xstrdup("its code could not be sent to it");
 }
 
 struct template *template_new(struct supervisor *supervisor, struct lesson *lessons, size_t lesson_count)

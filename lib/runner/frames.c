@@ -71,6 +71,8 @@ static struct iovec slice(const struct buf *buf, size_t from, size_t most)
 
 bool frame_flush(struct frame_writer *writer, int fd)
 {
+    if (writer->has_failed)
+        frame_writer_free(writer);
     for (struct queued_frame *frame; (frame = writer->first);) {
         struct iovec head = slice(&frame->head, frame->sent, PACKET_MAX - 1);
         struct iovec tail = slice(&frame->tail, frame->sent - MIN(frame->sent, frame->head.len),
@@ -80,8 +82,10 @@ bool frame_flush(struct frame_writer *writer, int fd)
         struct iovec parts[] = {{&(char){is_last ? frame->kind : FRAME_MORE}, 1}, head, tail};
         if (sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT(parts)},
                     MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+            /* A box that is gone has a verdict that says why. */
+            writer->has_failed = errno != EAGAIN && errno != EPIPE && errno != ECONNRESET && fd >= 0;
             if (errno != EAGAIN)
-                frame_writer_free(writer); /* the box is gone, and its verdict will say why */
+                frame_writer_free(writer);
             break;
         }
         frame->sent = end;

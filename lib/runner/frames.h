@@ -59,6 +59,7 @@ bool field_next(struct field *rest, struct field *field);
 /* Frames on their way to the runner. */
 struct frame_writer {
     struct queued_frame *first;
+    bool has_failed; /* a frame was lost, though the runner is there; so are all later ones */
 };
 /* Takes over both buffers. Unless `last` is NULL it is one more field, which is not copied however large it
  * is. */

@@ -17,7 +17,8 @@ static: static-$(MACHINE)
 static-x86_64 static-aarch64: static-%:
 	@scripts/deps static $(if $(filter-out $(MACHINE),$*),cross-$*)
 	@root=$$(scripts/static/sysroot $*) && $(REMAKE) BUILD=$(call static_dir,$*) SYSROOT="$$root" CC="$$root/bin/cc" \
-		HOST_CC='$(HOST_CC)' FORKER_CC=$*-linux-gnu-gcc CC_ARCH=$* CPPFLAGS=-DKERN_STATIC CFLAGS='$(STATIC_CFLAGS)' LDFLAGS='$(STATIC_LDFLAGS)' \
+		HOST_CC='$(HOST_CC)' FORKER_CC="$*-linux-gnu-gcc -nostdinc -isystem $$root/include" \
+		CC_ARCH=$* CPPFLAGS=-DKERN_STATIC CFLAGS='$(STATIC_CFLAGS)' LDFLAGS='$(STATIC_LDFLAGS)' \
 		LIBS='$(STATIC_LIBS)' all $(call static_dir,$*)/unit
 
 ifdef SYSROOT
