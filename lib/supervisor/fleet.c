@@ -66,6 +66,12 @@ void fleet_refuse(const struct fleet *fleet, int control)
 static struct run *run_of_thread(void *context, pid_t thread)
 {
     const struct fleet *fleet = context;
+    uint64_t namespace = thread ? namespace_of(thread, "pid") : 0;
+    for (size_t i = 0; namespace && i < fleet->count; i++)
+        if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid &&
+            fleet->boxes[i]->run.admission.namespaces[NAMESPACE_pid] == namespace)
+            return &fleet->boxes[i]->run;
+    /* It is a template's own, or has hidden its namespaces. */
     for (; thread > 1; thread = proc_parent(thread))
         for (size_t i = 0; i < fleet->count; i++)
             if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid == thread)
