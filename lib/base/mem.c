@@ -136,7 +136,7 @@ void heap_keep_room(void)
 {
     enum {
         SIZE_MOST = 4096,
-        PAIRS = 4
+        PAIRS = 12
     };
     static void *kept; /* a list, through each block's first word */
     if (kept)

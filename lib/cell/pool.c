@@ -244,8 +244,9 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
 {
     if (kernel)
         kernel->is_out = false;
-    if (kernel && is_running) {
+    if (kernel || pool->boxes_taken > 1)
         heap_keep_room();
+    if (kernel && is_running) {
         kernel->box = box;
         return;
     }

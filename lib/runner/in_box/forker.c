@@ -179,7 +179,7 @@ static bool fork_into(const struct order *order)
 static object *fork_next(object *self, object *nothing)
 {
     (void)self, (void)nothing;
-    struct order order;
+    struct order order = {0};
     receive(&order);
     PyOS_BeforeFork();
     if (fork_into(&order)) {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import os
 import queue
@@ -55,14 +56,20 @@ class _Runner:
         self.shelf = Shelf() if is_here else shelf
         self.stopped = False
         self.running: list[Any] = []  # the sandbox of each job, which may have left the shelf
+        self.usual: Any = None  # here, that of the jobs with no cap of their own
 
     def __reduce__(self) -> tuple[type[_Runner], tuple[Message]]:
         return _Runner, (self.sandbox_args,)
 
     def prepare(self, _token: bytes = b"") -> None:
         """Raises what would fail every job. The image is fetched and set up once, ahead of them."""
-        with self.shelf.lend(self.sandbox_args, self.is_here):
-            pass
+        with self.shelf.lend(self.sandbox_args, self.is_here) as sandbox:
+            self.usual = sandbox if self.is_here else None
+
+    def _lend(self, caps: Message) -> contextlib.AbstractContextManager[Any]:
+        if self.usual and not caps:
+            return contextlib.nullcontext(self.usual)
+        return self.shelf.lend({**self.sandbox_args, **caps}, self.is_here)
 
     def run(self, job: Message, _token: bytes) -> ExecutionResult:
         try:
@@ -84,8 +91,7 @@ class _Runner:
             if "argv" in job
             else {"code": job["code"], "language": job.get("language", "python")}
         )
-        caps = {"memory_mb": job["memory_mb"]} if "memory_mb" in job else {}
-        with self.shelf.lend({**self.sandbox_args, **caps}, self.is_here) as sandbox:
+        with self._lend({"memory_mb": job["memory_mb"]} if "memory_mb" in job else {}) as sandbox:
             call = sandbox._call(request_line(job.get("timeout_s"), **program), stdin=job.get("stdin"))
             try:
                 self.running.append(sandbox)
@@ -101,7 +107,7 @@ class _Runner:
     def stop(self) -> None:
         """Ends the jobs that run in this process."""
         self.stopped = True
-        for sandbox in [*self.running, *self.shelf.sandboxes.values()]:
+        for sandbox in filter(None, [self.usual, *self.running, *self.shelf.sandboxes.values()]):
             sandbox.close()
 
 

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 def rehearse() -> None:
     """Goes through the steps of a cell with one that does nothing, so that they are quick for the real one."""
     thresholds = gc.get_threshold()
+    gc.freeze()
     cell.cell.take(split_fields(bytearray(b"16:%b1:016:0\nprint(end='')\n" % NO_CELL)))
     script.begin()
     cell.execute()
-    script.has_finalizers([], set())
-    sys.stdout.flush()
+    script.flush_for_quick_end([])
     channel.send(NO_FRAME, b"%d" % 0)
     gc.set_threshold(*thresholds)
 
@@ -34,7 +34,7 @@ def main(compile_runner: "Callable[[], bytes]") -> None:
     cell.become_script()
     sys.meta_path.insert(0, hooks.ImportWatch())
     channel.adopt()
-    is_kernel = False
+    is_kernel = is_forked = False
     while True:
         kind, fields = channel.receive()
         if kind == CELL:
@@ -43,10 +43,14 @@ def main(compile_runner: "Callable[[], bytes]") -> None:
             from . import template
 
             template.serve(fields, compile_runner, get_warm)  # it returns only in a forked child
+            is_forked = True
         elif kind == WAIT:
-            from . import preloads
+            if fields:
+                from . import preloads
 
-            preloads.load_ahead([text_of(name) for name in fields])
+                preloads.load_ahead([text_of(name) for name in fields])
+            if not is_forked:  # a template knows which of them can change
+                hooks.changing_places.extend(sys.path)
             get_warm()
         elif kind == PRELOAD:
             from . import preloads

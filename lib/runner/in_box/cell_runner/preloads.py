@@ -44,9 +44,7 @@ def load(names: "list[str]", complains: bool = False) -> "set[str]":
 
 def load_ahead(names: "list[str]") -> None:
     """For a box that waits. kern-cell uses it only while its path would still give the same modules."""
-    if names:
-        places = [entry for entry in sys.path[1:] if os.path.isdir(entry)]
-        stamps = [f"unchanged {os.stat(entry).st_ctime_ns} {entry}" for entry in places]
-        facts = [*stamps, f"workspace {workspace}", *(f"asked {name}" for name in load(names))]
-        channel.send(PREMISES, *map(utf8, facts))
-    hooks.changing_places.extend(sys.path)
+    places = [entry for entry in sys.path[1:] if os.path.isdir(entry)]
+    stamps = [f"unchanged {os.stat(entry).st_ctime_ns} {entry}" for entry in places]
+    facts = [*stamps, f"workspace {workspace}", *(f"asked {name}" for name in load(names))]
+    channel.send(PREMISES, *map(utf8, facts))

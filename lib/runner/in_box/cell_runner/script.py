@@ -63,6 +63,21 @@ def finish(known: int, status: int) -> bool:
         sys.modules["threading"]._shutdown()
     if "atexit" in sys.modules:
         sys.modules["atexit"]._run_exitfuncs()
+    new = list(sys.modules)[known:] if len(sys.modules) != known else []
+    if not flush_for_quick_end(new):
+        return False
+    # An object of a C library may do its last work as it is freed.
+    names = len(cell.scope)
+    cell.scope.clear()
+    if new or names > BARE_SCOPE or inherited.has_native_code:
+        gc.collect()
+    if inherited.has_native_code and inherited.exit_from_c:
+        inherited.exit_from_c(status)
+    return True
+
+
+def flush_for_quick_end(new: "list[str]") -> bool:
+    """False if only a real exit will do. `new` are the modules that the cell has imported."""
     objects = gc.get_objects()
     kinds = set(map(type, objects))
     # Python itself can lose what such a file holds, if it is in a cycle and its raw file is closed first.
@@ -71,7 +86,6 @@ def finish(known: int, status: int) -> bool:
             file.flush()
         except Exception:
             pass
-    new = list(sys.modules)[known:] if len(sys.modules) != known else []
     source = cell.cell.source
     if channel.is_in_worker() or _thread._count() or has_finalizers(objects, kinds):
         return False
@@ -80,16 +94,8 @@ def finish(known: int, status: int) -> bool:
     # A module that the cell has imported may hold an object of that code, which only a real exit frees.
     if inherited.has_native_code and (not inherited.exit_from_c or not all(map(is_installed, new))):
         return False
-    del objects
     sys.stdout.flush()
     sys.stderr.flush()
-    # An object of a C library may do its last work as it is freed.
-    names = len(cell.scope)
-    cell.scope.clear()
-    if new or names > BARE_SCOPE or inherited.has_native_code:
-        gc.collect()
-    if inherited.has_native_code and inherited.exit_from_c:
-        inherited.exit_from_c(status)
     return True
 
 
