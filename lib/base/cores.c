@@ -1,5 +1,6 @@
 #include "base/cores.h"
 
+#include <limits.h>
 #include <sys/param.h>
 
 #include "base/bare.h"
@@ -13,6 +14,11 @@ void notice_load(void)
     char *slash = read_small(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strchr(text, '/') : NULL;
     const char *space = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
     runnable = space ? strtol(space, NULL, 10) : 0;
+}
+
+void assume_full_load(void)
+{
+    runnable = LONG_MAX;
 }
 
 void send_to_another_core(pid_t child)

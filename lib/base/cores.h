@@ -8,5 +8,7 @@
 void send_to_another_core(pid_t child);
 /* Looks at how busy the machine is, for that call in this process and its later children. */
 void notice_load(void);
+/* In its place, where the work counts and not the wait: nothing is then moved. */
+void assume_full_load(void);
 /* Has a process wait for this one's core, which leaves the others free. */
 void queue_behind_self(pid_t pid);

@@ -12,6 +12,10 @@
 /* Calls that follow each other more closely do not leave the time to build a box between them. */
 #define BACK_TO_BACK (4 * MS)
 
+enum {
+    FORKED_AHEAD_MAX = 4
+};
+
 struct pool pool_new(struct supervisor *supervisor)
 {
     return (struct pool){supervisor, .templates.supervisor = supervisor, .host_mounts = mount_watch_new()};
@@ -276,7 +280,7 @@ void pool_look_ahead(struct pool *pool, uint32_t template)
         pool_order_spare(pool);
     else if (templates_find(&pool->templates, template) &&
              (pool->is_outrun || now() < pool->last_verdict + BACK_TO_BACK))
-        fill(pool, kind, 1 + (pool->is_outrun || count_waiting(pool, kind)), false);
+        fill(pool, kind, MIN(1 + pool->is_outrun + count_waiting(pool, kind), FORKED_AHEAD_MAX), false);
 }
 
 /* Interpreters of a kind that is no longer the one in use. */
@@ -286,7 +290,7 @@ static void close_unwanted(struct pool *pool, struct kind in_use, size_t wanted)
         const struct cell_box *box = pool->waiting[i];
         struct kind kind = {box->template, box->has_program};
         size_t most = !box->has_program    ? SIZE_MAX
-                      : is_of(box, in_use) ? MAX(wanted, box->template ? 2 : 0)
+                      : is_of(box, in_use) ? MAX(wanted, box->template ? FORKED_AHEAD_MAX : 0)
                                            : templates_find(&pool->templates, box->template) != NULL;
         if (count_waiting(pool, kind) > most)
             cell_box_close(remove_waiting(pool, i));

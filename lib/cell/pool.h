@@ -51,7 +51,7 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
 /* Sees to a box with no program for the next request. */
 void pool_order_spare(struct pool *pool);
 /* As a request begins in a box from that template, or with 0, in one that had no program: sees to the next
- * such box, and to the one after once requests have come that fast. */
+ * such box, and to a few more once requests have come that fast. */
 void pool_look_ahead(struct pool *pool, uint32_t template);
 /* Sees to an interpreter for each of --prewarm, and for so many kernels that have yet to run a cell. */
 void pool_tend(struct pool *pool, size_t kernels);

@@ -133,7 +133,8 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_s
                                      how.require_kernel};
     if (open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
         return -1;
-    notice_load();
+    /* A forked box is mostly built ahead of its call. */
+    (how.kind == BOX_FORKED ? assume_full_load : notice_load)();
     pid_t init = how.kind == BOX_FORKED ? fork_within(how.within, how.namespaces, &run->box)
                                         : cgroup_fork(&run->cgroup, how.namespaces, &run->box, &is_in_cgroup);
     if (init == 0) {
