@@ -37,6 +37,8 @@ $(BUILD)/%.o: %.c Makefile
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
 $(BUILD)/lib/seccomp/seccomp.o $(BUILD)/tests/unit/seccomp.o: $(BUILD)/seccomp_compact.h
+# The library shifts signed numbers, and runs only in a confined child.
+$(BUILD)/lib/text/picture_codec.o: COMPILE += -fno-sanitize=undefined
 $(BUILD)/lib/image/bytecode.o: lib/image/compile_bytecode.py
 
 $(BUILD)/seccomp_filters.h: lib/seccomp/seccomp_compile.c lib/seccomp/seccomp_rules.h lib/seccomp/seccomp_marks.h

@@ -19,6 +19,7 @@ struct exec_options {
     struct settings settings;
     const char *workdir;
     struct kept kept;
+    bool no_box;
 };
 
 static int opt_keep_fd(const char *text, void *dest)
@@ -32,6 +33,8 @@ static const struct opt options[] = {
     OPT(struct exec_options, workdir, "workdir", 'w', "DIR", opt_text, "start in DIR"),
     OPT(struct exec_options, kept, "keep-fd", 0, "N", opt_keep_fd,
         "pass on this fd; all others above 2 are closed"),
+    OPT(struct exec_options, no_box, "no-box", 0, NULL, opt_flag,
+        "run PROGRAM on the host, with no stage ahead of this one"),
     {0},
 };
 
@@ -57,6 +60,12 @@ static int exec_main(char **args)
 {
     struct exec_options given = {0};
     char **command = opt_parse_stage(&exec_applet, args, &given, NULL);
+    /* To someone who knows Docker, this name means "in the box". */
+    if (!given.no_box && !chain_has_earlier_stage())
+        usage_error(
+            "this would run %.100s on the host, in no box; use kern run IMAGE %.100s, or --no-box if you "
+            "mean it",
+            command[0], command[0]);
     if (program_close_fds(given.kept.fds, given.kept.count) < 0 || set_environment(&given.settings.env) < 0 ||
         enter_workdir(given.workdir) < 0 || privileges_drop(0) < 0)
         return -1;

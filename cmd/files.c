@@ -5,6 +5,7 @@
 
 #include "applets.h"
 #include "base/json.h"
+#include "base/spelling.h"
 #include "base/units.h"
 #include "workspace/file_access.h"
 #include "workspace/snapshot.h"
@@ -44,15 +45,15 @@ static int write_one(const struct workspace *workspace, const char *path, const 
 
 static void print_file(const struct change *file, bool json)
 {
-    if (!json) { /* a name is the code's own choice, and could drive a terminal */
-        for (const char *at = file->path; *at; at++)
-            putchar((unsigned char)*at < ' ' || *at == '\x7f' ? '?' : *at);
-        putchar('\n');
+    /* A name is the code's own choice, and could drive a terminal. */
+    scoped_str path = name_spell(file->path, !json);
+    if (!json) {
+        puts(path);
         return;
     }
     struct json_out *out = json_begin();
     json_open_object(out, NULL);
-    json_put_text(out, "path", file->path);
+    json_put_text(out, "path", path);
     json_put_int(out, "size", file->size);
     json_close_object(out);
     scoped_str line = json_end(out);

@@ -147,7 +147,7 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
     struct box_spec *spec = &job->spec;
     const struct settings *settings = spec->settings;
     struct verdict verdict = {.image = settings->image, .caps = settings_caps(settings)};
-    const struct supervision how = {.timeout = settings->timeout,
+    const struct supervision how = {.limits = {settings->timeout, settings->cpu_timeout},
                                     .outlive_caller = settings->outlive_caller,
                                     .namespaces = box_namespaces(spec),
                                     .require_limits = settings->require_limits,
@@ -186,6 +186,7 @@ static int run_main(char **args)
         verdict_deliver(&not_started, &sink);
     }
     job.argv = choose_program(options.entrypoint, &job.spec.image.config, operands + 1).items;
+    store_sync_image(location);
     if (options.print_chain)
         return print_chain(settings, location, job.argv);
     if (!settings->no_pyc_cache)

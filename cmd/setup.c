@@ -17,6 +17,7 @@ static int setup_main(char **args)
                           : derive_image(&store, operands.items[0], &setup);
     if (!path)
         return -1;
+    store_sync_image(path);
     return print_result(path);
 }
 

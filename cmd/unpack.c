@@ -43,6 +43,7 @@ static int unpack_main(char **args)
     scoped_str path = !record.ready && store_open(&store) < 0 ? NULL : unpack_image(&store, &record, limits);
     if (!path)
         return -1;
+    store_sync_image(path);
     return print_result(path);
 }
 

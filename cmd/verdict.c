@@ -16,8 +16,11 @@ static int verdict_main(char **args)
     bool is_controlled = sink.quiet = settings_has(&settings, SETTING(control_fd));
     if (is_controlled && (settings.control_fd < 3 || sink.fd < 0))
         usage_error("--control-fd needs an fd above 2, and --verdict-fd for the answers");
-    if (supervise(&(struct supervision){settings.timeout, settings.outlive_caller, is_controlled,
-                                        .control_fd = settings.control_fd, sink.fd},
+    if (supervise(&(struct supervision){{settings.timeout, settings.cpu_timeout},
+                                        settings.outlive_caller,
+                                        is_controlled,
+                                        .control_fd = settings.control_fd,
+                                        sink.fd},
                   &verdict))
         verdict_deliver(&verdict, &sink);
     if (is_controlled && settings.control_fd != sink.fd)

@@ -127,6 +127,51 @@ time.sleep(25)'
     ended oom 137
 }
 
+# under_both FAULT CODE STEP...: memory/job.py at 128 MiB, under whatever holds the cap here and under the watchdog.
+under_both() {
+    for where in "${KERN_CGROUP:-}" none; do
+        KERN_CGROUP=$where box -m 128M --timeout 3m "$PYTHON" python3 -c "$(<"$BATS_TEST_DIRNAME/memory/job.py")" "${@:3}"
+        ended "$1" "$2"
+    done
+}
+
+@test "the child of a vfork is no second copy" {
+    [ -z "${SLOW:-}" ] || skip "it takes minutes under emulation"
+    under_both null 0 0 heap=70 spawns=1000
+}
+
+@test "memory that is given up with MADV_FREE does not count" {
+    under_both null 0 0.3 heap=30 given_up=300
+}
+
+@test "sockets, pipes and shared mappings count beside the rest" {
+    under_both oom 137 20 sockets=300
+    under_both oom 137 20 heap=104 pipes=32
+    under_both oom 137 20 tmp=100 shared=100
+    under_both null 0 0.3 mapped_tmp=100
+}
+
+@test "random mixes of memory get the same verdict from the watchdog and from a cgroup" {
+    python3 "$BATS_TEST_DIRNAME/memory/mixes.py" "$PYTHON" "$([ -n "${SLOW:-}" ] && echo 4 || echo 16)"
+}
+
+@test "--cpu-timeout counts the CPU time of all processes, and no sleep" {
+    box --cpu-timeout 1 --timeout 1m "$SMALL" sh -c 'sh -c "while :; do :; done" & while :; do :; done'
+    ended timeout 137
+    is "$(field '[.fault.setting, .cpu_ms >= 1000, .duration_ms < 60000] | join(" ")')" "cpu_timeout_s true true"
+    has "$(field .fault.message)" "1s of CPU time; raise --cpu-timeout"
+    box --cpu-timeout 1 "$SMALL" sleep 1.2
+    ended null 0
+    refuses 2 --cpu-timeout kern run --ulimit cpu=1 "$SMALL" true
+}
+
+@test "a kill by an inherited RLIMIT_CPU is a timeout" {
+    status=0
+    prlimit --cpu=2 kern run --verdict "$VERDICT" --timeout 2m "$SMALL" sh -c 'while :; do :; done' || status=$?
+    ended timeout 137
+    has "$(field .fault.message)" RLIMIT_CPU
+}
+
 @test "a mapped file and reserved address space are not memory" {
     head -c 100M /dev/zero >big
     box -m 48M --timeout 2m -v "$PWD/big:/big:ro" "$PYTHON" python3 -c '
@@ -194,4 +239,21 @@ print(sum(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)[::4096]))'
         '"$CAPPED"' "$SMALL" sh -c "echo more >>/v/old; touch /v/started; until [ -e /v/done ]; do sleep 0.1; done; sleep 0.5"'
     ended null 0
     is "$(field .limits.disk)" watchdog
+}
+
+@test "files that are replaced by copies have not grown, whatever is written elsewhere" {
+    on_own_disk 'for n in 1 2 3 4 5 6 7 8; do head -c 5M /dev/zero >disk/volume/$n; done
+        (until [ -e disk/volume/started ]; do sleep 0.01; done; head -c 60M /dev/zero >disk/other; touch disk/done) &
+        '"$CAPPED"' -v "$PWD/disk:/disk:ro" -w /v "$SMALL" sh -c "touch started
+            until [ -e /disk/done ] && [ \$((rounds += 1)) -gt 1 ]; do for n in 1 2 3 4 5 6 7 8; do cp \$n new; mv new \$n; done; done"'
+    ended null 0
+}
+
+@test "a directory that is closed, or moved about, hides no growth" {
+    on_own_disk "$CAPPED"' -w /v "$SMALL" sh -c "mkdir a; exec >a/big; chmod 0 a; dd if=/dev/zero bs=1M count=60; sleep 60"'
+    ended disk_full 137
+    rmdir disk
+    on_own_disk "$CAPPED"' -w /v "$SMALL" sh -c "mkdir -p a/b/c/d; while :; do mv a/b b; mv b a; done &
+        dd if=/dev/zero of=a/big bs=1M count=60; sleep 60"'
+    ended disk_full 137
 }

@@ -43,6 +43,14 @@ teardown_file() {
     unit_tests python3 test_batch
 }
 
+@test "the disk cap of a sandbox" {
+    unit_tests python3 test_disk
+}
+
+@test "slow callers, what a kernel's timeout ends, and CPU time" {
+    unit_tests python3 test_time
+}
+
 @test "a forked call is like a cold one" {
     unit_tests python3 test_forked.LikeCold
 }

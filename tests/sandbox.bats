@@ -40,7 +40,7 @@ scenario() {
     scenario concurrency busy_cell_causes_no_timeout
 }
 
-@test "a deadline holds while kern-cell is stopped" {
+@test "no code runs past its deadline while kern-cell is stopped" {
     scenario concurrency stopped_cell_lifts_no_deadline
 }
 

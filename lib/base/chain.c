@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/status.h"
 
-static bool in_box;
+static bool in_box, was_handed_over;
 static int box_gate = -1;
 static struct strv own_args;
 static char *title_area;
@@ -40,6 +40,7 @@ void hand_over(char **argv)
         applet = applet_find(name);
         argv += applet != NULL;
     }
+    was_handed_over = true;
     if (applet)
         applet_run(applet, argv + 1);
     exec_program(argv);
@@ -144,6 +145,11 @@ void chain_pass_gate(void)
         stage_fail();
     }
     fd_drop(&box_gate);
+}
+
+bool chain_has_earlier_stage(void)
+{
+    return was_handed_over || status_fd() >= 0;
 }
 
 bool chain_in_box(void)

@@ -23,6 +23,7 @@ void chain_enter_box(int gate);
  * confine itself. Whoever closes fds must pass it first. */
 void chain_pass_gate(void);
 bool chain_in_box(void);
+bool chain_has_earlier_stage(void);
 
 /* Returns a copy of the process's arguments, so that chain_retitle may overwrite them. */
 char **chain_adopt_args(int argc, char **argv);

@@ -53,6 +53,26 @@ void image_config_free(struct image_config *config)
     *config = (struct image_config){0};
 }
 
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
+
+int image_dir_mark_unsynced(int dir)
+{
+    char boot[64];
+    ssize_t len = read_small(AT_FDCWD, BOOT_ID, boot, sizeof boot);
+    return len < 0 ? -1 : create_file(dir, UNSYNCED, 0644, boot, (size_t)len);
+}
+
+bool image_dir_is_whole(int dir, const char *path)
+{
+    char made[64], boot[64];
+    struct stat settings;
+    scoped_str mark = xasprintf("%s/" UNSYNCED, path);
+    if (read_small(dir, mark, made, sizeof made) >= 0)
+        return read_small(AT_FDCWD, BOOT_ID, boot, sizeof boot) > 0 && str_is(made, boot);
+    scoped_str last_written = xasprintf("%s/image.json", path);
+    return fstatat(dir, last_written, &settings, 0) == 0 && settings.st_size;
+}
+
 int image_dir_open(const char *location, struct image_dir *image)
 {
     *image = (struct image_dir){.lock = -1};
@@ -73,6 +93,9 @@ int image_dir_open(const char *location, struct image_dir *image)
     scoped_json root = json_parse_file(AT_FDCWD, path, 8 * MIB);
     if (!root)
         return fail("read %s: %s; for a plain directory, use --root", path, last_error());
+    if (!image_dir_is_whole(dir, "."))
+        return fail("the machine went down before the image %s was on the disk; unpack or set it up again",
+                    location);
     image_config_read(json_get(root, "config"), &image->config);
     const char *name = json_get_text(root, "name");
     image->config.name = xstrdup(name ? name : location);

@@ -30,6 +30,13 @@ int image_dir_open(const char *location, struct image_dir *image);
 void image_dir_close(struct image_dir *image);
 #define scoped_image_dir __attribute__((cleanup(image_dir_close))) struct image_dir
 
+/* A new image has this file, with the ID of the boot that made it, until all of it is on the disk. */
+#define UNSYNCED "unsynced"
+/* For an empty directory. Sets errno. */
+int image_dir_mark_unsynced(int dir);
+/* False if there is none at `path`, or the machine went down before it was on the disk. */
+bool image_dir_is_whole(int dir, const char *path);
+
 struct json;
 /* Reads the "config" object of an OCI image configuration. */
 void image_config_read(const struct json *object, struct image_config *config);

@@ -1,11 +1,14 @@
 #include "base/lines.h"
 
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "base/session_root.h"
 
 enum {
-    CHUNK = 64 << 10
+    CHUNK = 64 << 10,
+    BACKLOG = 1 << 20
 };
 
 /* Moves what is unread to the front, and gives back the room that a long line took. */
@@ -81,11 +84,61 @@ struct line_writer line_writer_open(int fd)
     return (struct line_writer){.fd = own < 0 ? fd : own, .is_socket = S_ISSOCK(info.st_mode)};
 }
 
+bool line_is_backed_up(const struct line_writer *writer)
+{
+    return writer->queue.len - writer->sent > BACKLOG || writer->spill.has_file || writer->spill.rest.len;
+}
+
+static void spill_add(struct spill *spill, const char *data, size_t len)
+{
+    if (!spill->has_file && !spill->rest.len)
+        spill->has_file = (spill->file = open_nameless()) >= 0;
+    if (spill->has_file && !spill->rest.len && write_all(spill->file, data, len) == 0)
+        spill->size += (int64_t)len;
+    else
+        buf_add(&spill->rest, data, len);
+}
+
+static void spill_free(struct spill *spill)
+{
+    if (spill->has_file)
+        close(spill->file);
+    buf_free(&spill->rest);
+    *spill = (struct spill){0};
+}
+
+/* For a queue that is all sent. */
+static void refill(struct line_writer *writer)
+{
+    static char chunk[CHUNK];
+    struct spill *spill = &writer->spill;
+    if (spill->taken < spill->size) {
+        ssize_t len = pread(spill->file, chunk, (size_t)MIN(CHUNK, spill->size - spill->taken), spill->taken);
+        writer->broken = len <= 0;
+        writer->queue.len = writer->sent = 0;
+        buf_add(&writer->queue, chunk, (size_t)MAX(0, len));
+        spill->taken += len;
+    } else if (spill->has_file || spill->rest.len) {
+        buf_free(&writer->queue);
+        writer->queue = buf_take(&spill->rest);
+        writer->sent = 0;
+        spill_free(spill);
+    }
+}
+
 void line_queue(struct line_writer *writer, char *line)
 {
-    if (!writer->broken)
+    if (!writer->broken && writer->may_spill && line_is_backed_up(writer))
+        spill_add(&writer->spill, line, strlen(line));
+    else if (!writer->broken)
         buf_add(&writer->queue, line, strlen(line));
     free(line);
+}
+
+void line_writer_free(struct line_writer *writer)
+{
+    buf_free(&writer->queue);
+    spill_free(&writer->spill);
 }
 
 size_t line_flush(struct line_writer *writer)
@@ -100,6 +153,8 @@ size_t line_flush(struct line_writer *writer)
             break;
         writer->broken = written < 0 && errno != EINTR;
         writer->sent += written > 0 ? (size_t)written : 0;
+        if (writer->sent == queue->len)
+            refill(writer);
     }
     if (writer->broken)
         writer->sent = queue->len;

@@ -28,6 +28,15 @@ struct line_writer {
     bool is_socket, broken;
     struct buf queue;
     size_t sent;
+
+    /* With this, a long queue goes on in a nameless file; and if that cannot be written, in memory. */
+    bool may_spill;
+    struct spill {
+        bool has_file;
+        int file;
+        int64_t size, taken;
+        struct buf rest;
+    } spill;
 };
 
 /* The caller ignores SIGPIPE. A file or terminal is written as usual, and may block. */
@@ -36,3 +45,7 @@ struct line_writer line_writer_open(int fd);
 void line_queue(struct line_writer *writer, char *line);
 /* Writes what the fd takes now. Returns how much is left; poll for POLLOUT while there is any. */
 size_t line_flush(struct line_writer *writer);
+/* Whether a mebibyte or more is left. */
+bool line_is_backed_up(const struct line_writer *writer);
+/* It does not close the fd. */
+void line_writer_free(struct line_writer *writer);

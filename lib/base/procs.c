@@ -24,39 +24,49 @@ DIR *proc_list(pid_t pid, const char *name)
 
 struct proc_stat {
     char state; /* 0 if it is gone */
-    pid_t parent;
+    pid_t parent, group;
+    bool has_execed, has_memory, ignores_children;
+    int64_t born_ticks;
     int64_t faults, child_faults;
     int64_t own_ticks, child_ticks;
 };
+
+#define PF_FORKNOEXEC 0x40
 
 static struct proc_stat read_stat(pid_t pid)
 {
     enum {
         PARENT = 4,
+        GROUP = 5,
+        FLAGS = 9,
         FAULTS = 10,
         CHILD_FAULTS = 11,
-        FIRST_TIME = 14,
-        FIRST_CHILD_TIME = 16,
-        LAST_TIME = 17
+        OWN_TIMES = 14,
+        CHILD_TIMES = 16,
+        BORN = 22,
+        SIZE = 23,
+        IGNORED_SIGNALS = 33
     }; /* as numbered in proc(5) */
     struct proc_stat stat = {0};
-    char text[512];
+    char text[1024];
     char *at = proc_read(pid, "stat", text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
     if (!at || strlen(at) < 3)
         return stat;
     stat.state = at[2];
     at += 3;
-    for (int field = PARENT; field <= LAST_TIME; field++) {
-        int64_t value = strtoll(at, &at, 10);
-        if (field == PARENT)
-            stat.parent = (pid_t)value;
-        if (field == FAULTS)
-            stat.faults = value;
-        if (field == CHILD_FAULTS)
-            stat.child_faults = value;
-        if (field >= FIRST_TIME)
-            *(field < FIRST_CHILD_TIME ? &stat.own_ticks : &stat.child_ticks) += value;
-    }
+    int64_t fields[IGNORED_SIGNALS + 1];
+    for (int field = PARENT; field <= IGNORED_SIGNALS; field++)
+        fields[field] = strtoll(at, &at, 10);
+    stat.parent = (pid_t)fields[PARENT];
+    stat.group = (pid_t)fields[GROUP];
+    stat.has_execed = !(fields[FLAGS] & PF_FORKNOEXEC);
+    stat.ignores_children = fields[IGNORED_SIGNALS] >> (SIGCHLD - 1) & 1;
+    stat.has_memory = fields[SIZE];
+    stat.born_ticks = fields[BORN];
+    stat.faults = fields[FAULTS];
+    stat.child_faults = fields[CHILD_FAULTS];
+    stat.own_ticks = fields[OWN_TIMES] + fields[OWN_TIMES + 1];
+    stat.child_ticks = fields[CHILD_TIMES] + fields[CHILD_TIMES + 1];
     return stat;
 }
 
@@ -130,13 +140,22 @@ int64_t proc_own_cpu(pid_t pid)
                : time.tv_sec * SECOND + time.tv_nsec;
 }
 
+static int64_t from_ticks(int64_t ticks)
+{
+    return ticks * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+static int64_t cpu_of(pid_t pid, const struct proc_stat *stat)
+{
+    return (proc_own_cpu(pid) ?: from_ticks(stat->own_ticks)) + from_ticks(stat->child_ticks);
+}
+
 int64_t procs_cpu(const struct procs *procs)
 {
-    int64_t total = 0, tick = SECOND / sysconf(_SC_CLK_TCK);
+    int64_t total = 0;
     for (size_t i = 0; i < procs->count; i++) {
         struct proc_stat stat = read_stat(procs->items[i].pid);
-        int64_t exact = proc_own_cpu(procs->items[i].pid);
-        total += (exact ? exact : stat.own_ticks * tick) + stat.child_ticks * tick;
+        total += cpu_of(procs->items[i].pid, &stat);
     }
     return total;
 }
@@ -158,6 +177,33 @@ void usage_add(struct process_usage *sum, const struct rusage *more)
     sum->largest_resident = MAX(sum->largest_resident, more->ru_maxrss * KIB);
     sum->page_faults += more->ru_minflt;
     sum->bytes_written += more->ru_oublock * 512;
+}
+
+void usage_add_io(struct process_usage *sum, const char *io)
+{
+    sum->bytes_passed += MAX(0, keyed_number(io, "wchar:") + keyed_number(io, "syscw:") * 4 * KIB);
+}
+
+struct count_flaws procs_add_writes(const struct procs *procs, struct process_usage *sum)
+{
+    struct count_flaws flaws = {0};
+    for (size_t i = 1; i < procs->count; i++) {
+        char io[512];
+        pid_t pid = procs->items[i].pid;
+        bool is_readable = proc_read(pid, "io", io, sizeof io) > 0;
+        struct proc_stat stat = read_stat(pid);
+        /* Until its exec, a box's program is as closed as PID 1. One that is ending is closed, and has no
+         * memory. */
+        if (!is_readable && ((i == 1 && !stat.has_execed) || !stat.has_memory))
+            flaws.is_in_flux = true;
+        else
+            flaws.is_hidden |= !is_readable || stat.ignores_children;
+        sum->cpu += cpu_of(pid, &stat);
+        sum->page_faults += stat.faults + stat.child_faults;
+        sum->bytes_written += MAX(0, keyed_number(io, "write_bytes:"));
+        usage_add_io(sum, io);
+    }
+    return flaws;
 }
 
 /* Adds up `measure` over their threads. It gets the text of that file of each. */
@@ -221,9 +267,20 @@ bool proc_is_only_child(pid_t parent, pid_t child)
     return children[0] == child && !children[1];
 }
 
-pid_t proc_parent(pid_t pid)
+struct proc_origin proc_origin(pid_t pid)
 {
-    return read_stat(pid).parent;
+    struct proc_stat stat = read_stat(pid);
+    return (struct proc_origin){stat.parent, stat.group, from_ticks(stat.born_ticks)};
+}
+
+/* A fork copies no mapped page of a file, so the figures of its child differ from the start. kcmp would be
+ * exact, but kernels can lack it, and containers refuse it. */
+bool proc_borrows_memory(pid_t pid)
+{
+    char own[128], parents[128];
+    struct proc_stat stat = read_stat(pid);
+    return !stat.has_execed && proc_read(pid, "statm", own, sizeof own) > 0 &&
+           proc_read(stat.parent, "statm", parents, sizeof parents) > 0 && str_is(own, parents);
 }
 
 int64_t procs_tasks(const struct procs *procs)
@@ -234,13 +291,25 @@ int64_t procs_tasks(const struct procs *procs)
     return tasks;
 }
 
+static int64_t is_pipe_write(const char *wchan)
+{
+    return strstr(wchan, "pipe_write") != NULL;
+}
+
+/* A stop would cut its write short, and Python's unbuffered streams then drop the rest. */
+static bool waits_on_full_pipe(struct proc *proc)
+{
+    return sum_over_threads(&(struct procs){proc, 1}, "wchan", is_pipe_write);
+}
+
 /* Parents stop first and go on last, so that no shell in the box finds its job stopped. */
 struct procs procs_pause(pid_t top)
 {
     scoped_procs procs = procs_from(top);
     struct procs paused = {0};
     for (size_t i = 1; i < procs.count; i++)
-        if (read_stat(procs.items[i].pid).state != 'T' && kill(procs.items[i].pid, SIGSTOP) == 0)
+        if (read_stat(procs.items[i].pid).state != 'T' && !waits_on_full_pipe(&procs.items[i]) &&
+            kill(procs.items[i].pid, SIGSTOP) == 0)
             add(&paused, procs.items[i].pid);
     return paused;
 }

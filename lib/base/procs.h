@@ -34,6 +34,15 @@ int64_t proc_usage(pid_t pid, struct process_usage *usage);
 struct rusage;
 /* Adds what a wait has given. It keeps to the rules of bare.h. */
 void usage_add(struct process_usage *sum, const struct rusage *more);
+/* Adds what the text of /proc/PID/io says, but for `bytes_written`. It keeps to the rules of bare.h. */
+void usage_add_io(struct process_usage *sum, const char *io);
+struct count_flaws {
+    bool is_in_flux; /* one is starting or ending, and its figures will show later */
+    bool is_hidden;  /* one's cannot be read, or it has the kernel reap its children, and drop theirs */
+};
+/* Adds the CPU time, faults and writes of all but the first, with those of the children they have waited for.
+ */
+struct count_flaws procs_add_writes(const struct procs *procs, struct process_usage *sum);
 /* How long their threads have been ready to run with no core to run on. */
 int64_t procs_time_queued(const struct procs *procs);
 /* Whether any of their threads runs, or waits for a core or the disk. */
@@ -41,12 +50,19 @@ bool procs_are_busy(const struct procs *procs);
 /* For these two, `parent` has one thread. Where the kernel does not list children, they give 0 and false. */
 pid_t proc_first_child(pid_t parent);
 bool proc_is_only_child(pid_t parent, pid_t child);
-/* Of a process or a thread; 0 once it is gone. */
-pid_t proc_parent(pid_t pid);
+/* Of a process or a thread; all 0 once it is gone. */
+struct proc_origin {
+    pid_t parent, group;
+    int64_t born; /* on the clock of CLOCK_BOOTTIME, rounded down to a tick */
+};
+struct proc_origin proc_origin(pid_t pid);
+/* Whether it runs in its parent's memory, as the child of a vfork does until its exec. */
+bool proc_borrows_memory(pid_t pid);
 /* Threads of all but the first. */
 int64_t procs_tasks(const struct procs *procs);
 
-/* Stops all that run below `top`, and returns them for procs_resume. */
+/* Stops all that run below `top`, but for those that wait to write to a pipe, and returns them for
+ * procs_resume. */
 struct procs procs_pause(pid_t top);
 void procs_resume(struct procs *paused);
 

@@ -60,3 +60,14 @@ char *session_root_pin(const char *source)
     }
     return NULL;
 }
+
+int open_nameless(void)
+{
+    const char *dir = session_root_parent();
+    int file = open(dir, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    if (file >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
+        return file;
+    scoped_str path = xasprintf("%s/kern-spool.XXXXXX", dir);
+    scoped_fd named = mkostemp(path, O_CLOEXEC);
+    return named < 0 || unlink(path) < 0 ? -1 : fd_take(&named);
+}

@@ -14,3 +14,5 @@ int session_root_open(void);
 char *session_root_pin(const char *source);
 /* Whether this is a directory of the caller's that nobody else can enter. */
 bool is_private_dir(const struct stat *info);
+/* A new file in session_root_parent(), which goes when it is closed. Sets errno. */
+int open_nameless(void);

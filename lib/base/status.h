@@ -34,7 +34,9 @@ enum report_kind {
     REPORT_ROOT,     /* the fd is a mount namespace with a root that other boxes can copy */
     REPORT_TMPFS,    /* the fd is a tmpfs of the box */
     REPORT_SEGMENTS, /* the fd is the box's list of System V segments */
-    REPORT_VOLUME,   /* `volume`; the fd is a writable one */
+    REPORT_VOLUME,   /* `free_bytes`; the fd is a writable one */
+    REPORT_MEASURE,  /* PID 1 waits until the fd is closed, which says that those have been measured */
+    REPORT_REAPED,   /* `exit.usage`, when PID 1 has reaped an orphan */
     REPORT_RELAY,    /* `relay`; the fds are where from and where to */
     REPORT_LISTENER, /* the fd is the seccomp listener */
     REPORT_PID_NAMESPACE, /* the fd is a template's, in which its children's boxes are made */
@@ -51,7 +53,9 @@ enum relay_kind {
 
 /* What processes that have been waited for used, all together. */
 struct process_usage {
-    int64_t cpu, largest_resident, page_faults, bytes_written;
+    int64_t cpu, largest_resident, page_faults;
+    int64_t bytes_written; /* to a disk, by the page */
+    int64_t bytes_passed;  /* to any fd, and a page more for each call */
 };
 
 /* What a cgroup has counted. Each is -1 if it is not known. */
@@ -77,10 +81,7 @@ struct report {
             int which, holder;
             int64_t limit;
         } cap;
-        struct {
-            int64_t free_bytes;
-            int64_t file_clock; /* the time by which files are stamped */
-        } volume;
+        int64_t free_bytes;
         struct cgroup_usage cgroup;
         uint64_t namespaces[NAMESPACE_COUNT]; /* their inodes */
         enum relay_kind relay;

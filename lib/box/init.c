@@ -25,6 +25,24 @@ struct init {
     struct report ending;
 };
 
+static int counters = -1;
+
+void init_keep_counters(int proc)
+{
+    counters = openat(proc, "self/io", O_RDONLY | O_CLOEXEC);
+}
+
+static void read_counters(struct process_usage *usage)
+{
+    char text[512];
+    long len = counters < 0 ? -1 : bare_call(SYS_pread64, counters, text, sizeof text - 1, 0);
+    if (len <= 0)
+        return;
+    text[len] = '\0';
+    usage->bytes_passed = 0;
+    usage_add_io(usage, text);
+}
+
 /* The sender of a signal from outside the box has no pid there. */
 static bool is_from_outside(const struct signalfd_siginfo *info)
 {
@@ -59,6 +77,10 @@ static bool reap(struct init *init)
         }
     }
     init->ending.exit.others_left = pid == 0;
+    read_counters(&init->ending.exit.usage);
+    if (!ended && counters >= 0)
+        report_send_bare(init->status,
+                         &(struct report){.kind = REPORT_REAPED, .exit.usage = init->ending.exit.usage});
     return ended;
 }
 
@@ -127,7 +149,7 @@ static int become_program(void *argument)
 /* If this fails, the program's process hears why at the gate, and reports it. */
 static void confine_and_open_gate(const struct init *init)
 {
-    const int kept[] = {init->status, init->signals, init->gate[1]};
+    const int kept[] = {init->status, init->signals, init->gate[1], counters};
     long result = privileges_drop_rest() ?: close_others_bare(kept, COUNT(kept));
     int cause = (int)-(result < 0 ? result : seccomp_confine_init());
     for (int fd = 0; fd < 3; fd++)

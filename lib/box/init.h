@@ -9,6 +9,9 @@ struct program {
     const void *context;
 };
 
+/* While PID 1 can still open it: keeps its /proc/self/io, which has what the processes that it reaps wrote.
+ */
+void init_keep_counters(int proc);
 /* Starts the program, reaps, passes on signals, and tells the supervisor how the program ended. It then exits
  * as the program did. */
 _Noreturn void init_start(const struct box_spec *spec, struct program program);

@@ -158,6 +158,8 @@ static int build_box(struct box_spec *spec, int *gate)
     if (!settings->host_network &&
         network_finish(&network, spec->kind == BOX_TEMPLATE ? -1 : spec->egress) < 0)
         return host_explain(errno);
+    if (rootfs_has_disk_cap(spec))
+        init_keep_counters(proc);
     /* A template's child has those ties cut already. */
     if ((spec->kind != BOX_FORKED && cut_ties(proc) < 0) ||
         settle_user_namespace(spec, &identity, proc) < 0 || limit_processes(spec) < 0 ||

@@ -12,6 +12,11 @@ struct capture capture_new(const char *name, int64_t limit)
     return (struct capture){.name = name, .head_left = limit - tail, .tail_max = (size_t)tail};
 }
 
+struct capture capture_new_tail(int64_t limit)
+{
+    return (struct capture){.tail_max = capture_new(NULL, limit).tail_max};
+}
+
 static void send_piece(const struct capture *capture, const struct events *events, const char *data,
                        size_t len)
 {
@@ -66,11 +71,19 @@ void capture_add(struct capture *capture, const struct events *events, const cha
         trim_tail(capture);
 }
 
+void capture_note_cut(struct capture *capture, struct capture *tail, const struct events *events)
+{
+    trim_tail(tail);
+    tail->name = capture->name;
+    send_piece(tail, events, "", 0);
+    capture->was_cut = tail->skipped;
+}
+
 bool capture_end(struct capture *capture, const struct events *events)
 {
     if (!capture->head_left)
         trim_tail(capture);
     send_piece(capture, events, capture->held.data, capture->held.len);
     buf_free(&capture->held);
-    return capture->skipped;
+    return capture->skipped || capture->was_cut;
 }

@@ -9,9 +9,14 @@ struct capture {
     size_t tail_max;
     struct buf held; /* the start of a character, or once the head is full, the tail */
     int64_t skipped;
+    bool was_cut; /* ahead of its head */
 };
 
 struct capture capture_new(const char *name, int64_t limit);
 void capture_add(struct capture *capture, const struct events *events, const char *data, size_t len);
+/* One that sends nothing, and only holds a tail. */
+struct capture capture_new_tail(int64_t limit);
+/* Ahead of adding such a tail to `capture`: cuts it to its size, and sends word of what it has lost. */
+void capture_note_cut(struct capture *capture, struct capture *tail, const struct events *events);
 /* Sends what is held, and frees it. Returns whether anything was left out. */
 bool capture_end(struct capture *capture, const struct events *events);

@@ -101,6 +101,8 @@ enum box_news cell_box_read(struct cell_box *box, struct json **verdict)
             box->init = (pid_t)init;
         else if (json_get(answer, "due"))
             box->is_due = true;
+        else if (json_get(answer, "measured"))
+            box->is_measuring = false;
         else
             return (*verdict = answer) ? BOX_VERDICT : BOX_LOST;
         json_free(answer);

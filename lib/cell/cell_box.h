@@ -19,7 +19,8 @@ struct cell_box {
     struct own_dirs *dirs;      /* its own, or NULL */
     bool is_preloading;         /* and its premises are yet to be read */
     bool has_program, is_kernel;
-    bool is_due; /* its supervisor asks whether the request has really run past its deadline */
+    bool is_due;       /* its supervisor asks whether the request has really run past its deadline */
+    bool is_measuring; /* its supervisor has yet to say that the volumes are measured */
     bool was_made_ahead;
     uint64_t made_from; /* the state of the files that it mounts, just before it was ordered */
 };
@@ -36,7 +37,7 @@ int cell_box_next_frame(struct cell_box *box, struct field *fields);
 int cell_box_give_program(struct cell_box *box, struct request *request);
 
 enum box_news {
-    BOX_NO_NEWS, /* but `init` or `is_due` may have changed */
+    BOX_NO_NEWS, /* but `init`, `is_due` or `is_measuring` may have changed */
     BOX_VERDICT,
     BOX_LOST /* its supervisor has gone without one */
 };

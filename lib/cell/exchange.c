@@ -172,10 +172,12 @@ static void feed(struct exchange *exchange)
 static void command(struct exchange *exchange, const char *next)
 {
     scoped_buf lines = {0};
+    int64_t cpu = exchange->request.cpu_timeout ?: exchange->peer->settings.cpu_timeout;
     if (exchange->unannounced)
-        buf_printf(&lines, "%s %lld.%09lld %lld\n", exchange_kernel(exchange) ? "start-soft" : "start",
+        buf_printf(&lines, "%s %lld.%09lld %lld %lld.%09lld\n",
+                   exchange_kernel(exchange) ? "start-soft" : "start",
                    (long long)(exchange->timeout / SECOND), (long long)(exchange->timeout % SECOND),
-                   (long long)exchange->unannounced);
+                   (long long)exchange->unannounced, (long long)(cpu / SECOND), (long long)(cpu % SECOND));
     buf_add(&lines, next, strlen(next));
     exchange->unannounced = 0;
     /* If this fails the supervisor has ended, and its verdict or its silence will tell. */
@@ -189,11 +191,27 @@ static void check_frames(struct exchange *exchange)
         exchange_cancel(exchange, "its code could not be sent to the box");
 }
 
-static void begin(struct exchange *exchange)
+static void take_output(struct exchange *exchange, int stream, const char *data, size_t len)
+{
+    capture_add(&exchange->streams[stream - BOX_STDOUT], &exchange->events, data, len);
+    if (exchange->transcript)
+        transcript_output(exchange->transcript, stream, data, len);
+}
+
+static void take_between(struct exchange *exchange, int stream, struct capture *between)
+{
+    capture_note_cut(&exchange->streams[stream - BOX_STDOUT], between, &exchange->events);
+    if (between->held.len)
+        take_output(exchange, stream, between->held.data, between->held.len);
+    buf_free(&between->held);
+    *between = (struct capture){0};
+}
+
+static void run(struct exchange *exchange)
 {
     struct cell_box *box = exchange->box;
     const struct settings *settings = &exchange->peer->settings;
-    const struct kernel *kernel = exchange_kernel(exchange);
+    struct kernel *kernel = exchange_kernel(exchange);
     const struct language *language = exchange->request.language;
     bool was_plain = !box->has_program, is_new = !box->is_kernel;
     exchange->phase = EXCHANGE_RUNNING;
@@ -204,7 +222,7 @@ static void begin(struct exchange *exchange)
     exchange->timeout = exchange->request.timeout ?: settings->timeout;
     exchange->unannounced = clock_read(CLOCK_REALTIME);
     /* A running kernel's supervisor hears of a brief cell only when it is over, and so is woken once. */
-    if (is_new || exchange->timeout < QUIET)
+    if (is_new || exchange->timeout < QUIET || disk_cap_is_small(settings->disk))
         command(exchange, "");
     if (was_plain && cell_box_give_program(box, &exchange->request) < 0) {
         exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
@@ -217,10 +235,24 @@ static void begin(struct exchange *exchange)
         send_cell(exchange);
     exchange->streams[0] = capture_new("stdout", settings->max_output);
     exchange->streams[1] = capture_new("stderr", settings->max_output);
+    for (int i = 0; kernel && i < (int)COUNT(exchange->streams); i++)
+        take_between(exchange, BOX_STDOUT + i, &kernel->between[i]);
     exchange->wait_until = now() + QUIET;
     check_frames(exchange);
     if (is_new && (was_plain || box->template))
         pool_look_ahead(exchange->pool, box->template);
+}
+
+static void begin(struct exchange *exchange)
+{
+    if (!disk_cap_is_small(exchange->peer->settings.disk)) {
+        run(exchange);
+        return;
+    }
+    exchange->phase = EXCHANGE_MEASURING;
+    exchange->box->is_measuring = true;
+    exchange->wait_until = NEVER;
+    command(exchange, "measure\n");
 }
 
 static struct box_wish wish_of(const struct exchange *exchange, struct own_dirs *dirs)
@@ -271,13 +303,13 @@ static void replace_box(struct exchange *exchange, const char *why_slow)
 int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FDS])
 {
     const struct cell_box *box = exchange->box;
-    bool is_building = exchange->phase == EXCHANGE_BUILDING, is_done = exchange->claims.done;
+    bool is_building = exchange->phase != EXCHANGE_RUNNING, is_done = exchange->claims.done;
     bool is_quiet = is_building || exchange->unannounced || now() < exchange->wait_until;
     for (int i = 0; i < BOX_FDS; i++)
         fds[i] = (struct pollfd){is_building && i != BOX_CONTROL ? -1 : box->fds[i],
                                  i == BOX_STDIN ? POLLOUT : POLLIN, 0};
     /* What a finished cell has left in its pipes is read with the verdict. */
-    if (is_quiet || is_done || peer_is_backed_up(exchange->peer))
+    if (is_quiet || is_done)
         fds[BOX_STDOUT].fd = fds[BOX_STDERR].fd = -1;
     if (is_done)
         fds[BOX_CHANNEL].fd = -1;
@@ -298,9 +330,7 @@ static size_t read_output(struct exchange *exchange, int stream)
         fd_drop(fd);
     if (len <= 0)
         return 0;
-    capture_add(&exchange->streams[stream - BOX_STDOUT], &exchange->events, chunk, (size_t)len);
-    if (exchange->transcript)
-        transcript_output(exchange->transcript, stream, chunk, (size_t)len);
+    take_output(exchange, stream, chunk, (size_t)len);
     return (size_t)len;
 }
 
@@ -345,8 +375,10 @@ static void finish(struct exchange *exchange, const struct json *verdict)
 {
     struct outcome outcome = {.verdict = verdict};
     bool running = json_get(verdict, "running");
-    read_frames(exchange, PACKETS_LEFT_MAX);
-    catch_up(exchange);
+    if (exchange->phase == EXCHANGE_RUNNING) {
+        read_frames(exchange, PACKETS_LEFT_MAX);
+        catch_up(exchange);
+    }
     outcome.truncated = exchange->claims.results_cut || exchange->claims.reader.dropped;
     for (size_t i = 0; i < COUNT(exchange->streams); i++)
         outcome.truncated |= capture_end(&exchange->streams[i], &exchange->events);
@@ -377,10 +409,13 @@ static void read_news(struct exchange *exchange)
     struct cell_box *box = exchange->box;
     scoped_json verdict = NULL;
     enum box_news news = cell_box_read(box, &verdict);
-    bool is_building = exchange->phase == EXCHANGE_BUILDING;
+    /* A kernel that has ended by now has variables to answer for. */
+    bool is_building = exchange->phase != EXCHANGE_RUNNING && !box->is_kernel;
     if (news == BOX_NO_NEWS) {
-        if (is_building && box->init)
+        if (exchange->phase == EXCHANGE_BUILDING && box->init)
             begin(exchange);
+        else if (exchange->phase == EXCHANGE_MEASURING && !box->is_measuring)
+            run(exchange);
         else if (box->is_due)
             confirm_deadline(exchange);
         return;
@@ -438,12 +473,32 @@ void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS
         read_news(exchange);
 }
 
+static bool is_full(int fd)
+{
+    int unread = 0;
+    return fd >= 0 && ioctl(fd, FIONREAD, &unread) == 0 && unread > CHUNK / 2;
+}
+
+void exchange_excuse(struct exchange *exchange, int64_t span)
+{
+    const struct cell_box *box = exchange->box;
+    bool was_kept_waiting = box->fds[BOX_STDIN] >= 0 || box->frames.first || is_full(box->fds[BOX_STDOUT]) ||
+                            is_full(box->fds[BOX_STDERR]) || is_full(box->fds[BOX_CHANNEL]);
+    if (exchange->phase != EXCHANGE_RUNNING || exchange->claims.done || !was_kept_waiting)
+        return;
+    scoped_str line = xasprintf("excuse %lld\n", (long long)span);
+    command(exchange, line);
+}
+
 void exchange_cancel(struct exchange *exchange, const char *why)
 {
     struct cell_box *box = exchange->box;
+    /* Any other box is closed, but a kernel must stay. */
+    if (exchange->phase == EXCHANGE_MEASURING && box->is_kernel)
+        run(exchange);
     if (exchange->phase == EXCHANGE_WAITING) {
         exchange->cancelled = why;
-    } else if (exchange->phase == EXCHANGE_BUILDING) {
+    } else if (exchange->phase == EXCHANGE_BUILDING || exchange->phase == EXCHANGE_MEASURING) {
         exchange_refuse(exchange, FAULT_KILLED, NULL, why);
     } else if (exchange->phase == EXCHANGE_RUNNING && !exchange->claims.done) {
         if (box->is_kernel)

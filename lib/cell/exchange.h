@@ -12,8 +12,9 @@
 
 struct exchange {
     enum {
-        EXCHANGE_WAITING,  /* for its turn, or for the image */
-        EXCHANGE_BUILDING, /* its box is */
+        EXCHANGE_WAITING,   /* for its turn, or for the image */
+        EXCHANGE_BUILDING,  /* its box is */
+        EXCHANGE_MEASURING, /* its volumes are, for a small disk cap */
         EXCHANGE_RUNNING,
         EXCHANGE_OVER,
     } phase;
@@ -59,6 +60,8 @@ void exchange_end(struct exchange *exchange);
 /* For one with a box: says what to poll, and returns when to look again even so. */
 int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FDS]);
 void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS]);
+/* For one with a box, after this process has not looked at it for that long. */
+void exchange_excuse(struct exchange *exchange, int64_t span);
 /* `why` is the fault's message, and must last. */
 void exchange_cancel(struct exchange *exchange, const char *why);
 /* In any phase. */

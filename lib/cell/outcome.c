@@ -1,5 +1,7 @@
 #include "cell/outcome.h"
 
+#include "base/spelling.h"
+
 static void put_notes(struct json_out *out, const struct json *notes, const struct outcome *outcome)
 {
     json_open_array(out, "notes");
@@ -19,7 +21,8 @@ static void put_files(struct json_out *out, const struct changes *changes)
     json_open_array(out, "files");
     for (size_t i = 0; i < changes->count; i++) {
         json_open_object(out, NULL);
-        json_put_text(out, "path", changes->items[i].path);
+        scoped_str path = name_spell(changes->items[i].path, false);
+        json_put_text(out, "path", path);
         json_put_int(out, "size", changes->items[i].size);
         json_put_text(out, "change", changes->items[i].created ? "created" : "modified");
         json_close_object(out);

@@ -5,7 +5,6 @@
 #include "base/fd.h"
 #include "base/units.h"
 
-#define BACKLOG_MAX ((size_t)MIB)
 #define WAITING_WEIGHT_MAX ((size_t)(4 * MIB))
 
 enum {
@@ -17,6 +16,7 @@ struct peer *peer_new(int input, struct scanner *scanner, struct line_writer wri
 {
     struct peer *peer = xcalloc(1, sizeof *peer);
     *peer = (struct peer){input, scanner, writer, .is_connection = input == writer.fd, .settings = *settings};
+    peer->writer.may_spill = true;
     if (peer->is_connection) {
         peer->settings.kernel = false;
         scanner_drop_unfinished(scanner);
@@ -26,7 +26,7 @@ struct peer *peer_new(int input, struct scanner *scanner, struct line_writer wri
 
 bool peer_is_backed_up(const struct peer *peer)
 {
-    return peer->writer.queue.len - peer->writer.sent > BACKLOG_MAX;
+    return line_is_backed_up(&peer->writer);
 }
 
 bool peer_has_room(const struct peer *peer)
@@ -34,6 +34,20 @@ bool peer_has_room(const struct peer *peer)
     /* However large a request is, the line after it may be its cancel. */
     return !peer->has_ended &&
            (peer->waiting < 2 || (peer->waiting < WAITING_MAX && peer->waiting_weight < WAITING_WEIGHT_MAX));
+}
+
+void peer_read_kernel(struct peer *peer, int stream)
+{
+    static char chunk[64 << 10];
+    struct capture *tail = &peer->kernel.between[stream - BOX_STDOUT];
+    int *fd = &peer->kernel.box->fds[stream];
+    ssize_t len = read(*fd, chunk, sizeof chunk);
+    if (len == 0)
+        fd_drop(fd);
+    if (len > 0 && !tail->held.data)
+        *tail = capture_new_tail(peer->settings.max_output);
+    if (len > 0)
+        capture_add(tail, NULL, chunk, (size_t)len);
 }
 
 int peer_end_kernel(struct peer *peer)
@@ -56,7 +70,9 @@ void peer_free(struct peer *peer)
     own_dirs_free(peer->dirs);
     free(peer->kernel.lost_state);
     scanner_free(peer->scanner);
-    buf_free(&peer->writer.queue);
+    for (size_t i = 0; i < COUNT(peer->kernel.between); i++)
+        buf_free(&peer->kernel.between[i].held);
+    line_writer_free(&peer->writer);
     if (peer->is_connection)
         close(peer->input);
     free(peer);

@@ -23,10 +23,12 @@ struct peer {
 /* For a connection, the two fds are the same. It takes over `scanner`. */
 struct peer *peer_new(int input, struct scanner *scanner, struct line_writer writer,
                       const struct settings *settings);
-/* Whether its reader is so far behind that its boxes should wait on their own writes. */
+/* Whether its reader is so far behind that no more of its requests should start. */
 bool peer_is_backed_up(const struct peer *peer);
 /* Whether to read more of its requests. Reading ahead finds a cancel, but must not fill the memory. */
 bool peer_has_room(const struct peer *peer);
+/* For one whose kernel is between cells, when `stream` of that box is readable. */
+void peer_read_kernel(struct peer *peer, int stream);
 /* For one whose requests are over: has its kernel end. Returns the fd to poll until it has, and then -1. */
 int peer_end_kernel(struct peer *peer);
 void peer_free(struct peer *peer);

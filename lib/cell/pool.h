@@ -1,6 +1,7 @@
 /* The boxes that are built ahead of their requests, and the choice of one for a request. */
 #pragma once
 
+#include "cell/capture.h"
 #include "cell/templates.h"
 #include "rootfs/stir.h"
 
@@ -22,10 +23,11 @@ struct pool {
 
 /* The one interpreter that runs a client's Python cells. */
 struct kernel {
-    struct cell_box *box; /* NULL while a request has it, and until it has run a cell */
-    bool is_out;          /* with a request */
-    bool is_doomed;       /* kern-cell is about to end */
-    char *lost_state;     /* why it died between cells, until a verdict has said so */
+    struct cell_box *box;      /* NULL while a request has it, and until it has run a cell */
+    bool is_out;               /* with a request */
+    bool is_doomed;            /* kern-cell is about to end */
+    char *lost_state;          /* why it died between cells, until a verdict has said so */
+    struct capture between[2]; /* the end of what it has printed since its last cell */
 };
 
 struct box_wish {

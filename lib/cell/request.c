@@ -44,8 +44,8 @@ static int check_input(const struct request *request)
 
 static int check_keys(const struct request *request)
 {
-    static const char *const keys[] = {"code",      "language", "argv", "stdin", "stdin_base64",
-                                       "timeout_s", "id",       "text", NULL};
+    static const char *const keys[] = {"code",      "language",      "argv", "stdin", "stdin_base64",
+                                       "timeout_s", "cpu_timeout_s", "id",   "text",  NULL};
     unsigned seen = 0;
     json_each (item, request->line.tree) {
         unsigned index = 0;
@@ -53,7 +53,7 @@ static int check_keys(const struct request *request)
             index++;
         if (!keys[index])
             return fail("unknown key '%.40s'; a request has code or argv, and may have language, stdin, "
-                        "stdin_base64, timeout_s, id and text",
+                        "stdin_base64, timeout_s, cpu_timeout_s, id and text",
                         item->key);
         if (seen & 1U << index)
             return fail("the key %s is there twice", item->key);
@@ -67,10 +67,19 @@ static bool is_id(const struct json *value)
     return (value->type == JSON_STRING || value->type == JSON_NUMBER) && value->len <= 1024;
 }
 
+static int read_seconds(struct request *request, const char *key, int64_t *span)
+{
+    const struct json *value = given(request, key);
+    if (!value || json_read_timeout(value, span) == 0)
+        return 0;
+    scoped_str word = key_word(key);
+    request->bad_setting = key;
+    return fail("%s %s", word, last_error());
+}
+
 static int read_run(struct request *request)
 {
     const struct json *code = given(request, "code"), *argv = given(request, "argv");
-    const struct json *timeout = given(request, "timeout_s");
     if (given(request, "id") && !request->id)
         return fail("id must be a number, or a string of at most 1024 bytes");
     request->text = given(request, "text");
@@ -78,11 +87,9 @@ static int read_run(struct request *request)
         return -1;
     if (!code == !argv)
         return fail("give one of code and argv, " REQUEST_EXAMPLE);
-    if (timeout && json_read_timeout(timeout, &request->timeout) < 0) {
-        scoped_str word = key_word(KEY(timeout));
-        request->bad_setting = KEY(timeout);
-        return fail("%s %s", word, last_error());
-    }
+    if (read_seconds(request, KEY(timeout), &request->timeout) < 0 ||
+        read_seconds(request, KEY(cpu_timeout), &request->cpu_timeout) < 0)
+        return -1;
     return (argv ? read_argv(request, argv) : read_code(request, code)) < 0 ? -1 : check_input(request);
 }
 

@@ -20,7 +20,7 @@ struct request {
     const struct json *text, *settings;
     const struct language *language; /* NULL for argv */
     struct strv argv;
-    int64_t timeout; /* 0 for the default */
+    int64_t timeout, cpu_timeout; /* each 0 for the default */
 };
 
 /* Takes over the line. */

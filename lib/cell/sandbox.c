@@ -155,6 +155,7 @@ int sandbox_use_image(struct sandbox *sandbox, const char *location)
     if (image_dir_open(location, &sandbox->image) < 0)
         return -1;
     sandbox->location = xstrdup(location);
+    store_sync_image(location);
     if (!sandbox->settings.no_pyc_cache)
         bytecode_start(location, &sandbox->image);
     return 0;

@@ -13,7 +13,7 @@
 
 enum {
     FDS_OF_BOX = 16, /* in the supervisor, which has more of them than this process does */
-    FDS_OF_PEER = 4, /* with the stdin of a request that waits */
+    FDS_OF_PEER = 4, /* with the stdin of a request that waits, and the events that it has not read */
 };
 
 enum {
@@ -27,6 +27,8 @@ enum {
 enum {
     PEER_INPUT,
     PEER_OUTPUT,
+    PEER_KERNEL_STDOUT, /* between its cells */
+    PEER_KERNEL_STDERR,
     PEER_FDS
 };
 
@@ -51,10 +53,11 @@ void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, co
     event_end(events, out);
 }
 
-/* Those that ask this process to end, but not one that it was started to ignore, as under nohup. */
+/* SIGCONT, and those that ask this process to end, but not one that it was started to ignore, as under nohup.
+ */
 static int watch_signals(void)
 {
-    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGCONT};
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT(numbers); i++) {
@@ -68,13 +71,29 @@ static int watch_signals(void)
     return fd;
 }
 
+/* A program that had to wait for this process has not had that time. */
+static void own_up_to_absence(struct server *server, int64_t since)
+{
+    int64_t span = now() - since;
+    if (span < 20 * MS)
+        return;
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (exchange->box)
+            exchange_excuse(exchange, span);
+    server->polled_at = now();
+}
+
 /* The requests under way still get their verdicts, unless a second signal comes. Returns whether it is the
  * first. */
-static bool take_signal(struct server *server, int signals)
+static bool take_signal(struct server *server, int signals, int64_t polled_before)
 {
     struct signalfd_siginfo info;
     if (read(signals, &info, sizeof info) != sizeof info)
         return true;
+    if (info.ssi_signo == SIGCONT) {
+        own_up_to_absence(server, polled_before);
+        return true;
+    }
     bool is_first = server->exit_code <= 128;
     server->exit_code = 128 + (int)info.ssi_signo;
     server->is_closing = true;
@@ -156,6 +175,9 @@ static void watch_peer(const struct server *server, const struct peer *peer, str
                                                : -1,
                                       POLLIN, 0};
     fds[PEER_OUTPUT] = (struct pollfd){peer->writer.fd, has_unsent(peer) ? POLLOUT : 0, 0};
+    for (int i = 0; i < 2; i++)
+        fds[PEER_KERNEL_STDOUT + i] =
+            (struct pollfd){peer->kernel.box ? peer->kernel.box->fds[BOX_STDOUT + i] : -1, POLLIN, 0};
 }
 
 static void tend(struct server *server)
@@ -182,6 +204,7 @@ static int64_t idle_end(struct server *server)
 /* Returns whether to go on. */
 static bool serve_round(struct server *server, int signals, size_t peers_max)
 {
+    own_up_to_absence(server, server->polled_at);
     size_t boxes = 0;
     for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         boxes += exchange->box != NULL;
@@ -208,10 +231,12 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     struct timespec span = to_timespec(wake - now());
     if (ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL) == 0 && now() >= leave_at)
         return false;
+    int64_t polled_before = server->polled_at;
+    server->polled_at = now();
 
     /* First, so that a request which was sent after the signal is left unread, and its client can tell. */
     if (fds[AT_SIGNALS].revents)
-        return take_signal(server, signals);
+        return take_signal(server, signals, polled_before);
     if (templates_advance(templates, fds + OWN_FDS) || now() >= templates_wake)
         server->pool.tend_at = MIN(server->pool.tend_at, now() + MS);
     next = fds + before_boxes;
@@ -222,6 +247,9 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
         }
     for (struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS) {
         peer->writer.broken |= (next[PEER_OUTPUT].revents & ~POLLOUT) != 0;
+        for (int i = 0; i < 2; i++)
+            if (next[PEER_KERNEL_STDOUT + i].revents)
+                peer_read_kernel(peer, BOX_STDOUT + i);
         bool has_input = next[PEER_INPUT].revents && next[PEER_INPUT].fd == peer->input;
         if (has_input && scanner_fill(peer->scanner) < 0 && !peer->is_connection) {
             say("%s", last_error());
@@ -290,6 +318,7 @@ int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *
                             .last = &server.exchanges,
                             .seats = load_seats(settings),
                             .give_up = NEVER,
+                            .polled_at = now(),
                             .is_opened = opening->is_open_line};
     /* A write that fails says so, and then gets an answer. */
     signal(SIGPIPE, SIG_IGN);

@@ -24,6 +24,7 @@ struct server {
     bool is_closing;    /* no request is taken any more */
     int64_t give_up;    /* after a signal, on those who do not read their verdicts; otherwise NEVER */
     int64_t idle_since; /* when it last had a request */
+    int64_t polled_at;  /* when it last looked at its boxes */
     int exit_code;
 };
 

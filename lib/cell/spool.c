@@ -9,19 +9,9 @@ enum {
     WRITES_PER_FEED = 16,
 };
 
-static int open_nameless(const char *dir)
-{
-    int file = open(dir, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-    if (file >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
-        return file;
-    scoped_str path = xasprintf("%s/kern-stdin.XXXXXX", dir);
-    scoped_fd named = mkostemp(path, O_CLOEXEC);
-    return named < 0 || unlink(path) < 0 ? -1 : fd_take(&named);
-}
-
 static int move_to_file(struct spool *spool)
 {
-    spool->file = open_nameless(session_root_parent());
+    spool->file = open_nameless();
     spool->has_file = spool->file >= 0;
     if (!spool->has_file || write_all(spool->file, spool->window.data, spool->window.len) < 0)
         return -1;

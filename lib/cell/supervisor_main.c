@@ -154,7 +154,7 @@ static void make_box(struct maker *maker, struct box_order wish, const char *loc
     volumes_find_sessions(&maker->settings.volumes);
     spec->kind = wish.kind;
     struct fleet_order order = {control,   box_namespaces(spec), wish.has_no_program, maker->root_state,
-                                wish.kind, wish.template};
+                                wish.kind, wish.template,        wish.dirs != 0};
     if (!fleet_fork(&maker->fleet, order, &spec->orders))
         return;
     use_own_directories(&maker->settings.volumes, wish.dirs);

@@ -14,11 +14,11 @@ int blob_writer_open(struct blob_writer *writer, const struct store *store, cons
     writer->store = store;
     writer->blob = blob;
     writer->fd = -1;
-    if (store_has(store, blob_place(&blob->digest)))
+    if (store_has_blob(store, blob))
         return 1;
     if ((writer->fd = store_lock(store, part_place(writer), true)) < 0)
         return -1;
-    if (store_has(store, blob_place(&blob->digest)))
+    if (store_has_blob(store, blob))
         return 1;
     writer->done = hasher_add_file(&writer->hasher, writer->fd);
     writer->resumed = writer->done > 0;

@@ -126,7 +126,7 @@ static void compile(int dir, int root, char *location, char *python)
     fclose(from);
     scoped_json verdict = helper_box_finish(&box);
     bool whole = received == SOME && json_get_count(verdict, "exit_code") == 0;
-    if (whole && renameat(dir, DRAFT, dir, RESULT) == 0)
+    if (whole && syncfs(dir) == 0 && renameat(dir, DRAFT, dir, RESULT) == 0)
         return;
     remove_tree(dir, DRAFT);
     if (received == NONSENSE || (!whole && received != NO_ROOM && is_final(verdict)))

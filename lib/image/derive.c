@@ -23,7 +23,38 @@ struct job {
     struct image_dir base;
 };
 
-static struct digest recipe_digest(const char *base, const struct setup *setup)
+/* What is installed on the host image works only with the interpreters that it was made for. */
+struct interpreters {
+    struct buf identity;
+    struct timespec installed; /* the latest of them */
+};
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec > b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec > b.tv_nsec);
+}
+
+static void add_interpreter(struct interpreters *found, const char *name)
+{
+    scoped_str dirs = xstrdup(DEFAULT_PATH);
+    for (char *rest = dirs, *dir; (dir = strsep(&rest, ":"));) {
+        struct stat link, file;
+        scoped_str path = xasprintf("%s/%s", dir, name);
+        scoped_str real = realpath(path, NULL);
+        if (!real || !path_within(real, "/usr") || lstat(path, &link) < 0 || stat(real, &file) < 0)
+            continue;
+        /* A name such as python3.11 stays the same through the updates that change nothing for packages. */
+        bool has_version = str_after(path_base(real), "python3.");
+        buf_printf(&found->identity, "%s %lld %lld\n", real, has_version ? 0 : (long long)file.st_size,
+                   has_version ? 0 : (long long)file.st_mtim.tv_sec);
+        struct timespec installed = has_version ? link.st_ctim : file.st_ctim;
+        found->installed = is_later(installed, found->installed) ? installed : found->installed;
+        return;
+    }
+}
+
+static struct digest recipe_digest(const char *base, const struct setup *setup,
+                                   const struct buf *interpreters)
 {
     scoped_buf recipe = {0};
     buf_printf(&recipe, "setup %s %zu %s\n", path_base(base), strlen(setup->settings->setup),
@@ -33,13 +64,33 @@ static struct digest recipe_digest(const char *base, const struct setup *setup)
         buf_printf(&recipe, "%d %d %s %zu %s\n", file->is_dir, file->executable,
                    digest_of(file->data.data, file->data.len).text, strlen(file->name), file->name);
     }
+    if (interpreters->len)
+        buf_add(&recipe, interpreters->data, interpreters->len);
     return digest_of(recipe.data, recipe.len);
+}
+
+/* A store can hold an image under a key without the interpreters. That is good while it is newer than they
+ * are. */
+static struct digest key_of(const struct store *store, const char *base, const struct setup *setup)
+{
+    struct interpreters found = {0};
+    struct stat made;
+    struct digest bare = recipe_digest(base, setup, &found.identity);
+    if (!str_is(base, HOST_IMAGE))
+        return bare;
+    add_interpreter(&found, "python3");
+    add_interpreter(&found, "node");
+    scoped_buf identity = found.identity;
+    return fstatat(store->dir, store_place("images", &bare, "/image.json").path, &made, 0) == 0 &&
+                   is_later(made.st_mtim, found.installed)
+               ? bare
+               : recipe_digest(base, setup, &identity);
 }
 
 char *derive_find(const struct store *store, const char *base, const struct setup *setup)
 {
-    struct digest key = recipe_digest(base, setup);
-    return store_has(store, image_place(&key)) ? store_absolute(store, image_place(&key)) : NULL;
+    struct digest key = key_of(store, base, setup);
+    return store_has_image(store, &key) ? store_absolute(store, image_place(&key)) : NULL;
 }
 
 static int write_files(int dir, const struct setup *setup)
@@ -99,6 +150,8 @@ static struct settings box_for(const struct job *job, const char *path)
         settings_give(&box, SETTING(egress), asked->setup_egress.items[i]);
     settings_give(&box, SETTING(memory), "8G");
     settings_give(&box, SETTING(pids), "2048");
+    settings_give(&box, SETTING(disk),
+                  asked->setup_disk ? xasprintf("%lld", (long long)asked->setup_disk) : "none");
     settings_give(&box, SETTING(image_dir), path);
     settings_give(&box, SETTING(write_through), NULL);
     settings_give(&box, SETTING(user), "0");
@@ -145,6 +198,9 @@ static int explain_failure(const struct json *verdict)
         return fail_about(KEY(setup),
                           "%s used more than 8 GiB of memory, and nothing was stored; run fewer jobs at once",
                           setup);
+    if (str_is(type, "disk_full"))
+        return fail_about(KEY(setup_disk), "%s wrote more than its cap, and nothing was stored; raise %s",
+                          setup, WORD(setup_disk));
     if (type)
         return fail_about(KEY(setup), "%s ended in %s, and nothing was stored: %s", setup, type,
                           json_get_text(fault, "message"));
@@ -192,12 +248,12 @@ char *derive_image(struct store *store, const char *base, const struct setup *se
                          "directory, use kern-ns --write-through",
                          WORD(setup), base),
                error_concerns(KEY(setup)), NULL;
-    key = recipe_digest(base, setup);
+    key = key_of(store, base, setup);
     struct job job = {store, setup, path_base(base), {.lock = -1}};
     helper_defer_signals();
     int result = image_dir_open(base, &job.base) < 0 || store_prepare(store) < 0
                      ? -1
-                     : store_build(store, image_place(&key), fill_derived, &job);
+                     : store_build(store, &key, fill_derived, &job);
     helper_resume_signals();
     image_dir_close(&job.base);
     return result < 0 ? NULL : store_absolute(store, image_place(&key));

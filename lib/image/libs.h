@@ -21,7 +21,7 @@
     X(archive_, read_support_filter_bzip2) X(archive_, read_next_header) X(archive_, read_data) \
     X(archive_, read_data_block) X(archive_, error_string) X(archive_, entry_pathname) X(archive_, entry_hardlink) \
     X(archive_, entry_symlink) X(archive_, entry_filetype) X(archive_, entry_perm) X(archive_, entry_size) \
-    X(archive_, entry_mtime) X(archive_, entry_mtime_nsec)
+    X(archive_, entry_mtime) X(archive_, entry_mtime_nsec) X(archive_, entry_uname)
 #define ARCHIVE_WRITE_SYMBOLS(X) \
     X(archive_, write_new) X(archive_, write_free) X(archive_, write_open_fd) X(archive_, write_close) \
     X(archive_, write_set_format_pax) X(archive_, write_add_filter_gzip) X(archive_, write_set_options) \

@@ -27,7 +27,9 @@ static int64_t unpacked_usage(const struct catalog *catalog, const struct stored
 
 static char *path_of(const struct catalog *catalog, const struct stored_image *image)
 {
-    return image->unpacked ? store_absolute(catalog->store, image_place(&image->id)) : NULL;
+    return store_has_image(catalog->store, &image->id)
+               ? store_absolute(catalog->store, image_place(&image->id))
+               : NULL;
 }
 
 static char *base_of(const struct stored_image *image)

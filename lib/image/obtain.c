@@ -32,9 +32,18 @@ char *obtain_make(const struct wanted_image *wanted, bool *has_base)
     scoped_store store = {0};
     scoped_record record = {0};
     *has_base = false;
-    if (store_open(&store) < 0 || pull_image(&store, &wanted->reference, &wanted->pull, &record) < 0)
+    scoped_str base = NULL;
+    if (store_open(&store) < 0)
         return NULL;
-    scoped_str base = unpack_image(&store, &record, (struct unpack_limits)UNPACK_DEFAULT_LIMITS);
+    /* Unpacking removes a blob that is damaged, as after a power cut, and fails. */
+    for (size_t tries = 0; !base && tries <= record.layer_count + 1; tries++) {
+        record_free(&record);
+        if (pull_image(&store, &wanted->reference, &wanted->pull, &record) < 0)
+            return NULL;
+        base = unpack_image(&store, &record, (struct unpack_limits)UNPACK_DEFAULT_LIMITS);
+        if (!base && pull_is_complete(&store, &record))
+            return NULL;
+    }
     *has_base = base;
     return base && wanted->setup.settings->setup ? derive_image(&store, base, &wanted->setup)
                                                  : str_take(&base);

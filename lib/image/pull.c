@@ -40,14 +40,14 @@ static struct platform asked_platform(const struct pull_options *options)
     return *options->platform.text ? options->platform : platform_native();
 }
 
-static bool is_complete(const struct store *store, const struct record *record)
+bool pull_is_complete(const struct store *store, const struct record *record)
 {
-    if (store_has(store, image_place(&record->config.digest)))
+    if (store_has_image(store, &record->config.digest))
         return true;
     for (size_t i = 0; i < record->layer_count; i++)
-        if (!store_has(store, blob_place(&record->layers[i].digest)))
+        if (!store_has_blob(store, &record->layers[i]))
             return false;
-    return store_has(store, blob_place(&record->config.digest));
+    return store_has_blob(store, &record->config);
 }
 
 bool pull_find(const struct store *store, const struct reference *reference,
@@ -63,7 +63,7 @@ bool pull_find(const struct store *store, const struct reference *reference,
         return false;
     bool must_match = reference->kind != SOURCE_REGISTRY && options->policy != PULL_NEVER;
     scoped_str stamp = must_match ? local_stamp(reference) : NULL;
-    if ((!must_match || str_is(stamp, record->stamp)) && is_complete(store, record))
+    if ((!must_match || str_is(stamp, record->stamp)) && pull_is_complete(store, record))
         return true;
     record_free(record);
     return false;
@@ -168,7 +168,7 @@ static int fetch_image(struct source *source, struct store *store, const struct 
     if (store_prepare(store) < 0 || fetch(source, store, &record->config, &(struct blob_writer){0}) < 0 ||
         check_config(store, &platform, record) < 0)
         return -1;
-    bool unpacked = store_has(store, image_place(&record->config.digest));
+    bool unpacked = store_has_image(store, &record->config.digest);
     if (!unpacked && fetch_layers(source, store, record, options->quiet) < 0)
         return -1;
     scoped_str line = record_json(record);

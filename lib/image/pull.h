@@ -17,3 +17,5 @@ bool pull_find(const struct store *store, const struct reference *reference,
                const struct pull_options *options, struct record *record);
 int pull_image(struct store *store, const struct reference *reference, const struct pull_options *options,
                struct record *record);
+/* Whether the store has the image, or all that it takes to unpack it. */
+bool pull_is_complete(const struct store *store, const struct record *record);

@@ -2,10 +2,13 @@
 
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "base/fd.h"
+#include "base/image_dir.h"
 #include "base/path.h"
+#include "base/spawn.h"
 #include "base/state.h"
 
 #define FORMAT "1\n"
@@ -163,6 +166,18 @@ bool store_has(const struct store *store, struct place place)
     return store->dir >= 0 && faccessat(store->dir, place.path, F_OK, 0) == 0;
 }
 
+bool store_has_image(const struct store *store, const struct digest *id)
+{
+    return store->dir >= 0 && image_dir_is_whole(store->dir, image_place(id).path);
+}
+
+bool store_has_blob(const struct store *store, const struct blob *blob)
+{
+    struct stat info;
+    return store->dir >= 0 && fstatat(store->dir, blob_place(&blob->digest).path, &info, 0) == 0 &&
+           info.st_size >= blob->size;
+}
+
 char *store_absolute(const struct store *store, struct place place)
 {
     return xasprintf("%s/%s", store->path, place.path);
@@ -217,8 +232,12 @@ static int fill_and_place(const struct store *store, struct place draft, struct 
                           store_filler *fill, void *context)
 {
     scoped_fd dir = -1;
-    if (remove_tree(store->dir, draft.path) < 0 || mkdirat(store->dir, draft.path, 0755) < 0 ||
-        (dir = openat(store->dir, draft.path, O_RDONLY | O_CLOEXEC)) < 0)
+    /* A spoiled one is moved away first, or it would lose its mark while it is taken apart. */
+    if (remove_tree(store->dir, draft.path) < 0 ||
+        (renameat(store->dir, place.path, store->dir, draft.path) == 0 &&
+         remove_tree(store->dir, draft.path) < 0) ||
+        mkdirat(store->dir, draft.path, 0755) < 0 ||
+        (dir = openat(store->dir, draft.path, O_RDONLY | O_CLOEXEC)) < 0 || image_dir_mark_unsynced(dir) < 0)
         return store_write_failed(store, draft.path);
     scoped_str path = store_absolute(store, draft);
     if (fill(dir, path, context) < 0)
@@ -228,17 +247,36 @@ static int fill_and_place(const struct store *store, struct place draft, struct 
                : 0;
 }
 
-int store_build(const struct store *store, struct place place, store_filler *fill, void *context)
+int store_build(const struct store *store, const struct digest *id, store_filler *fill, void *context)
 {
-    if (store_has(store, place))
+    if (store_has_image(store, id))
         return 0;
-    struct place turn = scratch_place(place, ".lock"), draft = scratch_place(place, ".build");
+    struct place place = image_place(id), turn = scratch_place(place, ".lock"),
+                 draft = scratch_place(place, ".build");
     int lock = store_lock(store, turn, true);
     if (lock < 0)
         return -1;
-    int result = store_has(store, place) ? 0 : fill_and_place(store, draft, place, fill, context);
+    int result = store_has_image(store, id) ? 0 : fill_and_place(store, draft, place, fill, context);
     if (result < 0)
         remove_tree(store->dir, draft.path);
     store_unlock(store, turn, &lock);
     return result;
+}
+
+void store_sync_image(const char *location)
+{
+    scoped_str path = xasprintf("%s/" UNSYNCED, location);
+    scoped_fd mark = location[0] == '/' ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (mark < 0 || flock(mark, LOCK_EX | LOCK_NB) < 0)
+        return;
+    /* By its fd, as the image may be removed and made again meanwhile. */
+    scoped_fd dir = open(location, O_PATH | O_CLOEXEC);
+    pid_t middle = spawn(&(struct spawn){NO_STDIO, {mark, dir}, "kern-sync", .own_session = true});
+    if (middle > 0)
+        TEMP_FAILURE_RETRY(waitpid(middle, NULL, 0));
+    if (middle)
+        return;
+    if (chdir("/") == 0 && fork() == 0 && syncfs(mark) == 0 && unlinkat(dir, UNSYNCED, 0) == 0)
+        syncfs(mark);
+    _exit(0);
 }

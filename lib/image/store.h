@@ -37,6 +37,9 @@ struct place store_place(const char *area, const struct digest *digest, const ch
 #define image_place(digest) store_place("images", digest, "")
 struct place name_place(const char *name, const struct platform *asked);
 bool store_has(const struct store *store, struct place place);
+/* For these two, what a power cut has spoiled counts as absent. */
+bool store_has_image(const struct store *store, const struct digest *id);
+bool store_has_blob(const struct store *store, const struct blob *blob);
 char *store_absolute(const struct store *store, struct place place);
 
 /* Opens a file under tmp/ with its lock held. Without `wait`, it fails with EWOULDBLOCK if another has it. */
@@ -47,7 +50,10 @@ void store_unlock(const struct store *store, struct place place, int *fd);
 int store_put(const struct store *store, struct place place, const void *data, size_t len);
 int store_read_record(const struct store *store, struct place place, struct record *record);
 
-/* Makes the directory `place`, unless it exists. `fill` gets an empty one under tmp/, as an fd and as a path.
+/* Makes that image, unless it is there. `fill` gets an empty one under tmp/, as an fd and as a path.
  * Of several callers one does the work, and the others wait for it. */
 typedef int store_filler(int dir, const char *path, void *context);
-int store_build(const struct store *store, struct place place, store_filler *fill, void *context);
+int store_build(const struct store *store, const struct digest *id, store_filler *fill, void *context);
+/* For an image that may be new: has a process in the background wait until it is on the disk, and mark it so.
+ */
+void store_sync_image(const char *location);

@@ -119,8 +119,8 @@ char *unpack_find(const struct store *store, const struct record *record)
 {
     if (record->ready)
         return xstrdup(record->name);
-    struct place place = image_place(&record->config.digest);
-    return store_has(store, place) ? store_absolute(store, place) : NULL;
+    const struct digest *id = &record->config.digest;
+    return store_has_image(store, id) ? store_absolute(store, image_place(id)) : NULL;
 }
 
 char *unpack_image(struct store *store, const struct record *record, struct unpack_limits limits)
@@ -131,7 +131,7 @@ char *unpack_image(struct store *store, const struct record *record, struct unpa
     struct job job = {store, record, limits};
     load_isal();
     if (load_archive() < 0 || load_crypto() < 0 || store_prepare(store) < 0 ||
-        store_build(store, image_place(&record->config.digest), fill_image, &job) < 0)
+        store_build(store, &record->config.digest, fill_image, &job) < 0)
         return fail_null("unpack %s: %s", record->name, last_error());
     return unpack_find(store, record);
 }

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/spelling.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "text/model_excerpt.h"
@@ -114,9 +115,11 @@ static bool is_text(const struct buf *bytes)
 
 static void describe_file(const struct buf *bytes, const char *workspace, const char *given, struct buf *text)
 {
-    scoped_str path = workspace_path(given);
-    scoped_str host_path = path_join(workspace, path ? path : given);
-    scoped_str shown = model_phrase(host_path, 1000);
+    scoped_str name = name_unspell(given);
+    scoped_str path = workspace_path(name);
+    scoped_str host_path = path_join(workspace, path ? path : name);
+    scoped_str spelled = name_spell(host_path, false);
+    scoped_str shown = model_path(spelled);
     scoped_fd root = path && bytes->len > OUTPUT_MAX ? open_workspace(workspace) : -1;
     scoped_fd file = root < 0 ? -1 : open_resolved(root, path, O_PATH);
     struct stat info;
@@ -137,21 +140,23 @@ static void show_text(const struct buf *bytes, const char *about, struct buf *te
                excerpt.mid_line ? "\n" : "", whole ? "the start and end" : "only the start", about);
 }
 
-static void show_file(const struct buf *bytes, const char *about, struct json_out *out, struct buf *text)
+static void show_file(struct buf *bytes, const char *about, struct json_out *out, struct buf *text)
 {
     struct picture picture;
+    size_t whole_len = bytes->len;
     if (is_text(bytes)) {
         show_text(bytes, about, text);
         buf_printf(text, "%s", text->len ? "" : "[sandbox note] The file is empty.");
     } else if (!picture_is(bytes->data, bytes->len)) {
         buf_printf(text, "A binary file %s. It is not UTF-8 text; use run_code to look inside.", about);
-    } else if (picture_check(bytes->data, bytes->len, &picture) < 0) {
+    } else if (picture_fit(bytes, MCP_IMAGES_BYTES, &picture) < 0) {
         buf_printf(text, "An image %s. It is not shown: %s.", about, last_error());
     } else {
         scoped_buf encoded = {0};
         base64_encode(&encoded, bytes->data, bytes->len);
         mcp_content_image(out, picture.mime, encoded.data);
-        buf_printf(text, "A %ux%u %s %s.", picture.width, picture.height, picture.format, about);
+        buf_printf(text, "A %ux%u %s %s%s.", picture.width, picture.height, picture.format,
+                   bytes->len == whole_len ? "" : "that was made to fit the reply, from an image ", about);
     }
 }
 
@@ -161,7 +166,7 @@ static void show_list(const struct buf *lines, struct buf *text)
     size_t count = 0;
     for (const char *line = lines->data, *end; (end = strchr(line, '\n')); line = end + 1, count++) {
         scoped_json file = json_parse(line, (size_t)(end - line));
-        scoped_str path = model_phrase(json_get_text(file, "path"), 500);
+        scoped_str path = model_path(json_get_text(file, "path"));
         scoped_str row = xasprintf("%s (%lld bytes)\n", path, (long long)json_get_count(file, "size"));
         excerpt_add(&excerpt, row, strlen(row));
     }
@@ -194,7 +199,7 @@ char *file_job_reply(struct file_job *job, const struct mcp_request *call, const
         describe_file(&job->output, workspace, path_of(call), &about);
         show_file(&job->output, about.data, out, &text);
     } else {
-        scoped_str path = model_phrase(path_of(call), 1000);
+        scoped_str path = model_path(path_of(call));
         buf_printf(&text, "wrote %s", path);
     }
     file_job_stop(job);

@@ -1,6 +1,5 @@
 #include "rootfs/rootfs.h"
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "rootfs/etc_files.h"
@@ -51,6 +50,41 @@ static int new_tmpfs(const struct build *build, const char *mode, int64_t size, 
     return fd_take(&tmpfs);
 }
 
+bool rootfs_has_disk_cap(const struct box_spec *spec)
+{
+    const struct volumes *volumes = &spec->settings->volumes;
+    bool can_write = spec->settings->write_through;
+    for (size_t i = 0; i < volumes->count; i++)
+        can_write |= volumes->items[i].source && !volumes->items[i].read_only;
+    return can_write && caps_watched(&spec->caps, CAP_DISK) && spec->kind != BOX_TEMPLATE;
+}
+
+static int show_volume(int source)
+{
+    return status_send((struct report){
+        .kind = REPORT_VOLUME, .free_bytes = disk_free(source), .fds = {source}, .fd_count = 1});
+}
+
+static int show_written_root(const struct box_spec *spec)
+{
+    const char *path = spec->image.rootfs ?: spec->image.prefix;
+    if (!path || !spec->settings->write_through)
+        return 0;
+    scoped_fd root = open(path, O_PATH | O_CLOEXEC);
+    return root < 0 ? fail("open the root %s: %m", path) : show_volume(root);
+}
+
+static int await_measuring(void)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail("make a pipe: %m");
+    scoped_fd done = ends[0];
+    int result = status_send((struct report){.kind = REPORT_MEASURE, .fds = {ends[1]}, .fd_count = 1});
+    close(ends[1]);
+    return result == 0 && read(done, &(char){0}, 1) < 0 ? fail("wait for the disk cap: %m") : result;
+}
+
 static int clone_volume(const struct build *build, struct planned_mount *planned)
 {
     const struct volume *volume = planned->volume;
@@ -62,12 +96,7 @@ static int clone_volume(const struct build *build, struct planned_mount *planned
         (planned->tree = mount_clone(source, "", volume->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN)) < 0)
         return fail("mount %s: %m", volume->source);
     planned->is_dir = S_ISDIR(info.st_mode);
-    if (volume->read_only || !caps_watched(&build->spec->caps, CAP_DISK))
-        return 0;
-    return status_send((struct report){.kind = REPORT_VOLUME,
-                                       .volume = {disk_free(source), clock_read(CLOCK_REALTIME_COARSE)},
-                                       .fds = {source},
-                                       .fd_count = 1});
+    return volume->read_only || !caps_watched(&build->spec->caps, CAP_DISK) ? 0 : show_volume(source);
 }
 
 /* A template sees no volume. What its imports write to the stand-in shows that they cannot be learned. */
@@ -101,7 +130,11 @@ static int plan_mounts(struct build *build)
     for (size_t i = 0; i < COUNT(defaults); i++)
         if (plan_mount(build, &defaults[i]) < 0)
             return -1;
-    return 0;
+    if (!rootfs_has_disk_cap(build->spec))
+        return 0;
+    if (show_written_root(build->spec) < 0)
+        return -1;
+    return disk_cap_is_small(build->spec->caps.limit[CAP_DISK]) ? await_measuring() : 0;
 }
 
 static int outer_first(const void *a, const void *b)

@@ -13,3 +13,5 @@ int rootfs_enter(const struct box_spec *spec, int image, const struct identity *
 bool rootfs_can_be_shared(const struct settings *settings, const struct image_dir *image);
 /* For such a root: a number that changes when one built now would differ from one built before. */
 uint64_t rootfs_state(const struct settings *settings, const struct image_dir *image);
+/* Whether the box can write to anything that the disk cap covers. */
+bool rootfs_has_disk_cap(const struct box_spec *spec);

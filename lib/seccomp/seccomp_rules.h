@@ -107,4 +107,4 @@ static const struct {
 
 /* All that PID 1 does once the program runs. */
 static const char for_init[] =
-    "close exit_group getpgid kill poll ppoll read restart_syscall sigaltstack wait4 write";
+    "close exit_group getpgid kill poll ppoll pread64 read restart_syscall sigaltstack wait4 write";

@@ -26,12 +26,23 @@ struct caps {
     enum holder holder[CAP_COUNT];
 };
 
+/* Each is 0 for none. */
+struct time_limits {
+    int64_t wall, cpu;
+};
+
 const char *cap_name(enum cap cap);
 const char *holder_name(enum holder holder);
 
 static inline bool caps_watched(const struct caps *caps, enum cap cap)
 {
     return caps->holder[cap] == HELD_BY_WATCHDOG;
+}
+
+/* A program can use up such a cap faster than its volumes are walked, so it waits until they are measured. */
+static inline bool disk_cap_is_small(int64_t limit)
+{
+    return limit && limit < 1 << 30;
 }
 
 /* Tells the supervisor. `cgroup` is the directory that holds the cap, or -1. */

@@ -1,5 +1,7 @@
 #include "spec/refuse.h"
 
+#include <fnmatch.h>
+
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
@@ -32,6 +34,9 @@ const char *const engine_socket_names[] = {"docker.sock", "podman.sock",    "con
 
 static const char *const system_dirs[] = {"/",    "/etc", "/root", "/boot", "/home",
                                           "/usr", "/var", "/run",  NULL};
+/* Where a virtual machine on a Mac, or WSL, has the homes of the machine around it. */
+static const char *const outer_homes[] = {"/Users",       "/Users/*",       "/mnt/c",
+                                          "/mnt/c/Users", "/mnt/c/Users/*", NULL};
 static const char *const kernel_trees[] = {"/proc", "/sys", "/dev", NULL};
 static const char *const engine_trees[] = {"/run/docker", "/run/podman",   "/run/containerd",
                                            "/run/crio",   "/run/buildkit", NULL};
@@ -52,6 +57,9 @@ static int judge_system(const char *path, const struct stat *info)
     for (const char *const *dir = system_dirs; *dir; dir++)
         if (is_same_place(*dir, info))
             return fail("it is the host's %s", *dir);
+    for (const char *const *home = outer_homes; *home; home++)
+        if (fnmatch(*home, path, FNM_PATHNAME | FNM_CASEFOLD) == 0 && S_ISDIR(info->st_mode))
+            return fail("it is or holds a home directory of macOS or Windows");
     const char *in_shm = str_after(path, "/dev/shm/");
     for (const char *const *tree = kernel_trees;
          *tree && !(in_shm && (S_ISDIR(info->st_mode) || strchr(in_shm, '/'))); tree++)

@@ -44,6 +44,9 @@
         .usual = "30s", .key = "timeout_s", .form = &as_seconds, .variable = "KERN_MCP_TIMEOUT", \
         .usual_in_mcp = "50s", /* clients wait 60 s */ \
         .help = "end the run after this long: 3, 0.5, 90s, 2h") \
+    SETTING_ROW(int64_t, cpu_timeout, "cpu-timeout", .value = "DURATION", .parse = opt_cpu_time, .tags = OF_VERDICT | IN_ALL, \
+        .key = "cpu_timeout_s", .form = &as_seconds_cap, \
+        .help = "end the run when it has used this much CPU time, or none") \
     SETTING_ROW(const char *, verdict_path, "verdict", .value = "FILE", .parse = opt_text, .tags = OF_VERDICT | IN_RUN, \
         .help = "write the verdict, one line of JSON, to FILE") \
     SETTING_ROW(int, verdict_fd, "verdict-fd", .value = "N", .parse = opt_fd, .tags = OF_VERDICT | IN_RUN, \
@@ -133,5 +136,7 @@
     SETTING_ROW(struct strv, setup_egress, "setup-egress", .value = "HOST[:PORT]", .parse = opt_hosts, \
         .tags = OF_SETUP | IN_ALL, .help = "let it reach only these hosts") \
     SETTING_ROW(int64_t, setup_timeout, "setup-timeout", .value = "DURATION", .parse = opt_deadline, \
-        .tags = OF_SETUP | IN_ALL, .usual = "30m", .help = "its deadline")
+        .tags = OF_SETUP | IN_ALL, .usual = "30m", .help = "its deadline") \
+    SETTING_ROW(int64_t, setup_disk, "setup-disk", .value = "SIZE", .parse = opt_disk, \
+        .tags = OF_SETUP | IN_ALL, .usual = "32G", .help = "how much it may add to the image, or none")
 /* clang-format on */

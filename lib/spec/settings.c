@@ -1,5 +1,6 @@
 #include "spec/settings.h"
 
+#include "base/clock.h"
 #include "base/endpoint.h"
 #include "base/units.h"
 #include "spec/settings_json.h"
@@ -60,6 +61,11 @@ static int opt_deadline(const char *text, void *dest)
     return str_is(text, "none") || !*(int64_t *)dest
                ? fail("the deadline cannot be turned off; give a long one, such as 24h")
                : 0;
+}
+
+static int opt_cpu_time(const char *text, void *dest)
+{
+    return parse_cap(text, dest, parse_duration, MS, "1ms");
 }
 
 static int opt_prewarm(const char *text, void *dest)

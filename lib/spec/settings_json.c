@@ -128,6 +128,7 @@ static void write_cap(const struct opt *setting, const void *field, struct json_
 
 const struct json_form as_count_cap = {JSON_NUMBER, read_cap, write_cap, 1};
 const struct json_form as_core_cap = {JSON_NUMBER, read_cap, write_cap, 1000};
+const struct json_form as_seconds_cap = {JSON_NUMBER, read_cap, write_cap, SECOND};
 const struct json_form as_mebibyte_cap = {JSON_NUMBER, read_cap, write_cap, MIB};
 
 int json_read_timeout(const struct json *value, int64_t *timeout)

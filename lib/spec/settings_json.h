@@ -11,7 +11,7 @@ struct json_form {
 };
 
 extern const struct json_form as_text, as_text_or_number, as_list, as_switch, as_opposite_switch, as_count,
-    as_count_cap, as_core_cap, as_mebibyte_cap, as_seconds, as_mounts, as_tmpfs, as_variables;
+    as_count_cap, as_core_cap, as_mebibyte_cap, as_seconds, as_seconds_cap, as_mounts, as_tmpfs, as_variables;
 
 /* The row that JSON calls `key`, or NULL. */
 const struct opt *setting_find(const char *key);

@@ -17,7 +17,7 @@
 #define BRIEF (2 * MS)
 /* For the stages to report a program that was killed at its own wish. */
 #define WIND_DOWN (5 * SECOND)
-#define OWNER_PATIENCE (3 * SECOND)
+#define OWNER_PATIENCE (50 * MS)
 
 /* PID 1, the program, then the rest; or nothing while the box is being built. */
 static struct procs survey(struct run *run)
@@ -48,9 +48,11 @@ void control_prepare(struct run *run)
 static int start(struct run *run, char *words)
 {
     struct control *control = &run->control;
-    const char *span = strsep(&words, " "), *stamp = strsep(&words, " ");
+    const char *span = strsep(&words, " "), *stamp = strsep(&words, " "), *cpu = strsep(&words, " ");
     int64_t wall = clock_read(CLOCK_REALTIME), since = wall, timeout;
-    if (parse_duration(span, &timeout) < 0 || (stamp && parse_count(stamp, INT64_MAX, &since) < 0))
+    run->cpu_timeout = run->usual_cpu_timeout;
+    if (parse_duration(span, &timeout) < 0 || (stamp && parse_count(stamp, INT64_MAX, &since) < 0) ||
+        (cpu && parse_duration(cpu, &run->cpu_timeout) < 0))
         return -1;
     /* This process may have been slow to hear of it. The bound is for a clock that was set meanwhile. */
     run_set_deadline(run, now() - MAX(0, MIN(wall - since, SECOND)), timeout);
@@ -58,21 +60,47 @@ static int start(struct run *run, char *words)
         run->watchdog.is_resting = false;
         watchdog_arm(&run->watchdog);
     }
-    diskwatch_restart(&run->disk, since);
+    diskwatch_begin(&run->disk);
     /* What the box used while it waited is not this request's; what it may have used since is. */
     control->cpu_before = MAX(control->cpu_before, cpu_so_far(control) - (now() - run->started));
-    control->waiting = control->has_asked = false;
+    control->offspring.began = clock_read(CLOCK_BOOTTIME) - (now() - run->started);
+    control->waiting = false;
+    control->question = NOT_ASKED;
     return 0;
 }
 
 bool control_ask_owner(struct run *run)
 {
     struct control *control = &run->control;
-    if (!control->is_from_cell || control->has_asked || run->verdict->fault)
+    if (!control->is_from_cell || control->question == CONFIRMED || run->verdict->fault)
         return false;
-    control->has_asked = true;
+    if (control->question == ASKED) {
+        control->paused = procs_pause(run->box_pid);
+        run->deadline = NEVER;
+        return true;
+    }
+    control->question = ASKED;
+    control->missed_deadline = run->deadline;
     run->deadline = now() + OWNER_PATIENCE;
     return dprintf(control->answers, "{\"due\":true}\n") > 0;
+}
+
+static void excuse(struct run *run, int64_t span)
+{
+    if (run->control.question == ASKED && !run->verdict->fault) {
+        run->control.question = NOT_ASKED;
+        run->deadline = run->control.missed_deadline;
+    }
+    run_excuse(run, span);
+}
+
+/* An excuse may have overtaken the question that this answers. */
+static void expire(struct run *run)
+{
+    if (run->control.question != ASKED || run->verdict->fault)
+        return;
+    run->control.question = CONFIRMED;
+    run->deadline = now();
 }
 
 bool control_interrupt(struct run *run)
@@ -82,8 +110,10 @@ bool control_interrupt(struct run *run)
         return false;
     scoped_procs box = survey(run);
     /* Not through PID 1: sent from here, it cannot still be on its way when the next request starts. */
-    if (box.count > 1)
-        kill(-control->program, SIGINT);
+    if (box.count > 1) {
+        kill(control->program, SIGINT);
+        offspring_signal(&control->offspring, run->box_pid, control->program, SIGINT);
+    }
     run->deadline = now() + SOFT_GRACE / INTERRUPTS;
     return box.count > 1;
 }
@@ -140,20 +170,25 @@ static void stop(struct run *run, int64_t child_peak)
         run->stopping = true;
         return;
     }
+    int64_t cpu = cpu_so_far(&run->control);
+    evidence_from_cpu_time(run, cpu);
     struct verdict passing = *verdict;
     passing.running = true;
+    if (verdict->fault)
+        offspring_kill(&run->control.offspring, run->box_pid, run->control.program);
     if (interrupted) {
         passing.signal = SIGINT;
         passing.exit_code = verdict->fault == FAULT_KILLED ? 128 + SIGINT : verdict->exit_code;
     }
-    int64_t cpu = cpu_so_far(&run->control);
+    offspring_note(&run->control.offspring, run->box_pid);
     answer(run, passing, cpu);
     run->control.cpu_before = cpu;
     verdict_clear(verdict);
     run->forks_refused_before = run->counted.forks_refused;
     run->watchdog.most_tasks = 0;
     run->control.interrupts = 0;
-    run->deadline = run->queue.due = NEVER;
+    run->control.question = NOT_ASKED;
+    run->deadline = run->queue.due = run->cpu_due = NEVER;
 }
 
 /* The kernel takes a millisecond and more to tear a process down. If the program is alone in the box and has
@@ -161,12 +196,13 @@ static void stop(struct run *run, int64_t child_peak)
 static void finish(struct run *run, int code)
 {
     struct control *control = &run->control;
-    if (run->verdict->fault || !take_stock(run, 0)) {
+    if (run->verdict->fault || !take_stock(run, 0) || evidence_from_cpu_time(run, cpu_so_far(control))) {
         run->stopping = true;
         return;
     }
     int64_t cpu = cpu_so_far(control);
     control->claimed_exit = code;
+    control->question = CONFIRMED;
     run->deadline = now() + WIND_DOWN;
     queue_behind_self(control->program);
     kill(control->program, SIGKILL);
@@ -198,7 +234,8 @@ static int obey(struct run *run, char *line)
 {
     struct control *control = &run->control;
     const char *command = strsep(&line, " ");
-    int64_t code, bytes = 0;
+    int64_t code, span, bytes = 0;
+    procs_resume(&control->paused);
     if (line && (str_is(command, "start") || str_is(command, "start-soft"))) {
         control->soft = str_is(command, "start-soft");
         return start(run, line);
@@ -208,8 +245,12 @@ static int obey(struct run *run, char *line)
     } else if (line && str_is(command, "exit") && parse_count(line, 255, &code) == 0) {
         finish(run, (int)code);
     } else if (control->is_from_cell && str_is(command, "expire")) {
-        if (!run->verdict->fault)
-            run->deadline = now();
+        expire(run);
+    } else if (control->is_from_cell && line && str_is(command, "excuse") &&
+               parse_count(line, NEVER / 4, &span) == 0) {
+        excuse(run, span);
+    } else if (control->is_from_cell && str_is(command, "measure")) {
+        dprintf(control->answers, "{\"measured\":true}\n");
     } else if (control->is_from_cell && str_is(command, "serving")) {
         serve(run);
     } else if (str_is(command, "cancel")) {
@@ -250,6 +291,8 @@ void control_obey(struct run *run)
             run->deadline = MAX(run->deadline, now() + SECOND);
             return;
         }
+        if (!over && str_after(control->input, "measure") && !diskwatch_measure(&run->disk))
+            return;
         over |= run->stopping;
         *end = '\0';
         /* A brief program can end before the word of its start is read. */

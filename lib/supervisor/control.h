@@ -2,9 +2,7 @@
  * over; kern-verdict(1) lists the commands. Each request gets a deadline and a verdict of its own. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "supervisor/offspring.h"
 
 struct control {
     int fd;      /* -1 without one, and after its end */
@@ -12,15 +10,23 @@ struct control {
     char input[256];
     size_t input_len;
     /* The owner is kern-cell. It hears {"ready":PID} once the box is built, and {"due":true} at a deadline.
-     * Of a template that has made its imports, it says "serving". */
+     * Of a template that has made its imports, it says "serving". Ahead of a request it may say "measure",
+     * and hears {"measured":true} once the volumes are. */
     bool is_from_cell;
 
     bool waiting;     /* no request has started yet */
     bool soft;        /* the request is interrupted before it is killed */
-    bool has_asked;   /* about this request's deadline */
     int interrupts;   /* sent to this request */
     int claimed_exit; /* what the program's SIGKILL stands for, or -1 */
     pid_t program;    /* 0 until it is found */
+    struct offspring offspring;
+    enum {
+        NOT_ASKED,
+        ASKED,
+        CONFIRMED
+    } question; /* whether this request's deadline has really passed */
+    int64_t missed_deadline;
+    struct procs paused; /* until that is answered */
     /* The CPU time of the box when this request began, and that of all but the program when last counted. */
     int64_t cpu_before, cpu_of_others;
     /* Of the children that the program has waited for, when last counted. */
@@ -38,9 +44,9 @@ void control_prepare(struct run *run);
 void control_read(struct run *run);
 /* Carries out what was read. All that the box did before must be in evidence by now. */
 void control_obey(struct run *run);
-/* At a deadline. Only kern-cell sees a runner say that it is done, and it may be behind with its reading. So
- * it is asked, and the deadline is put off until it says "expire", or for a little. Returns whether it was.
- */
+/* At a deadline. Only kern-cell sees a runner say that it is done, or knows that it has kept the program
+ * waiting. So it is asked, and says "expire" or "excuse NANOSECONDS". If that takes long, the box is paused
+ * meanwhile. Returns whether the answer is still out. */
 bool control_ask_owner(struct run *run);
 /* For a request whose time is up. Returns false when there is nothing left but to kill it. */
 bool control_interrupt(struct run *run);

@@ -1,283 +1,392 @@
 #include "supervisor/diskwatch.h"
 
-#include <stdio.h>
+#include <linux/magic.h>
 #include <sys/param.h>
-#include <sys/sysmacros.h>
+#include <sys/statfs.h>
 
 #include "base/clock.h"
-#include "base/path.h"
 #include "base/units.h"
+#include "spec/caps.h"
 
 /* About as fast as a process can fill the page cache. */
 #define WRITE_BYTES_PER_MS (2 * MIB)
-#define STATX_WANTED (STATX_BASIC_STATS | STATX_BTIME)
+/* How long a box, or its verdict, waits for a look. */
+#define PATIENCE (10 * SECOND)
+#define CHEAP MS
+/* How often the counters are read under a small cap, whatever free space says. */
+#define ROUTINE (100 * MS)
+/* Files are stamped by a clock that is up to this far behind. */
+#define TICK (10 * MS)
 
-#define STEP MS
-/* How long the verdict waits for a look. */
-#define LAST_LOOK_MAX (10 * SECOND)
-
-struct look {
-    struct diskwatch *watch;
-    struct strmap counted;
-    int64_t grown;
-    int64_t unexplained; /* bytes that the box wrote and that no file has been charged with */
-    int64_t first_seen;  /* the size of the older files that this look found changed */
-    int64_t began;
-    bool is_last;
-
-    /* The box chooses how deep the tree goes, so the walk keeps its own stack, and goes back up by "..". */
-    size_t next_volume;
-    int dir;
-    DIR *listing; /* of `dir`, until it is read */
-    struct strv pending;
+enum {
+    /* A look is due after this fraction of the cap, which bounds what can be put down to the wrong party. */
+    FRACTION = 32,
+    /* Unless the cap is at stake, looks take at most this fraction of the time. */
+    DUTY = 20,
+    /* A box that has done less than this fraction of an equal share is spared. */
+    SHARE = 8
 };
 
-void diskwatch_add(struct diskwatch *watch, int fd, int64_t free, int64_t started)
+#define each_writer(writer, watch)                                                                           \
+    for (struct disk_writer *writer = (watch)->writers; (writer); (writer) = (writer)->next)
+
+void diskwatch_join(struct diskwatch *watch, struct disk_writer *writer)
 {
-    struct stat info = {0};
-    fstat(fd, &info);
-    for (size_t i = 0; i < watch->count; i++)
-        if (watch->volumes[i].device == info.st_dev)
-            free = -1;
-    if (!watch->count) {
-        watch->started = to_timespec(started);
-        watch->look_at = watch->limit;
-        watch->due = now() + 10 * MS;
+    *writer = (struct disk_writer){watch, .next = watch->writers};
+    watch->writers = writer;
+}
+
+static struct disk_effort less(struct disk_effort a, struct disk_effort b)
+{
+    return (struct disk_effort){a.written - b.written, a.mapped - b.mapped, a.cpu - b.cpu};
+}
+
+static void raise_figure(int64_t *own, int64_t *total, int64_t seen)
+{
+    *total += MAX(0, seen - *own);
+    *own = MAX(*own, seen);
+}
+
+/* Returns whether the figures are whole: those of a process that is ending show only once it is reaped. */
+static bool count(struct disk_writer *writer)
+{
+    struct diskwatch *watch = writer->watch;
+    struct disk_effort *own = &writer->effort;
+    struct process_usage usage = writer->ended;
+    if (!writer->has_begun || !watch->volumes.count)
+        return true;
+    scoped_procs procs = writer->top ? procs_from(writer->top) : (struct procs){0};
+    struct count_flaws flaws = procs_add_writes(&procs, &usage);
+    int64_t written = MAX(usage.bytes_written, watch->is_off_disk ? usage.bytes_passed : 0);
+    watch->has_hidden_effort |= flaws.is_hidden && usage.cpu > own->cpu;
+    raise_figure(&own->written, &watch->effort.written, written);
+    raise_figure(&own->mapped, &watch->effort.mapped,
+                 watch->is_off_disk ? usage.page_faults * sysconf(_SC_PAGESIZE) : 0);
+    raise_figure(&own->cpu, &watch->effort.cpu, usage.cpu);
+    return !flaws.is_in_flux && procs.count != 1;
+}
+
+void diskwatch_count(struct disk_writer *writer)
+{
+    count(writer);
+}
+
+static bool count_all(struct diskwatch *watch)
+{
+    bool is_whole = true;
+    watch->counted_at = now();
+    each_writer (writer, watch)
+        is_whole &= count(writer);
+    return is_whole;
+}
+
+/* Returns whether it has moved. */
+static bool sample_free_space(struct diskwatch *watch)
+{
+    bool is_busy = false, has_moved = false;
+    each_writer (writer, watch)
+        is_busy |= writer->is_busy;
+    for (size_t i = 0; i < watch->volumes.count; i++) {
+        struct watched_volume *volume = &watch->volumes.items[i];
+        int64_t fall = volume->free < 0 ? 0 : volume->free - disk_free(volume->fd);
+        volume->free -= fall;
+        watch->fallen += is_busy || watch->has_size ? MAX(0, fall) : 0;
+        watch->net_fall += is_busy ? fall : 0;
+        has_moved |= fall != 0;
     }
-    struct watched_volume *volume = array_push(watch->volumes, watch->count);
-    *volume = (struct watched_volume){fd, info.st_dev, free};
+    return has_moved;
 }
 
-static bool since(const struct statx_timestamp *stamp, const struct timespec *start)
+/* How much may have been added since the last look. Space that others free hides a fall, but not a write. */
+static int64_t unseen(const struct diskwatch *watch)
 {
-    return stamp->tv_sec > start->tv_sec ||
-           (stamp->tv_sec == start->tv_sec && stamp->tv_nsec >= start->tv_nsec);
+    int64_t written = watch->effort.written - watch->last.effort.written;
+    /* Off a disk, that figure also has all that goes through pipes. */
+    bool is_telling = !watch->is_off_disk || disk_cap_is_small(watch->limit);
+    return MAX(watch->fallen - watch->last.fallen, is_telling ? written : 0);
 }
 
-static void count_file(struct look *look, const struct statx *file)
+static bool is_at_stake(const struct diskwatch *watch)
 {
-    struct diskwatch *watch = look->watch;
-    char key[48];
-    snprintf(key, sizeof key, "%x:%x:%llx", file->stx_dev_major, file->stx_dev_minor,
-             (unsigned long long)file->stx_ino);
-    if (!since(&file->stx_ctime, &watch->started) ||
-        (file->stx_nlink != 1 && strmap_put(&look->counted, key)->number++))
-        return;
-    int64_t size = (int64_t)file->stx_blocks * 512;
-    if ((file->stx_mask & STATX_BTIME) && since(&file->stx_btime, &watch->started)) {
-        look->grown += size;
-        return;
-    }
-    /* Nobody measured this file before the run. From its first sighting on, growth is exact. */
-    struct strmap_entry *known = strmap_find(&watch->older_files, key);
-    if (!known) {
-        known = strmap_put(&watch->older_files, key);
-        known->number = size;
-    }
-    look->grown += size - known->number;
-    look->first_seen += known->number;
+    return unseen(watch) > MAX(0, watch->limit - watch->grown);
 }
 
-static void count_entry(struct look *look)
+static bool is_stale(const struct diskwatch *watch)
 {
-    struct statx file;
-    const struct dirent *entry = dir_next(look->listing);
-    if (!entry) {
-        closedir(look->listing);
-        look->listing = NULL;
-    } else if (statx(look->dir, entry->d_name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_WANTED, &file) ==
-               0) {
-        count_file(look, &file);
-        if (S_ISDIR(file.stx_mode))
-            strv_add(&look->pending, entry->d_name);
-    }
+    return unseen(watch) > watch->limit / FRACTION;
 }
 
-static void change_dir(struct look *look)
+/* Then there is no need to rely on free space. */
+static bool is_cheap(const struct diskwatch *watch)
 {
-    scoped_str name = str_take(&look->pending.items[--look->pending.count]);
-    bool down = !str_is(name, "..");
-    int next = openat(look->dir, name, (down ? O_RDONLY : O_PATH) | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (next >= 0 && down && faccessat(next, ".", X_OK, 0) < 0)
-        fd_drop(&next);
-    if (down && next < 0) {
-        /* A directory that the box has closed may hide anything that it wrote. */
-        struct statx closed;
-        if (errno == EACCES && statx(look->dir, name, AT_SYMLINK_NOFOLLOW, STATX_WANTED, &closed) == 0 &&
-            since(&closed.stx_ctime, &look->watch->started))
-            look->first_seen += look->watch->fallen;
-        return;
-    }
-    fd_drop(&look->dir);
-    look->dir = next;
-    if (down) {
-        strv_add(&look->pending, "..");
-        look->listing = dir_open(next, ".");
-    }
+    return disk_cap_is_small(watch->limit) && watch->last_cost < CHEAP;
 }
 
-/* Deleted files that are still open, and how much each process has written. */
-static void count_process(struct look *look, const struct proc *proc)
+static void schedule(struct diskwatch *watch)
 {
-    char text[512];
-    proc_read(proc->pid, "io", text, sizeof text);
-    int64_t to_disk = keyed_number(text, "write_bytes:"), to_any = keyed_number(text, "wchar:");
-    look->unexplained += MAX(0, MAX(to_disk, to_any));
-
-    scoped_dir fds = proc_list(proc->thread, "fd");
-    for (struct dirent *entry; (entry = dir_next(fds));) {
-        struct statx file;
-        if (statx(dirfd(fds), entry->d_name, 0, STATX_WANTED, &file) < 0 || file.stx_nlink ||
-            !S_ISREG(file.stx_mode))
-            continue;
-        for (size_t i = 0; i < look->watch->count; i++)
-            if (look->watch->volumes[i].device == makedev(file.stx_dev_major, file.stx_dev_minor))
-                count_file(look, &file);
-    }
+    int64_t milliseconds = (watch->limit - watch->grown - unseen(watch)) / WRITE_BYTES_PER_MS, least = 20;
+    each_writer (writer, watch)
+        least = writer->is_busy ? 1 : least;
+    /* Of several runs that are due at once, only the first takes a step. */
+    watch->due = now() + (watch->look ? MS / 20 : MAX(least, MIN(milliseconds, 250)) * MS);
 }
 
-/* Two volumes may show the same files. */
-static bool shown_by_another(const struct diskwatch *watch, size_t index)
+static bool is_on_disk(int fd)
 {
-    scoped_str path = fd_path(watch->volumes[index].fd);
-    for (size_t i = 0; path && i < watch->count; i++) {
-        scoped_str other = i == index ? NULL : fd_path(watch->volumes[i].fd);
-        if (other && path_within(path, other) && (i < index || !str_is(path, other)))
-            return true;
-    }
-    return false;
+    struct statfs info = {0};
+    fstatfs(fd, &info);
+    uint32_t type = (uint32_t)info.f_type;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == F2FS_SUPER_MAGIC;
 }
 
-static void enter_next_volume(struct look *look)
+void diskwatch_add(struct diskwatch *watch, int fd, int64_t free)
 {
-    struct statx file;
-    size_t index = look->next_volume++;
-    int top = look->watch->volumes[index].fd;
-    if (shown_by_another(look->watch, index) || statx(top, "", AT_EMPTY_PATH, STATX_WANTED, &file) < 0)
-        return;
-    count_file(look, &file);
-    fd_drop(&look->dir);
-    look->dir = fcntl(top, F_DUPFD_CLOEXEC, 0);
-    look->listing = dir_open(top, ".");
-}
-
-static void begin_look(struct diskwatch *watch, pid_t top, int64_t bytes_written)
-{
-    watch->look = xcalloc(1, sizeof *watch->look);
-    *watch->look = (struct look){watch, .unexplained = bytes_written, .began = now(), .dir = -1};
-    scoped_procs procs = top ? procs_from(top) : (struct procs){0};
-    for (size_t i = 0; i < procs.count; i++)
-        count_process(watch->look, &procs.items[i]);
-}
-
-static void drop_look(struct diskwatch *watch)
-{
-    struct look *look = watch->look;
-    if (!look)
-        return;
-    dir_drop(&look->listing);
-    fd_drop(&look->dir);
-    strv_free(&look->pending);
-    strmap_free(&look->counted);
-    free(look);
-    watch->look = NULL;
-}
-
-/* Returns whether it has seen enough. */
-static bool take_step(struct look *look)
-{
-    for (int64_t until = now() + STEP; now() < until;) {
-        if (look->grown > look->watch->limit)
-            return true;
-        if (look->listing)
-            count_entry(look);
-        else if (look->pending.count)
-            change_dir(look);
-        else if (look->next_volume < look->watch->count)
-            enter_next_volume(look);
-        else
-            return true;
-    }
-    return look->is_last && now() > look->began + LAST_LOOK_MAX;
-}
-
-static int64_t growth(const struct look *look)
-{
-    /* An older file cannot have grown by more than its size, nor than the box wrote, nor than free space
-     * fell. */
-    int64_t possible = MIN(look->unexplained, look->watch->fallen) - look->grown;
-    return look->grown + MAX(0, MIN(look->first_seen, possible));
-}
-
-static void sample_free_space(struct diskwatch *watch)
-{
-    for (size_t i = 0; i < watch->count; i++) {
-        struct watched_volume *volume = &watch->volumes[i];
-        int64_t free = volume->free < 0 ? -1 : disk_free(volume->fd);
-        watch->fallen += MAX(0, volume->free - free);
-        volume->free = free;
-    }
-}
-
-/* The fall so far stays: it only decides when to look, and the box may have begun to write already. */
-void diskwatch_restart(struct diskwatch *watch, int64_t since)
-{
-    struct timespec tick = {0};
-    clock_getres(CLOCK_REALTIME_COARSE, &tick); /* by which files are stamped */
-    if (!watch->count)
-        return;
-    sample_free_space(watch);
-    drop_look(watch);
-    strmap_free(&watch->older_files);
-    watch->started = to_timespec(since - tick.tv_nsec);
-    watch->due = now() + 10 * MS;
-}
-
-static enum disk_finding check(struct diskwatch *watch, pid_t top, int64_t bytes_written, bool is_last)
-{
-    if (!watch->look) {
-        sample_free_space(watch);
-        /* Space that others free meanwhile hides the fall, but not what the box itself has written. */
-        if (watch->count && (watch->fallen > watch->look_at || bytes_written > watch->limit)) {
-            begin_look(watch, top, bytes_written);
-            watch->look->is_last = is_last;
+    struct watched_volume added = {fd, .free = free};
+    fstat(fd, &added.identity);
+    for (size_t i = 0; i < watch->volumes.count; i++) {
+        const struct stat *known = &watch->volumes.items[i].identity;
+        if (same_file(known, &added.identity)) {
+            close(fd);
+            return;
         }
+        if (known->st_dev == added.identity.st_dev)
+            added.free = -1;
     }
-    int64_t spent = 0;
-    watch->due = now();
-    if (watch->look) {
-        if (!take_step(watch->look))
-            return DISK_STILL_LOOKING;
-        int64_t grown = growth(watch->look);
-        spent = now() - watch->look->began;
-        drop_look(watch);
-        if (grown > watch->limit)
-            return DISK_OVER_CAP;
-        watch->look_at = watch->fallen + watch->limit - grown;
-    }
-    int64_t milliseconds = (watch->look_at - watch->fallen) / WRITE_BYTES_PER_MS;
-    watch->due = now() + spent + MAX(5, MIN(milliseconds, 250)) * MS;
-    return DISK_WITHIN_CAP;
+    if (!watch->volumes.count)
+        watch->settled.wall_time = clock_read(CLOCK_REALTIME) - SECOND;
+    watch->is_off_disk |= !is_on_disk(fd);
+    *array_push(watch->volumes.items, watch->volumes.count) = added;
+    schedule(watch);
 }
 
-enum disk_finding diskwatch_sample(struct diskwatch *watch, pid_t top)
+void diskwatch_begin(struct disk_writer *writer)
 {
-    return watch->look && watch->look->is_last ? DISK_STILL_LOOKING : check(watch, top, 0, false);
+    struct diskwatch *watch = writer->watch;
+    sample_free_space(watch);
+    writer->has_begun = writer->is_busy = true;
+    schedule(watch);
+    if (is_stale(watch))
+        watch->due = now();
 }
 
-enum disk_finding diskwatch_settle(struct diskwatch *watch, pid_t top, int64_t bytes_written)
+static void hold(struct disk_writer *writer)
 {
-    /* One that began earlier has passed files that have grown since. */
-    if (watch->look && !watch->look->is_last)
-        drop_look(watch);
-    return check(watch, top, bytes_written, true);
+    if (writer->held_since || !writer->top || writer->is_blamed)
+        return;
+    count(writer);
+    if (writer->effort.written == writer->answered_for.written)
+        return;
+    writer->held = procs_pause(writer->top);
+    writer->held_since = now();
+}
+
+static void release_all(struct diskwatch *watch)
+{
+    each_writer (writer, watch) {
+        if (writer->is_blamed)
+            continue;
+        writer->time_lost += writer->held_since ? now() - writer->held_since : 0;
+        writer->held_since = 0;
+        procs_resume(&writer->held);
+    }
+}
+
+static void begin_look(struct diskwatch *watch, bool holds_writers)
+{
+    disk_look_free(watch->look);
+    watch->look = disk_look_new(&watch->volumes, watch->settled.wall_time);
+    watch->looks_begun++;
+    watch->holds_writers = holds_writers;
+    each_writer (writer, watch) {
+        if (holds_writers)
+            hold(writer);
+        count(writer);
+        writer->effort_at_look = writer->effort;
+        scoped_procs procs = writer->top && writer->has_begun ? procs_from(writer->top) : (struct procs){0};
+        disk_look_add_deleted(watch->look, &procs);
+    }
+    watch->begun = (struct disk_mark){watch->effort, watch->fallen, watch->net_fall, now(),
+                                      clock_read(CLOCK_REALTIME) - TICK};
+}
+
+/* Since the settled look, whoever made it. */
+static int64_t change_in_size(const struct diskwatch *watch)
+{
+    int64_t fall = watch->begun.net_fall - watch->settled.net_fall;
+    int64_t change = watch->look->size - watch->settled_size;
+    return !watch->has_size ? fall : watch->look->is_partial ? MAX(change, fall) : change;
+}
+
+static int64_t most_from_boxes(const struct diskwatch *watch)
+{
+    struct disk_effort done = less(watch->effort, watch->settled.effort);
+    return watch->has_hidden_effort ? INT64_MAX
+                                    : done.written + (done.cpu ? done.mapped + watch->look->unwritten : 0);
+}
+
+/* Where the writes do not explain the growth, all that is known is who has run. */
+static void blame(struct diskwatch *watch, int64_t added)
+{
+    struct disk_effort all = less(watch->effort, watch->last.effort);
+    bool by_writes = all.written >= added / 2;
+    int64_t boxes = 0;
+    each_writer (writer, watch)
+        boxes += writer->has_begun;
+    each_writer (writer, watch) {
+        struct disk_effort own = less(writer->effort, writer->answered_for);
+        writer->is_blamed |=
+            by_writes ? own.written * SHARE * boxes > all.written : own.cpu * SHARE * boxes > all.cpu;
+    }
+}
+
+static void conclude(struct diskwatch *watch)
+{
+    const struct disk_look *look = watch->look;
+    bool is_whole = count_all(watch);
+    int64_t change = change_in_size(watch), most = most_from_boxes(watch);
+    int64_t grown = watch->settled_grown + MIN(change, most);
+    /* Otherwise what seems to be the caller's may yet turn out to be a box's. */
+    bool is_final = is_whole || change <= most || watch->effort.cpu == watch->settled.effort.cpu;
+    bool is_over = grown > MAX(watch->limit, watch->grown), has_raced = false;
+    each_writer (writer, watch)
+        has_raced |= writer->effort.written > writer->effort_at_look.written;
+    /* What is moved during a walk can be counted twice. */
+    if (is_over && (look->is_partial || (has_raced && look->steps > 1)) && !watch->holds_writers) {
+        begin_look(watch, true);
+        return;
+    }
+    if (is_over)
+        blame(watch, grown - watch->grown);
+    each_writer (writer, watch)
+        if (writer->is_busy || writer->answered_for.cpu < writer->effort_at_look.cpu)
+            writer->answered_for = writer->effort_at_look;
+    if (!watch->has_size || (is_final && !look->is_partial)) {
+        watch->settled = watch->begun;
+        watch->settled_size = look->size;
+        watch->settled_grown = grown;
+        watch->has_size = true;
+        watch->has_hidden_effort = false;
+    }
+    watch->grown = grown;
+    watch->last = watch->begun;
+    watch->last_cost = now() - watch->begun.time;
+    watch->looks_done = watch->looks_begun;
+    disk_look_free(watch->look);
+    watch->look = NULL;
+    release_all(watch);
+}
+
+static void step(struct diskwatch *watch)
+{
+    if (disk_look_step(watch->look)) {
+        conclude(watch);
+        return;
+    }
+    bool is_outrun = watch->grown + watch->net_fall - watch->last.net_fall > watch->limit ||
+                     (!watch->has_size && watch->net_fall - watch->begun.net_fall > watch->limit / FRACTION);
+    if (now() > watch->begun.time + PATIENCE)
+        release_all(watch);
+    else if (is_outrun)
+        each_writer (writer, watch)
+            hold(writer);
+}
+
+static bool wants_look(struct diskwatch *watch)
+{
+    each_writer (writer, watch)
+        if (writer->awaited_look > watch->looks_begun)
+            return true;
+    bool is_routine = disk_cap_is_small(watch->limit) && now() > watch->counted_at + ROUTINE;
+    bool is_rested = now() > watch->last.time + DUTY * watch->last_cost;
+    if (!is_routine && !is_at_stake(watch) && !(is_stale(watch) && is_rested))
+        return false;
+    count_all(watch);
+    /* While no box runs, a look only serves to set aside what the caller adds. */
+    if (watch->effort.cpu == watch->last.effort.cpu)
+        return watch->has_size && is_stale(watch) && is_rested;
+    return is_at_stake(watch) || (is_rested && (is_stale(watch) || is_cheap(watch)));
+}
+
+void diskwatch_sample(struct diskwatch *watch)
+{
+    sample_free_space(watch);
+    if (!watch->look && wants_look(watch))
+        begin_look(watch, false);
+    if (watch->look)
+        step(watch);
+    schedule(watch);
+}
+
+int64_t diskwatch_due(const struct disk_writer *writer)
+{
+    const struct diskwatch *watch = writer->watch;
+    if (writer->is_blamed || writer->time_lost ||
+        (writer->awaited_look && writer->awaited_look <= watch->looks_done))
+        return now();
+    return watch->volumes.count && (writer->has_begun || writer->awaited_look) ? watch->due : NEVER;
+}
+
+/* One that is under way has passed files that may have changed since. */
+static void ask_for_look(struct disk_writer *writer)
+{
+    writer->awaited_look = writer->watch->looks_begun + 1;
+    writer->give_up = now() + PATIENCE;
+}
+
+static bool has_had_look(struct disk_writer *writer)
+{
+    struct diskwatch *watch = writer->watch;
+    if (writer->awaited_look > watch->looks_done)
+        diskwatch_sample(watch);
+    if (writer->awaited_look > watch->looks_done && now() < writer->give_up)
+        return false;
+    writer->awaited_look = 0;
+    return true;
+}
+
+bool diskwatch_measure(struct disk_writer *writer)
+{
+    struct diskwatch *watch = writer->watch;
+    if (!writer->awaited_look && watch->volumes.count) {
+        sample_free_space(watch);
+        if (!watch->has_size || is_stale(watch) || is_at_stake(watch) || is_cheap(watch))
+            ask_for_look(writer);
+    }
+    return has_had_look(writer);
+}
+
+bool diskwatch_settle(struct disk_writer *writer)
+{
+    struct diskwatch *watch = writer->watch;
+    if (!writer->awaited_look && writer->is_busy && watch->volumes.count) {
+        if (sample_free_space(watch) || !writer->top || disk_cap_is_small(watch->limit))
+            count(writer);
+        if (is_at_stake(watch) || is_cheap(watch))
+            ask_for_look(writer);
+    }
+    if (!has_had_look(writer))
+        return false;
+    writer->is_busy = false;
+    writer->answered_for = writer->effort;
+    return true;
+}
+
+void diskwatch_leave(struct disk_writer *writer)
+{
+    struct disk_writer **place = &writer->watch->writers;
+    writer->top = 0;
+    count(writer);
+    while (*place != writer)
+        place = &(*place)->next;
+    *place = writer->next;
+    procs_free(&writer->held);
 }
 
 void diskwatch_free(struct diskwatch *watch)
 {
-    drop_look(watch);
-    for (size_t i = 0; i < watch->count; i++)
-        close(watch->volumes[i].fd);
-    free(watch->volumes);
-    strmap_free(&watch->older_files);
+    disk_look_free(watch->look);
+    for (size_t i = 0; i < watch->volumes.count; i++)
+        close(watch->volumes.items[i].fd);
+    free(watch->volumes.items);
 }

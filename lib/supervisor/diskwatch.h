@@ -1,44 +1,85 @@
-/* Holds the cap on how much the writable volumes grow. It runs in the supervisor.
+/* Holds the cap on how much the boxes of one run or sandbox make their volumes grow. It runs in the
+ * supervisor.
  *
- * It watches free space, which costs next to nothing. Only when that has fallen far enough for the cap to be
- * at stake does it look at the files, so that a writer elsewhere on the filesystem is never blamed on the
- * box. A look is taken in short steps, as the supervisor has deadlines to keep meanwhile. */
+ *   when to look      free space, which costs next to nothing to watch, has fallen far enough
+ *   how much          the volumes' size now, less their size at the last look
+ *   whose it is       no more than the kernel's counters say that the boxes can have written. The rest is the
+ *                     caller's, and is not held against them
+ *   whom to stop      the boxes that wrote a real share of it
+ *
+ * A small cap can be used up in the time of one look, so there a program waits until the volumes are
+ * measured. Under a large one, the first look comes when there is a reason, and free space tells what went
+ * before. */
 #pragma once
 
-#include "base/procs.h"
-#include "base/strmap.h"
+#include "supervisor/disk_look.h"
 
-struct watched_volume {
-    int fd;
-    dev_t device;
-    int64_t free; /* at the last look; -1 if another volume stands for this filesystem */
+/* What boxes have done that could take up disk space. Each figure only rises. */
+struct disk_effort {
+    int64_t written;
+    int64_t mapped; /* off a disk, a write through a mapping is counted only as a page fault */
+    int64_t cpu;
+};
+
+/* One box. */
+struct disk_writer {
+    struct diskwatch *watch;
+    struct disk_writer *next;
+    pid_t top;                  /* its PID 1, or 0 */
+    struct process_usage ended; /* of the processes that PID 1 has reaped */
+    bool has_begun, is_busy;    /* it has had a request; it has one now */
+    bool is_blamed;
+
+    struct disk_effort effort, effort_at_look, answered_for;
+    uint64_t awaited_look; /* or 0 */
+    int64_t give_up;
+    struct procs held; /* paused, so that they do not outrun a look */
+    int64_t held_since;
+    int64_t time_lost; /* in pauses that are over, until its run has taken note */
 };
 
 struct diskwatch {
     int64_t limit;
-    struct watched_volume *volumes;
-    size_t count;
+    struct watched_volumes volumes;
+    bool is_off_disk; /* a volume's filesystem is not one whose writes the kernel counts by the page */
+    struct disk_writer *writers;
     int64_t due;
-    struct timespec started;
-    int64_t fallen;  /* every fall in free space added up, whoever caused it */
-    int64_t look_at; /* the fall at which the box could first be over the cap */
-    struct strmap older_files;
-    struct look *look; /* the one under way, or NULL */
+    int64_t grown; /* as of the last look */
+
+    struct disk_effort effort; /* of all the boxes there have been */
+    int64_t counted_at;
+    bool has_hidden_effort; /* a process has run whose counters cannot be trusted */
+    /* In free space: every fall added up, whoever caused it; and the net fall during requests. */
+    int64_t fallen, net_fall;
+
+    /* How things stood when a look began: the one under way, the last, and the last that left nothing open.
+     */
+    struct disk_mark {
+        struct disk_effort effort;
+        int64_t fallen, net_fall, time, wall_time;
+    } begun, last, settled;
+    bool has_size;
+    int64_t settled_size, settled_grown;
+
+    struct disk_look *look; /* or NULL */
+    uint64_t looks_begun, looks_done;
+    bool holds_writers; /* from the start of this look, as the one before was not enough to blame them */
+    int64_t last_cost;
 };
 
-/* Takes over `fd`. `free` is the filesystem's free bytes at `started`, before the program could write. */
-void diskwatch_add(struct diskwatch *watch, int fd, int64_t free, int64_t started);
-/* From now on, only what is written after `since`, on the wall clock, counts. */
-void diskwatch_restart(struct diskwatch *watch, int64_t since);
+void diskwatch_join(struct diskwatch *watch, struct disk_writer *writer);
+/* Takes over `fd`. `free` is its filesystem's free bytes before the program could write. */
+void diskwatch_add(struct diskwatch *watch, int fd, int64_t free);
+void diskwatch_begin(struct disk_writer *writer);
+/* Reads the counters of its processes. Call before any is killed. */
+void diskwatch_count(struct disk_writer *writer);
 
-enum disk_finding {
-    DISK_WITHIN_CAP,
-    DISK_STILL_LOOKING,
-    DISK_OVER_CAP
-};
-/* Call when `due` has come. `top` is the box's PID 1. */
-enum disk_finding diskwatch_sample(struct diskwatch *watch, pid_t top);
-/* For the last word on a request or a run: call until it is no longer looking. `top` is 0 when the box is
- * gone, and `bytes_written` is what its ended processes wrote. */
-enum disk_finding diskwatch_settle(struct diskwatch *watch, pid_t top, int64_t bytes_written);
+/* When to call diskwatch_sample for this writer, and to see to its `is_blamed` and `time_lost`. */
+int64_t diskwatch_due(const struct disk_writer *writer);
+void diskwatch_sample(struct diskwatch *watch);
+/* Ahead of a request, and for the last word on one. Call each until it returns true. */
+bool diskwatch_measure(struct disk_writer *writer);
+bool diskwatch_settle(struct disk_writer *writer);
+
+void diskwatch_leave(struct disk_writer *writer);
 void diskwatch_free(struct diskwatch *watch);

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/chain.h"
@@ -39,7 +40,9 @@ static void blame_cap(struct run *run, enum cap cap)
                       "ran more than %lld processes and threads; raise %s", (long long)limit, WORD(pids));
     else if (cap == CAP_DISK)
         verdict_blame(verdict, FAULT_DISK_FULL, SIGKILL, KEY(disk),
-                      "the volumes grew by more than %s; raise %s", size_label(limit).text, WORD(disk));
+                      "the volumes grew by more than %s%s raise %s", size_label(limit).text,
+                      run->control.is_from_cell ? " since the sandbox opened; delete files, or" : ";",
+                      WORD(disk));
     run->stopping = true;
 }
 
@@ -51,7 +54,7 @@ static void take_cap(struct run *run, struct report *report)
     struct caps *caps = &run->verdict->caps;
     caps->limit[cap] = report->cap.limit;
     caps->holder[cap] = (enum holder)report->cap.holder;
-    run->disk.limit = caps->limit[CAP_DISK];
+    run->own_disk.limit = caps->limit[CAP_DISK];
     if (run->control.answers >= 0 && report->fd_count && (int)cap < CGROUP_CAPS)
         cgroup_observe(&run->cgroup, caps, cap, fd_take(&report->fds[0]));
     watchdog_arm(&run->watchdog);
@@ -84,9 +87,12 @@ static void take_exit(struct run *run, const struct report *report)
         return;
     run->program_status = report->exit.wait_status & 0xffff;
     run->deadline = MAX(run->deadline, now() + WIND_DOWN);
+    if (report->exit.from_init)
+        run->disk.ended = report->exit.usage;
     if (!report->exit.from_init || !run->box_pid)
         return;
     if (report->exit.others_left) {
+        diskwatch_count(&run->disk);
         scoped_procs left = procs_from(run->box_pid);
         run->uncollected_cpu = MAX(run->uncollected_cpu, procs_cpu(&left));
         run->watchdog.most_tasks = MAX(run->watchdog.most_tasks, procs_tasks(&left) + 1);
@@ -94,6 +100,7 @@ static void take_exit(struct run *run, const struct report *report)
     } else if (run->child_is_box) {
         /* This is enough for a verdict, though the kernel has yet to take the box apart. */
         run->is_empty = true;
+        run->disk.top = 0;
         run->usage_so_far = report->exit.usage;
         run->usage_so_far.cpu += proc_own_cpu(run->box_pid);
         if (run->cgroup.driver)
@@ -107,7 +114,7 @@ static void take_fds(struct run *run, struct report *report)
     struct memory_stores *stores = &run->watchdog.stores;
     if (report->kind == REPORT_BOX && run->box < 0) {
         run->box = fd_take(fd);
-        run->watchdog.top = run->box_pid = report->pid;
+        run->watchdog.top = run->disk.top = run->box_pid = report->pid;
         if (!run->verdict->image)
             run->verdict->image = xstrdup(report->text);
     } else if (report->kind == REPORT_ROOT && run->root < 0) {
@@ -125,8 +132,13 @@ static void take_fds(struct run *run, struct report *report)
         stores->segments = fd_take(fd);
     } else if (report->kind == REPORT_TMPFS) {
         *array_push(stores->tmpfs, stores->tmpfs_count) = fd_take(fd);
-    } else if (report->kind == REPORT_VOLUME && run->disk.limit) {
-        diskwatch_add(&run->disk, fd_take(fd), report->volume.free_bytes, report->volume.file_clock);
+    } else if (report->kind == REPORT_VOLUME && run->disk.watch->limit) {
+        diskwatch_add(run->disk.watch, fd_take(fd), report->free_bytes);
+        if (!run->control.waiting && !disk_cap_is_small(run->disk.watch->limit))
+            diskwatch_begin(&run->disk);
+    } else if (report->kind == REPORT_MEASURE && run->measuring < 0 && !run->control.is_from_cell) {
+        run->measuring = fd_take(fd);
+        run->measuring_since = now();
     } else if (report->kind == REPORT_RELAY && report->fd_count == 2) {
         if (relay_start(report->relay, fd_take(fd), fd_take(fd + 1)) < 0)
             take_failure(run, &(struct report){.text = last_error()});
@@ -144,6 +156,9 @@ void evidence_from_report(struct run *run, struct report *report)
         break;
     case REPORT_EXIT:
         take_exit(run, report);
+        break;
+    case REPORT_REAPED:
+        run->disk.ended = report->exit.usage;
         break;
     case REPORT_NOTE:
         add_once(&run->verdict->notes, report->text);
@@ -202,15 +217,50 @@ void evidence_from_cgroup(struct run *run)
         blame_cap(run, CAP_MEMORY);
 }
 
+static void sample_disk(struct run *run)
+{
+    struct disk_writer *disk = &run->disk;
+    if (run->measuring >= 0 && diskwatch_measure(disk)) {
+        if (!run->control.waiting)
+            diskwatch_begin(disk);
+        disk->time_lost += now() - run->measuring_since;
+        fd_drop(&run->measuring);
+    }
+    if (now() >= disk->watch->due && diskwatch_due(disk) != NEVER)
+        diskwatch_sample(disk->watch);
+    run_excuse(run, disk->time_lost);
+    disk->time_lost = 0;
+    if (disk->is_blamed)
+        blame_cap(run, CAP_DISK);
+}
+
+bool evidence_from_cpu_time(struct run *run, int64_t cpu)
+{
+    return run->cpu_timeout && cpu - run->control.cpu_before > run->cpu_timeout &&
+           verdict_blame(run->verdict, FAULT_TIMEOUT, SIGKILL, KEY(cpu_timeout),
+                         "used more than %s of CPU time; raise %s", duration_label(run->cpu_timeout).text,
+                         WORD(cpu_timeout));
+}
+
+static void sample_cpu_time(struct run *run)
+{
+    scoped_procs procs = procs_from(run->watchdog.top);
+    int64_t cpu = procs_cpu(&procs) - (run->box_pid ? 0 : proc_own_cpu(getpid()));
+    /* Only a cgroup has the time of processes that nobody waited for. */
+    cpu = MAX(cpu, run->cgroup.driver ? cgroup_usage(&run->cgroup).cpu : 0);
+    int64_t left = run->cpu_timeout - (cpu - run->control.cpu_before);
+    run->cpu_due = left < 0 ? NEVER : now() + MAX(left / sysconf(_SC_NPROCESSORS_CONF), 2 * MS);
+    if (evidence_from_cpu_time(run, cpu))
+        run->stopping = !control_interrupt(run);
+}
+
 void evidence_from_samples(struct run *run)
 {
     if (now() >= run->watchdog.due)
         blame_cap(run, watchdog_sample(&run->watchdog));
-    /* Until its first request, a box writes nothing, and others may fill its volumes. */
-    if (run->control.waiting)
-        run->disk.due = NEVER;
-    if (now() >= run->disk.due && diskwatch_sample(&run->disk, run->box_pid) == DISK_OVER_CAP)
-        blame_cap(run, CAP_DISK);
+    sample_disk(run);
+    if (now() >= run->cpu_due && !run->stopping)
+        sample_cpu_time(run);
     if (now() >= run->queue.due) {
         scoped_procs procs = procs_from(run->watchdog.top);
         run->queue = (struct queue_watch){NEVER, now(), procs_cpu(&procs), procs_time_queued(&procs)};
@@ -229,6 +279,13 @@ static bool was_kept_from_cores(const struct run *run)
            procs_time_queued(&procs) - before->queued_before > span / 2;
 }
 
+/* Outside kern-cell, the program writes to the caller's own pipes. */
+static bool is_output_unread(const struct run *run)
+{
+    struct pollfd streams[] = {{STDOUT_FILENO, POLLOUT, 0}, {STDERR_FILENO, POLLOUT, 0}};
+    return !run->control.is_from_cell && poll(streams, COUNT(streams), 0) < (int)COUNT(streams);
+}
+
 void evidence_from_deadline(struct run *run)
 {
     if (!run->verdict->fault)
@@ -236,7 +293,8 @@ void evidence_from_deadline(struct run *run)
                       duration_label(run->timeout).text,
                       was_kept_from_cores(run)
                           ? ", mostly waiting for a core; run it when the machine is less busy, or"
-                          : ";",
+                      : is_output_unread(run) ? ", with its output unread; read that sooner, or"
+                                              : ";",
                       WORD(timeout));
     run->stopping = !control_interrupt(run);
 }
@@ -251,11 +309,10 @@ bool evidence_from_volumes(struct run *run)
     bool is_over = run->child_status >= 0 || run->is_empty;
     if ((run->verdict->fault && (is_over || !run->control.interrupts)) || run->control.waiting)
         return true;
-    enum disk_finding finding =
-        diskwatch_settle(&run->disk, is_over ? 0 : run->box_pid, usage_of(run)->bytes_written);
-    if (finding == DISK_OVER_CAP)
+    bool is_done = diskwatch_settle(&run->disk);
+    if (run->disk.is_blamed)
         blame_cap(run, CAP_DISK);
-    return finding != DISK_STILL_LOOKING;
+    return is_done || run->disk.is_blamed;
 }
 
 /* The kernel's word of an OOM kill can come after the program has carried on and finished. */
@@ -322,10 +379,25 @@ void evidence_add_figures(const struct run *run, struct verdict *verdict)
                                                   pids, WORD(pids)));
 }
 
+/* The kernel holds it by ticks, which can run a little ahead of the exact time. */
+static bool has_reached_rlimit(int64_t cpu, int signal)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_CPU, &limit) == 0 &&
+           (rlim_t)((cpu + cpu / 4) / SECOND) >= (signal == SIGKILL ? limit.rlim_max : limit.rlim_cur);
+}
+
 void evidence_conclude(struct run *run)
 {
     struct verdict *verdict = run->verdict;
     int status = ending_status(run), signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    int64_t cpu = run->counted.cpu > 0 ? run->counted.cpu : MAX(usage_of(run)->cpu, run->uncollected_cpu);
+    evidence_from_cpu_time(run, cpu);
+    if ((signal == SIGKILL || signal == SIGXCPU) && has_reached_rlimit(cpu, signal))
+        verdict_blame(
+            verdict, FAULT_TIMEOUT, signal, KEY(cpu_timeout),
+            "used up the CPU time of the RLIMIT_CPU that kern was started with; raise that, or use %s",
+            WORD(cpu_timeout));
     if (signal == SIGKILL)
         verdict_blame(verdict, FAULT_KILLED, SIGKILL, NULL,
                       "ended by a SIGKILL that no limit of the box explains");
@@ -333,7 +405,6 @@ void evidence_conclude(struct run *run)
         verdict->exit_code = exit_code_of(status);
         verdict->signal = signal;
     }
-    verdict->cpu = run->counted.cpu > 0 ? run->counted.cpu : MAX(usage_of(run)->cpu, run->uncollected_cpu);
-    verdict->cpu = MAX(0, verdict->cpu - run->control.cpu_before);
+    verdict->cpu = MAX(0, cpu - run->control.cpu_before);
     evidence_add_figures(run, verdict);
 }

@@ -10,6 +10,8 @@ void evidence_from_cgroup(struct run *run);
 /* Takes the samples that are due. */
 void evidence_from_samples(struct run *run);
 void evidence_from_deadline(struct run *run);
+/* `cpu` is all that the box has used. Returns whether this request's part of it is too much. */
+bool evidence_from_cpu_time(struct run *run, int64_t cpu);
 /* When a request or the run is over: takes the last look at the volumes a step further. Returns whether it is
  * done. */
 bool evidence_from_volumes(struct run *run);

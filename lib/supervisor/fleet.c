@@ -38,7 +38,8 @@ struct fleet_box {
 
 int fleet_open(struct fleet *fleet, const struct settings *settings)
 {
-    *fleet = (struct fleet){.settings = settings, .site.parents = {-1, -1, -1}, .root = -1};
+    *fleet = (struct fleet){
+        .settings = settings, .site.parents = {-1, -1, -1}, .root = -1, .disk.limit = settings->disk};
     struct caps caps = settings_caps(settings);
     scoped_fd signals = signals_hold();
     if (signals < 0 || host_check_kernel() < 0 || cgroup_site_open(&fleet->site, &caps) < 0)
@@ -72,7 +73,7 @@ static struct run *run_of_thread(void *context, pid_t thread)
             fleet->boxes[i]->run.admission.namespaces[NAMESPACE_pid] == namespace)
             return &fleet->boxes[i]->run;
     /* It is a template's own, or has hidden its namespaces. */
-    for (; thread > 1; thread = proc_parent(thread))
+    for (; thread > 1; thread = proc_origin(thread).parent)
         for (size_t i = 0; i < fleet->count; i++)
             if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid == thread)
                 return &fleet->boxes[i]->run;
@@ -118,7 +119,9 @@ bool fleet_fork(struct fleet *fleet, struct fleet_order order, int *orders)
     box->give_up = NEVER;
     box->root_state = order.root_state;
     box->template.orders = *orders = -1;
-    run_init(&box->run, &box->verdict, 0, order.control, order.control);
+    run_init(&box->run, &box->verdict, (struct time_limits){0}, order.control, order.control);
+    if (!order.has_own_dirs)
+        run_share_disk(&box->run, &fleet->disk);
     box->run.control.is_from_cell = true;
     box->run.watchdog.is_resting = order.has_no_program;
     box->run.run_of_thread = order.kind == BOX_PLAIN ? NULL : run_of_thread;
@@ -308,5 +311,6 @@ void fleet_close(struct fleet *fleet)
     while (fleet->count)
         serve_round(fleet, -1);
     keeper_dismiss(fleet->keeper);
+    diskwatch_free(&fleet->disk);
     fd_drop(&fleet->root);
 }

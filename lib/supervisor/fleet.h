@@ -4,6 +4,7 @@
 
 #include "cgroup/cgroup.h"
 #include "spec/spec.h"
+#include "supervisor/diskwatch.h"
 
 struct fleet {
     const struct settings *settings;
@@ -13,6 +14,7 @@ struct fleet {
     size_t count;
     int root; /* the latest that a box has offered for its siblings to copy, or -1; for the owner to take */
     uint64_t root_state;
+    struct diskwatch disk;
 };
 
 /* Blocks every signal. If this fails, the fleet can still refuse boxes and be closed. */
@@ -25,6 +27,7 @@ struct fleet_order {
     uint64_t root_state; /* goes with any root that it offers */
     enum box_kind kind;
     uint32_t template; /* unless it is plain: its own number, or that of the template to fork from */
+    bool has_own_dirs; /* and so a disk cap of its own */
 };
 /* Returns true in the new PID 1, which must call caps_await. A box that cannot start gets a verdict that says
  * why. `*orders` gets what box_spec has under that name. */

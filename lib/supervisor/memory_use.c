@@ -33,7 +33,7 @@ static struct memory_use resident(const struct proc *proc)
                                kib_of(text, "RssFile:")};
 }
 
-struct memory_use memory_estimate(const struct procs *procs, const struct memory_stores *stores)
+struct memory_use memory_estimate(const struct procs *procs)
 {
     struct memory_use sum = {0};
     for (size_t i = 1; i < procs->count; i++) {
@@ -42,26 +42,7 @@ struct memory_use memory_estimate(const struct procs *procs, const struct memory
         sum.shared += one.shared;
         sum.mapped = MAX(sum.mapped, one.mapped);
     }
-    int64_t stored = tmpfs_use(stores);
-    sum.shared = MAX(sum.shared, stored);
     return sum;
-}
-
-static int64_t memfd_use(const struct proc *proc, struct strmap *seen)
-{
-    int64_t total = 0;
-    scoped_dir fds = proc_list(proc->thread, "fd");
-    for (struct dirent *entry; (entry = dir_next(fds));) {
-        char text[32] = "";
-        struct stat info;
-        if (readlinkat(dirfd(fds), entry->d_name, text, sizeof text - 1) < 0 || !str_after(text, "/memfd:") ||
-            fstatat(dirfd(fds), entry->d_name, &info, 0) < 0)
-            continue;
-        snprintf(text, sizeof text, "%llx", (unsigned long long)info.st_ino);
-        if (strmap_put(seen, text)->number++ == 0)
-            total += info.st_blocks * 512;
-    }
-    return total;
 }
 
 static int64_t segment_use(int segments)
@@ -81,31 +62,59 @@ static int64_t segment_use(int segments)
     return total;
 }
 
-bool memory_count_next(struct memory_tally *tally, const struct procs *procs)
+int64_t memory_stored(const struct memory_stores *stores)
 {
-    char text[4096];
-    if (tally->counted + 1 >= procs->count)
-        return false;
-    const struct proc *proc = &procs->items[++tally->counted];
-    if (proc_read(proc->thread, "smaps_rollup", text, sizeof text) > 0) {
-        tally->private += kib_of(text, "Pss_Anon:") + kib_of(text, "SwapPss:");
-        tally->largest = MAX(tally->largest, kib_of(text, "Anonymous:"));
-        tally->mapped += kib_of(text, "Pss_Shmem:");
-    } else { /* a process that made itself undumpable must not hide its memory that way */
-        tally->private += resident(proc).private;
-    }
-    tally->in_memfds += memfd_use(proc, &tally->memfds);
-    return true;
+    return tmpfs_use(stores) + segment_use(stores->segments);
 }
 
-int64_t memory_total(struct memory_tally *tally, const struct memory_stores *stores)
+/* `heading` is a mapping's first line in smaps. */
+static bool is_only_mapped(const char *heading, const struct fd_memory *fds)
 {
-    int64_t stored = tally->in_memfds + tmpfs_use(stores) + segment_use(stores->segments);
-    /* A page can be both mapped and in a file. */
-    int64_t total = tally->private + MAX(tally->mapped, stored);
-    strmap_free(&tally->memfds);
-    *tally = (struct memory_tally){0};
+    char *at = (char *)heading;
+    const char *access = strchrnul(heading, ' ');
+    for (int column = 0; column < 4; column++)
+        at = strchrnul(at + (*at != '\0'), ' ');
+    uint64_t inode = strtoull(at, &at, 10);
+    const char *name = at + strspn(at, " ");
+    return strlen(access) > 4 && access[4] == 's' &&
+           (str_after(name, "/dev/zero") || str_after(name, "[anon_shmem:") ||
+            (str_after(name, "/memfd:") && !fd_memory_has_memfd(fds, inode)));
+}
+
+static int64_t only_mapped(const struct proc *proc, const struct fd_memory *fds)
+{
+    scoped_str path = xasprintf("/proc/%d/smaps", proc->thread);
+    scoped_str line = NULL;
+    FILE *list = fopen(path, "re");
+    int64_t total = 0;
+    bool counts = false;
+    for (size_t room = 0; list && getline(&line, &room, list) > 0;) {
+        if (line[strspn(line, "0123456789abcdef")] == '-')
+            counts = is_only_mapped(line, fds);
+        else if (counts)
+            total += kib_of(line, "Pss:");
+    }
+    if (list)
+        fclose(list);
     return total;
+}
+
+void memory_count(struct memory_tally *tally, const struct proc *proc, const struct fd_memory *fds)
+{
+    char text[4096];
+    if (proc_borrows_memory(proc->pid))
+        return;
+    /* A process that made itself undumpable must not hide its memory that way. */
+    if (proc_read(proc->thread, "smaps_rollup", text, sizeof text) <= 0) {
+        tally->private += resident(proc).private;
+        return;
+    }
+    int64_t given_up = kib_of(text, "LazyFree:"), shared = kib_of(text, "Pss_Shmem:");
+    tally->private += MAX(0, kib_of(text, "Pss_Anon:") - given_up) + kib_of(text, "SwapPss:");
+    tally->largest = MAX(tally->largest, kib_of(text, "Anonymous:") - given_up);
+    tally->given_up += given_up;
+    tally->shared += shared;
+    tally->only_mapped += shared > MIB ? only_mapped(proc, fds) : 0;
 }
 
 pid_t memory_stores_free_apart(struct memory_stores *stores)

@@ -1,8 +1,7 @@
 /* How much memory a tree of processes holds, seen from outside and without a cgroup. */
 #pragma once
 
-#include "base/procs.h"
-#include "base/strmap.h"
+#include "supervisor/fd_memory.h"
 
 /* What is memory of the box without being mapped by it. */
 struct memory_stores {
@@ -13,25 +12,24 @@ struct memory_stores {
 
 struct memory_use {
     int64_t private; /* anonymous, swapped or not */
-    int64_t shared;  /* tmpfs, memfds, shared mappings */
+    int64_t shared;  /* what is mapped of tmpfs, memfds and segments, and shared mappings */
     int64_t
         mapped; /* the most file pages that one process maps; never counted, as the kernel can drop them */
 };
 
-/* Cheap. Pages that forked processes share count once for each, and only tmpfs counts unmapped. */
-struct memory_use memory_estimate(const struct procs *procs, const struct memory_stores *stores);
+/* Cheap, and never too little. Pages that processes share count once for each. */
+struct memory_use memory_estimate(const struct procs *procs);
+/* What is in tmpfs and segments, mapped or not. */
+int64_t memory_stored(const struct memory_stores *stores);
 
-/* An exact count, which walks page tables and fd tables, one process at a time. It begins zeroed. */
+/* An exact count, which walks page tables, one process at a time. It begins zeroed. */
 struct memory_tally {
-    size_t counted; /* processes */
-    int64_t private, mapped, in_memfds;
-    struct strmap memfds;
-    int64_t largest; /* all that one process maps of anonymous memory, shared or not */
+    int64_t private, shared;
+    int64_t only_mapped; /* of the shared, what is in no store, and in no memfd that is open */
+    int64_t largest;     /* all that one process maps of anonymous memory, shared or not */
+    int64_t given_up;    /* by MADV_FREE: the kernel takes it when it needs to, so it does not count */
 };
-/* Returns false if every process has been counted. */
-bool memory_count_next(struct memory_tally *tally, const struct procs *procs);
-/* Never more than is really held. It leaves the tally zeroed. */
-int64_t memory_total(struct memory_tally *tally, const struct memory_stores *stores);
+void memory_count(struct memory_tally *tally, const struct proc *proc, const struct fd_memory *fds);
 
 /* Whoever closes a tmpfs last waits while the kernel frees its files. If that may take long, this leaves it
  * to a child, and returns its pid; otherwise 0. */

@@ -15,12 +15,15 @@
 #include "supervisor/evidence.h"
 #include "supervisor/nested_fork.h"
 
-void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int control, int answers)
+void run_init(struct run *run, struct verdict *verdict, struct time_limits limits, int control, int answers)
 {
     *run = (struct run){
         .verdict = verdict,
         .started = now(),
         .deadline = NEVER,
+        .cpu_timeout = limits.cpu,
+        .usual_cpu_timeout = limits.cpu,
+        .cpu_due = NEVER,
         .child_status = -1,
         .status = -1,
         .status_peer = -1,
@@ -32,18 +35,40 @@ void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int con
         .program_status = -1,
         .cgroup = NO_CGROUP,
         .watchdog = {.caps = &verdict->caps, .top = getpid(), .stores.segments = -1, .due = NEVER},
-        .disk.due = NEVER,
+        .own_disk = {.limit = verdict->caps.limit[CAP_DISK]},
+        .measuring = -1,
         .queue.due = NEVER,
         .control = {.fd = control, .answers = answers, .waiting = control >= 0, .claimed_exit = -1},
     };
-    if (timeout && control < 0)
-        run_set_deadline(run, run->started, timeout);
+    diskwatch_join(&run->own_disk, &run->disk);
+    if (limits.wall && control < 0)
+        run_set_deadline(run, run->started, limits.wall);
+}
+
+void run_share_disk(struct run *run, struct diskwatch *watch)
+{
+    diskwatch_join(watch, &run->disk);
+}
+
+static bool can_be_excused(const struct run *run)
+{
+    return run->excused - RUN_PATIENCE < run->timeout;
+}
+
+void run_excuse(struct run *run, int64_t span)
+{
+    if (run->deadline == NEVER || run->verdict->fault || !can_be_excused(run))
+        return;
+    run->deadline += span;
+    run->excused += span;
 }
 
 void run_set_deadline(struct run *run, int64_t started, int64_t timeout)
 {
     run->started = started;
     run->timeout = timeout;
+    run->excused = 0;
+    run->cpu_due = run->cpu_timeout ? started : NEVER;
     run->deadline = started + MIN(timeout, NEVER / 2);
     run->queue = (struct queue_watch){.due = started + MIN(timeout / 4, 100 * MS)};
 }
@@ -157,9 +182,8 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_s
     run->init_is_in_cgroup = is_in_cgroup && !is_late;
     if ((is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0) || send_caps(run) < 0)
         return undo_box(run, init);
-    run->child = run->watchdog.top = run->box_pid = init;
+    run->child = run->watchdog.top = run->disk.top = run->box_pid = init;
     run->child_is_box = true;
-    run->disk.limit = caps->limit[CAP_DISK];
     watchdog_arm(&run->watchdog);
     return init;
 }
@@ -167,6 +191,12 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_s
 static bool is_running(const struct run *run)
 {
     return run->child_status < 0 && !run->stopping && !run->is_empty;
+}
+
+/* By a look at the volumes. */
+static bool is_held_up(const struct run *run)
+{
+    return (run->disk.held_since || run->measuring >= 0) && can_be_excused(run);
 }
 
 int64_t run_watch(const struct run *run, struct pollfd fds[RUN_FDS])
@@ -179,13 +209,15 @@ int64_t run_watch(const struct run *run, struct pollfd fds[RUN_FDS])
     fds[RUN_CONTROL] =
         (struct pollfd){running && control_has_room(&run->control) ? run->control.fd : -1, POLLIN, 0};
     fds[RUN_BOX] = (struct pollfd){run->box, POLLIN, 0};
-    return running ? MIN(MIN(run->deadline, run->queue.due), MIN(run->watchdog.due, run->disk.due)) : NEVER;
+    int64_t samples =
+        MIN(MIN(run->queue.due, run->watchdog.due), MIN(run->cpu_due, diskwatch_due(&run->disk)));
+    return running ? MIN(is_held_up(run) ? NEVER : run->deadline, samples) : NEVER;
 }
 
 /* A chain's command may go on after its box, and by then another process can have the pid. */
 static void forget_box(struct run *run)
 {
-    run->box_pid = 0;
+    run->box_pid = run->disk.top = 0;
     run->watchdog.top = getpid();
     fd_drop(&run->box);
 }
@@ -240,10 +272,10 @@ void run_advance(struct run *run, struct pollfd fds[RUN_FDS], bool has_reaped)
     if (run->is_empty && run->control.waiting && run->control.fd >= 0 && !fds[RUN_CONTROL].revents)
         control_read(run);
     control_obey(run);
-    if (is_running(run) && now() >= run->deadline && !control_ask_owner(run))
-        evidence_from_deadline(run);
     if (is_running(run))
         evidence_from_samples(run);
+    if (is_running(run) && now() >= run->deadline && !is_held_up(run) && !control_ask_owner(run))
+        evidence_from_deadline(run);
 }
 
 void run_kill_box(struct run *run)
@@ -257,16 +289,21 @@ void run_kill_box(struct run *run)
         kill(box.items[i].pid, SIGSTOP);
     int64_t cpu = procs_cpu(&box);
     run->uncollected_cpu = MAX(run->uncollected_cpu, cpu);
+    diskwatch_count(&run->disk);
     pidfd_signal(run->box, SIGKILL);
 }
 
 void run_free(struct run *run)
 {
-    int *const fds[] = {&run->status,        &run->status_peer,    &run->box, &run->listener, &run->root,
-                        &run->pid_namespace, &run->admission.hatch};
+    int *const fds[] = {&run->status,          &run->status_peer, &run->box,
+                        &run->listener,        &run->root,        &run->pid_namespace,
+                        &run->admission.hatch, &run->measuring};
     for (size_t i = 0; i < COUNT(fds); i++)
         fd_drop(fds[i]);
     watchdog_free(&run->watchdog);
-    diskwatch_free(&run->disk);
+    procs_free(&run->control.paused);
+    procs_free(&run->control.offspring.earlier);
+    diskwatch_leave(&run->disk);
+    diskwatch_free(&run->own_disk);
     free(run->failure.error);
 }

@@ -25,8 +25,11 @@ struct queue_watch {
 struct run {
     struct verdict *verdict;
     int64_t timeout, started;
-    int64_t deadline; /* or the end of the grace that a signal gives */
-    bool stopping;    /* everything in it is being killed */
+    int64_t excused;              /* of the time since then, as kern or its caller held the program up */
+    int64_t cpu_timeout, cpu_due; /* 0 for none; when it could first be used up, or NEVER */
+    int64_t usual_cpu_timeout;    /* for a request that names none */
+    int64_t deadline;             /* or the end of the grace that a signal gives */
+    bool stopping;                /* everything in it is being killed */
     bool was_killed;
 
     pid_t child;
@@ -63,14 +66,19 @@ struct run {
     int64_t forks_refused_before; /* by earlier requests */
 
     struct watchdog watchdog;
-    struct diskwatch disk;
+    struct disk_writer disk;
+    struct diskwatch own_disk; /* unless it shares its sandbox's */
+    int measuring;             /* to close once the volumes are measured, or -1 */
+    int64_t measuring_since;
     struct queue_watch queue;
     struct control control;
 };
 
 /* With a `control` fd there is no deadline until a request has one, and the verdicts on requests go to
  * `answers`. */
-void run_init(struct run *run, struct verdict *verdict, int64_t timeout, int control, int answers);
+void run_init(struct run *run, struct verdict *verdict, struct time_limits limits, int control, int answers);
+/* Straight after that, for a box whose disk cap is its sandbox's. */
+void run_share_disk(struct run *run, struct diskwatch *watch);
 /* Like fork, for a child that goes on with a chain of stages. */
 pid_t run_fork_chain(struct run *run);
 struct box_start {
@@ -83,6 +91,8 @@ struct box_start {
  * what holds each. */
 pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_start how);
 void run_set_deadline(struct run *run, int64_t started, int64_t timeout);
+/* Puts off the deadline, unless that has been done for longer than the run itself may take. */
+void run_excuse(struct run *run, int64_t span);
 
 enum {
     RUN_STATUS,

@@ -244,7 +244,7 @@ bool supervise(const struct supervision *how, struct verdict *verdict)
     struct cgroup_site site;
     scoped_fd caller = -1;
     scoped_fd signals = -1;
-    run_init(&run, verdict, how->timeout, how->is_controlled ? how->control_fd : -1,
+    run_init(&run, verdict, how->limits, how->is_controlled ? how->control_fd : -1,
              how->is_controlled ? how->answers_fd : -1);
     bool ready = take_post(how, &caller, &signals) == 0 &&
                  (!how->start_helpers || how->start_helpers(how->context) == 0);

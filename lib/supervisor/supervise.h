@@ -6,7 +6,7 @@
 #include "spec/verdict.h"
 
 struct supervision {
-    int64_t timeout; /* 0: none */
+    struct time_limits limits;
     bool outlive_caller;
     /* With `is_controlled`, the deadline is left to commands on one fd, and verdicts on requests go to the
      * other. */

@@ -1,7 +1,6 @@
 #include "supervisor/watchdog.h"
 
 #include <sys/param.h>
-#include <sys/sysinfo.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -27,12 +26,6 @@ static int64_t time_to_fill(const struct watchdog *dog, int64_t used)
     return MAX(SHORTEST_INTERVAL, MIN(milliseconds, LONGEST_INTERVAL / MS) * MS);
 }
 
-static int64_t host_shared(void)
-{
-    struct sysinfo info;
-    return sysinfo(&info) < 0 ? 0 : (int64_t)info.sharedram * info.mem_unit;
-}
-
 void watchdog_arm(struct watchdog *dog)
 {
     bool needed = false;
@@ -41,58 +34,90 @@ void watchdog_arm(struct watchdog *dog)
     dog->interval = MIN(time_to_fill(dog, 0), THROTTLE_INTERVAL);
     dog->cpu_seen_at = now();
     dog->due = needed && !dog->is_resting ? now() + dog->interval : NEVER;
-    dog->least_host_shared = host_shared();
 }
 
-static void estimate_memory(struct watchdog *dog)
+static void free_sample(struct sample *sample)
+{
+    procs_free(&sample->procs);
+    procs_free(&sample->paused);
+    strmap_free(&sample->fds.seen);
+}
+
+/* Returns whether there are more tasks than the cap allows. */
+static bool begin_sample(struct watchdog *dog, bool is_recount)
 {
     struct sample *sample = &dog->sample;
-    const struct procs *procs = &sample->procs;
-    struct memory_use use = memory_estimate(procs, &dog->stores);
-    use.private = MAX(0, use.private - dog->inherited);
-    /* An unmapped memfd or segment shows in no process's figures, but the host's total rises with it. */
-    int64_t shared_now = host_shared();
-    dog->least_host_shared = MIN(dog->least_host_shared, shared_now);
-    int64_t estimate = use.private + MAX(use.shared, shared_now - dog->least_host_shared);
+    free_sample(sample);
+    *sample = (struct sample){.is_recount = is_recount};
+    if (is_recount)
+        sample->paused = procs_pause(dog->top);
+    sample->procs = procs_from(dog->top);
+    int64_t tasks = procs_tasks(&sample->procs);
+    sample->has_grown = tasks > dog->most_tasks || is_recount;
+    dog->most_tasks = MAX(dog->most_tasks, tasks);
+    if (caps_watched(dog->caps, CAP_MEMORY)) {
+        sample->estimate = memory_estimate(&sample->procs);
+        sample->phase = SAMPLE_FDS;
+    }
+    return caps_watched(dog->caps, CAP_PIDS) && tasks > dog->caps->limit[CAP_PIDS];
+}
+
+static void judge_estimate(struct watchdog *dog)
+{
+    struct sample *sample = &dog->sample;
+    const struct memory_use *use = &sample->estimate;
+    int64_t limit = dog->caps->limit[CAP_MEMORY];
+    int64_t estimate = MAX(0, use->private - dog->inherited) + use->shared + memory_stored(&dog->stores) +
+                       sample->fds.memfds + fd_memory_buffers(&sample->fds);
     sample->has_grown |= estimate > dog->last_estimate;
     dog->last_estimate = estimate;
-    dog->most_mapped = MAX(dog->most_mapped, use.mapped);
-
-    int64_t held = use.private + use.shared;
-    if (procs->count <= 2 && held == estimate) {
-        dog->peak = MAX(dog->peak, held);
-    } else if (estimate > dog->caps->limit[CAP_MEMORY] || estimate > dog->measured_at_estimate / 4 * 5) {
-        sample->is_counting = true;
+    dog->most_mapped = MAX(dog->most_mapped, use->mapped);
+    /* Nearer the cap it matters whether any of it has been given up. */
+    bool is_enough = sample->procs.count <= 2 && !use->shared && estimate < limit / 4;
+    sample->phase = SAMPLE_OVER;
+    if (is_enough) {
+        dog->peak = MAX(dog->peak, estimate);
+    } else if (estimate > limit || estimate > dog->measured_at_estimate / 8 * 9) {
+        sample->phase = SAMPLE_PAGES;
         dog->measured_at_estimate = estimate;
     }
+}
+
+static void judge_count(struct watchdog *dog)
+{
+    struct sample *sample = &dog->sample;
+    const struct memory_tally *tally = &sample->tally;
+    /* A process's share of the inherited pages is less than all of them, so the largest may tell more. */
+    int64_t private = dog->inherited ? MAX(tally->private, tally->largest) : tally->private;
+    /* A page can be both mapped and in a file. */
+    int64_t shared =
+        MAX(tally->shared, memory_stored(&dog->stores) + sample->fds.memfds + tally->only_mapped);
+    int64_t held = MAX(0, private - dog->inherited) + shared + fd_memory_buffers(&sample->fds);
+    int64_t limit = dog->caps->limit[CAP_MEMORY];
+    dog->most_given_up = MAX(dog->most_given_up, tally->given_up);
+    sample->phase = SAMPLE_OVER;
+    if (held > limit && tally->largest - dog->inherited <= limit && !sample->is_recount) {
+        begin_sample(dog, true);
+        return;
+    }
+    dog->peak = MAX(dog->peak, held);
+    if (held <= limit)
+        procs_resume(&sample->paused);
 }
 
 static void count_memory(struct watchdog *dog)
 {
     struct sample *sample = &dog->sample;
-    for (int64_t until = now() + SLICE; sample->is_counting && now() < until;)
-        sample->is_counting = memory_count_next(&sample->tally, &sample->procs);
-    if (!sample->is_counting) {
-        /* A process's share of the inherited pages is less than all of them, so the largest may tell more. */
-        int64_t private =
-            dog->inherited ? MAX(sample->tally.private, sample->tally.largest) : sample->tally.private;
-        sample->tally.private = MAX(0, private - dog->inherited);
-        int64_t held = memory_total(&sample->tally, &dog->stores);
-        dog->peak = MAX(dog->peak, held);
+    for (int64_t until = now() + SLICE; sample->phase != SAMPLE_OVER && now() < until;) {
+        if (++sample->counted >= sample->procs.count) {
+            sample->counted = 0;
+            (sample->phase == SAMPLE_FDS ? judge_estimate : judge_count)(dog);
+        } else if (sample->phase == SAMPLE_FDS) {
+            fd_memory_add(&sample->fds, &sample->procs.items[sample->counted]);
+        } else {
+            memory_count(&sample->tally, &sample->procs.items[sample->counted], &sample->fds);
+        }
     }
-}
-
-/* Returns whether there are more tasks than the cap allows. */
-static bool begin_sample(struct watchdog *dog)
-{
-    procs_free(&dog->sample.procs);
-    dog->sample = (struct sample){.procs = procs_from(dog->top)};
-    int64_t tasks = procs_tasks(&dog->sample.procs);
-    dog->sample.has_grown = tasks > dog->most_tasks;
-    dog->most_tasks = MAX(dog->most_tasks, tasks);
-    if (caps_watched(dog->caps, CAP_MEMORY))
-        estimate_memory(dog);
-    return caps_watched(dog->caps, CAP_PIDS) && tasks > dog->caps->limit[CAP_PIDS];
 }
 
 /* Pauses the processes until the time that they took beyond their share is made up. Returns for how long. */
@@ -113,7 +138,7 @@ static bool has_slept_on(struct watchdog *dog)
     int64_t before = dog->sleepers_cpu;
     dog->sleepers_cpu = dog->sleeper ? proc_own_cpu(dog->sleeper) : 0;
     return !dog->has_orders && before && before == dog->sleepers_cpu && dog->interval >= LONGEST_INTERVAL &&
-           !dog->sample.is_counting;
+           dog->sample.phase == SAMPLE_OVER;
 }
 
 void watchdog_wake(struct watchdog *dog)
@@ -139,14 +164,13 @@ enum cap watchdog_sample(struct watchdog *dog)
     }
     int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
     struct sample *sample = &dog->sample;
-    if (!sample->is_counting && begin_sample(dog))
+    if (sample->phase == SAMPLE_OVER && begin_sample(dog, false))
         return CAP_PIDS;
-    if (sample->is_counting)
-        count_memory(dog);
+    count_memory(dog);
     if (caps_watched(caps, CAP_MEMORY) && dog->peak > caps->limit[CAP_MEMORY])
         return CAP_MEMORY;
     sample->cost += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
-    if (sample->is_counting)
+    if (sample->phase != SAMPLE_OVER)
         return CAP_COUNT;
     bool busy = sample->has_grown;
     int64_t wanted = busy ? time_to_fill(dog, dog->last_estimate) : MIN(dog->interval * 2, LONGEST_INTERVAL);
@@ -176,7 +200,10 @@ bool watchdog_overshot(struct watchdog *dog, const struct process_usage *childre
     bool watched = caps_watched(dog->caps, CAP_MEMORY);
     if (mark > faulted && !(watched && mark > limit && dog->most_mapped < limit / 2 && huge_pages_always()))
         mark = faulted;
-    int64_t left = memory_total(&(struct memory_tally){0}, &dog->stores);
+    /* It also includes what was given up, and there is no telling how much that was just then. */
+    if (dog->most_given_up > MIB)
+        mark = MIN(mark, dog->peak);
+    int64_t left = memory_stored(&dog->stores);
     dog->peak = MAX(dog->peak, MAX(mark, left));
     return watched && dog->peak > limit;
 }
@@ -187,7 +214,6 @@ void watchdog_free(struct watchdog *dog)
         close(dog->stores.tmpfs[i]);
     free(dog->stores.tmpfs);
     fd_drop(&dog->stores.segments);
-    procs_free(&dog->sample.procs);
-    strmap_free(&dog->sample.tally.memfds);
+    free_sample(&dog->sample);
     procs_free(&dog->paused);
 }

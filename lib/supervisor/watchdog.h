@@ -19,12 +19,24 @@ struct watchdog {
     int64_t due, interval;
 
     int64_t peak, most_tasks;
-    int64_t last_estimate, measured_at_estimate, most_mapped, least_host_shared;
+    int64_t last_estimate, measured_at_estimate, most_mapped, most_given_up;
 
     /* One that is under way. An exact count takes long, and is made in slices, so that no deadline waits. */
     struct sample {
+        enum {
+            SAMPLE_OVER,
+            SAMPLE_FDS,
+            SAMPLE_PAGES /* only if the estimate is not enough */
+        } phase;
         struct procs procs;
-        bool has_grown, is_counting;
+        size_t counted; /* of those, in this phase */
+        bool has_grown;
+        /* Memory that moves during a count can show twice, so a count above the cap is made again with the
+         * box at rest. */
+        bool is_recount;
+        struct procs paused;
+        struct memory_use estimate;
+        struct fd_memory fds;
         struct memory_tally tally;
         int64_t cost;
     } sample;

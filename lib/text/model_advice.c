@@ -55,7 +55,8 @@ static void advise_on_fault(const struct situation *situation, struct excerpt *i
              WORD(memory));
     if (str_is(type, "disk_full"))
         hint(into,
-             "The sandbox stopped the code at its disk limit. Delete the files that you no longer need, and "
+             "The sandbox stopped the code at its disk limit, which counts all calls together. Delete the "
+             "files that you no longer need, and "
              "write less. Only the user can raise %s.",
              WORD(disk));
     if (str_is(type, "escape_blocked"))
@@ -68,7 +69,12 @@ static void advise_on_fault(const struct situation *situation, struct excerpt *i
     if (str_is(type, "startup_failed"))
         hint(into, "The sandbox did not start, so none of the code ran, and changing the code will not help. "
                    "Show the user this message.");
-    if (str_is(type, "timeout") && situation->timeout_argument)
+    if (str_is(json_get_text(json_get(situation->verdict, "fault"), "setting"), KEY(cpu_timeout)))
+        hint(into,
+             "The sandbox stopped the code at its limit on CPU time. Look for an endless loop, or a faster "
+             "way. Only the user can raise %s.",
+             WORD(cpu_timeout));
+    else if (str_is(type, "timeout") && situation->timeout_argument)
         hint(into,
              "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
              "just takes longer, pass a larger %s, or split it into calls that save their progress in files.",

@@ -7,22 +7,56 @@ enum {
     LISTED = 12
 };
 
-/* A set-up command says what is installed, but a word of it may carry a password or token. */
+static bool is_package(const char *word)
+{
+    size_t name = strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@/._+-[],'\"");
+    return word[0] != '-' && !strchr(word, ':') && (word[name] != '=' || word[name + 1] == '=');
+}
+
+/* A set-up command says what is installed, but any other word of it may be a password or token. */
 static char *without_secrets(const char *command)
 {
+    static const char *const joints[] = {"&&", "||", ";", "|", NULL};
+    static const char *const verbs[] = {"install", "add", NULL};
+    static const char *const harmless[] = {"apk",
+                                           "apt",
+                                           "apt-get",
+                                           "conda",
+                                           "dnf",
+                                           "gem",
+                                           "micromamba",
+                                           "npm",
+                                           "pip",
+                                           "pip3",
+                                           "python",
+                                           "python3",
+                                           "uv",
+                                           "update",
+                                           "-m",
+                                           "-y",
+                                           "-q",
+                                           "-g",
+                                           "-U",
+                                           "--upgrade",
+                                           "--no-cache",
+                                           "--no-cache-dir",
+                                           "--no-install-recommends",
+                                           NULL};
     scoped_buf shown = {0};
     scoped_str words = xstrdup(command);
     buf_add(&shown, "", 0);
-    bool is_value = false;
+    bool is_installing = false, is_value = false, was_hidden = false;
     for (char *rest = words, *word; (word = strsep(&rest, " \t\n"));) {
-        bool names_one = strcasestr(word, "token") || strcasestr(word, "passw") || strcasestr(word, "auth") ||
-                         strcasestr(word, "secret") || strcasestr(word, "key") || strcasestr(word, "bearer");
-        size_t name = strcspn(word, "=<>~!");
-        bool assigns = word[name] == '=' && word[name + 1] != '=';
-        if (*word)
-            buf_printf(&shown, "%s%s", shown.len ? " " : "",
-                       is_value || assigns || strstr(word, "://") ? "…" : word);
-        is_value = *word ? names_one && !assigns : is_value;
+        bool ends_line = rest && command[rest - words - 1] == '\n';
+        bool is_known = str_in(word, joints) || str_in(word, verbs) || str_in(word, harmless);
+        bool is_shown = is_known || (is_installing && !is_value && is_package(word));
+        if (*word && (is_shown || !was_hidden))
+            buf_printf(&shown, "%s%s", shown.len ? " " : "", is_shown ? word : "…");
+        is_installing = (is_installing || str_in(word, verbs)) && !ends_line && !strpbrk(word, "&|;");
+        if (*word) {
+            is_value = !is_known && word[0] == '-' && !strchr(word, '=');
+            was_hidden = !is_shown;
+        }
     }
     return model_phrase(shown.data, 300);
 }
@@ -64,6 +98,8 @@ static void describe_state(const struct settings *settings, struct buf *text)
 static void describe_limits(const struct settings *settings, struct buf *text)
 {
     buf_printf(text, " Limits: %s a call", duration_label(settings->timeout).text);
+    if (settings->cpu_timeout)
+        buf_printf(text, ", %s of CPU time", duration_label(settings->cpu_timeout).text);
     if (settings->memory)
         buf_printf(text, ", %s of memory", size_label(settings->memory).text);
     if (settings->cpus)
@@ -71,7 +107,7 @@ static void describe_limits(const struct settings *settings, struct buf *text)
     if (settings->pids)
         buf_printf(text, ", %lld processes and threads", (long long)settings->pids);
     if (settings->disk)
-        buf_printf(text, ", %s of new files", size_label(settings->disk).text);
+        buf_printf(text, ", %s of new files over all calls", size_label(settings->disk).text);
     buf_printf(text, ".");
 }
 

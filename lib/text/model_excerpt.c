@@ -303,14 +303,17 @@ void excerpt_free(struct excerpt *excerpt)
     buf_free(&excerpt->unfinished);
 }
 
-char *model_phrase(const char *text, size_t limit)
+static char *phrase_of(const char *text, size_t limit, bool is_path)
 {
     struct buf phrase = {0};
     buf_add(&phrase, "", 0);
     for (const char *end = text ? strchr(text, '\0') : NULL; text != end && phrase.len <= 4 * limit;) {
         const char *start = text;
         uint32_t point = take_point(&text, end);
-        if (point == '\n' || point == '\t')
+        if (is_path && (point == '\n' || point == '\t' || breaks_line(point) || is_hidden(point)))
+            while (start < text)
+                buf_printf(&phrase, "\\x%02x", (unsigned char)*start++);
+        else if (point == '\n' || point == '\t')
             buf_printf(&phrase, "\\%c", point == '\n' ? 'n' : 't');
         else if (breaks_line(point) || is_hidden(point))
             buf_printf(&phrase, point < 0x100 ? "\\x%02x" : point < 0x10000 ? "\\u%04x" : "\\U%08x", point);
@@ -322,4 +325,14 @@ char *model_phrase(const char *text, size_t limit)
         buf_printf(&phrase, "…");
     }
     return phrase.data;
+}
+
+char *model_phrase(const char *text, size_t limit)
+{
+    return phrase_of(text, limit, false);
+}
+
+char *model_path(const char *path)
+{
+    return phrase_of(path, 1000, true);
 }

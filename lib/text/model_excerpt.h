@@ -49,3 +49,5 @@ char *model_phrase(const char *text, size_t limit);
 size_t chars_in(const char *text, size_t len);
 /* How many bytes the first `count` characters take. */
 size_t chars_span(const char *text, size_t len, size_t count);
+/* The same for a path of the workspace, spelled so that the file tools take it. */
+char *model_path(const char *path);

@@ -2,6 +2,10 @@
 
 #include "base/units.h"
 #include "text/model_text.h"
+#include "text/picture_shrink.h"
+
+/* More would take long to decode, and much memory. */
+#define PIXELS_MAX 64000000
 
 static uint32_t big_endian(const unsigned char *at, size_t count)
 {
@@ -106,7 +110,7 @@ bool picture_is(const char *data, size_t len)
     return format_of(data, len) != NULL;
 }
 
-int picture_check(const char *data, size_t len, struct picture *picture)
+static int check(const char *data, size_t len, size_t most_bytes, struct picture *picture)
 {
     const struct format *format = format_of(data, len);
     if (!format)
@@ -116,10 +120,26 @@ int picture_check(const char *data, size_t len, struct picture *picture)
     if (picture->width > MODEL_IMAGE_SIDE || picture->height > MODEL_IMAGE_SIDE)
         return fail("it has %ux%u pixels; scale it to at most %d a side", picture->width, picture->height,
                     MODEL_IMAGE_SIDE);
-    if (len > MODEL_IMAGE_BYTES)
+    if (len > most_bytes)
         return fail("it takes more than %s; scale it down, or make it a JPEG",
-                    size_label(MODEL_IMAGE_BYTES).text);
+                    size_label((int64_t)most_bytes).text);
     return whole && picture->width && picture->height
                ? 0
                : fail("it is a damaged or unfinished %s", format->name);
+}
+
+int picture_check(const char *data, size_t len, struct picture *picture)
+{
+    return check(data, len, MODEL_IMAGE_BYTES, picture);
+}
+
+int picture_fit(struct buf *bytes, size_t most_bytes, struct picture *picture)
+{
+    const struct format *format = format_of(bytes->data, bytes->len);
+    if (check(bytes->data, bytes->len, most_bytes, picture) == 0)
+        return 0;
+    if (format && format->measure((const unsigned char *)bytes->data, bytes->len, picture) &&
+        (uint64_t)picture->width * picture->height <= PIXELS_MAX)
+        picture_shrink(bytes, most_bytes, MODEL_IMAGE_SIDE);
+    return check(bytes->data, bytes->len, most_bytes, picture);
 }

@@ -7,7 +7,10 @@
 #include "base/mem.h"
 
 enum {
-    MODEL_IMAGE_BYTES = 3750000 /* five million in base64 */
+    MODEL_IMAGE_BYTES = 3750000, /* five million in base64 */
+    /* Of all the images in a reply. Claude Desktop drops one of a million bytes, and the text can take a
+     * quarter of that. */
+    MCP_IMAGES_BYTES = 540000
 };
 
 struct picture {
@@ -19,3 +22,5 @@ struct picture {
 bool picture_is(const char *data, size_t len);
 /* Fails, with the reason and what to do, if it cannot be sent. */
 int picture_check(const char *data, size_t len, struct picture *picture);
+/* The same, but it first shrinks one that has too many pixels, or more than `most_bytes`. */
+int picture_fit(struct buf *bytes, size_t most_bytes, struct picture *picture);

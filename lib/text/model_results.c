@@ -5,8 +5,6 @@
 
 enum {
     IMAGES_MAX = 10,
-    /* In base64. With all the text, a reply stays under the 10 MiB that npm's MCP client buffers. */
-    IMAGES_BYTES = 8 << 20,
     LONG_RUN = 200,
 };
 
@@ -25,14 +23,9 @@ static int add_image(struct shown_results *results, const struct json *encoded)
     if (results->count == IMAGES_MAX)
         return fail("a call shows at most %d; show the others in another call", IMAGES_MAX);
     if (base64_decode(&bytes, encoded->text, encoded->len) < 0 ||
-        picture_check(bytes.data, bytes.len, &picture) < 0)
+        picture_fit(&bytes, MODEL_IMAGE_BYTES, &picture) < 0)
         return -1;
-    if (results->bytes + bytes.len / 3 * 4 > IMAGES_BYTES)
-        return fail("the images of this call are too large together; show it in another call");
-    struct buf plain = {0};
-    base64_encode(&plain, bytes.data, bytes.len);
-    *array_push(results->images, results->count) = (struct shown_image){picture.mime, plain.data};
-    results->bytes += plain.len;
+    *array_push(results->images, results->count) = (struct shown_image){picture.mime, buf_take(&bytes)};
     excerpt_mark(&results->text, "[result: image %zu, a %s of %ux%u pixels]", results->count, picture.format,
                  picture.width, picture.height);
     return 0;
@@ -83,13 +76,46 @@ void results_add(struct shown_results *results, const struct json *data)
         add_without_data_urls(&results->text, text);
 }
 
+void results_fit(struct shown_results *results, size_t most_bytes)
+{
+    bool is_done[IMAGES_MAX] = {0};
+    /* The smallest first, so that what it leaves of its share goes to the others. */
+    for (size_t left = results->count; left; left--) {
+        size_t next = 0;
+        for (size_t i = 0; i < results->count; i++)
+            if (!is_done[i] &&
+                (is_done[next] || results->images[i].bytes.len < results->images[next].bytes.len))
+                next = i;
+        struct shown_image *image = &results->images[next];
+        struct picture picture = {.mime = image->mime};
+        bool is_too_large = image->bytes.len > most_bytes / left;
+        if (is_too_large && picture_fit(&image->bytes, most_bytes / left, &picture) < 0) {
+            excerpt_mark(&results->text, "[sandbox note] Image %zu is not shown: %s.", next + 1,
+                         last_error());
+            buf_free(&image->bytes);
+        } else if (is_too_large) {
+            excerpt_mark(&results->text,
+                         "[sandbox note] To fit the reply, image %zu is a JPEG of %ux%u pixels.", next + 1,
+                         picture.width, picture.height);
+        }
+        image->mime = picture.mime;
+        most_bytes -= image->bytes.len;
+        is_done[next] = true;
+    }
+}
+
 void results_put_images(const struct shown_results *results, struct json_out *out)
 {
     json_open_array(out, "images");
     for (size_t i = 0; i < results->count; i++) {
+        const struct buf *bytes = &results->images[i].bytes;
+        scoped_buf encoded = {0};
+        if (!bytes->len)
+            continue;
+        base64_encode(&encoded, bytes->data, bytes->len);
         json_open_object(out, NULL);
         json_put_text(out, "mime", results->images[i].mime);
-        json_put_text(out, "data", results->images[i].data);
+        json_put_text(out, "data", encoded.data);
         json_close_object(out);
     }
     json_close_array(out);
@@ -98,7 +124,7 @@ void results_put_images(const struct shown_results *results, struct json_out *ou
 void results_free(struct shown_results *results)
 {
     for (size_t i = 0; i < results->count; i++)
-        free(results->images[i].data);
+        buf_free(&results->images[i].bytes);
     free(results->images);
     excerpt_free(&results->text);
 }

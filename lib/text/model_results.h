@@ -9,13 +9,15 @@ struct shown_results {
     struct excerpt text;
     struct shown_image {
         const char *mime;
-        char *data; /* base64 */
+        struct buf bytes; /* none if it had to be left out after all */
     } * images;
-    size_t count, bytes;
+    size_t count;
 };
 
 /* `data` is that of a result event. */
 void results_add(struct shown_results *results, const struct json *data);
+/* After the last: shrinks the largest images until all together have at most so many bytes. */
+void results_fit(struct shown_results *results, size_t most_bytes);
 /* Writes the key "images". */
 void results_put_images(const struct shown_results *results, struct json_out *out);
 void results_free(struct shown_results *results);

@@ -4,17 +4,19 @@
 
 #include "base/units.h"
 #include "text/model_advice.h"
+#include "text/model_image.h"
 #include "text/model_results.h"
 
 enum {
     FILES_SHOWN = 50,
     ADVICE_MAX = 8000,
     CHARS_MAX = 1 << 20,
+    IMAGES_BYTES = 6 << 20,
 };
 
 static const struct style {
     const char *name;
-    size_t max_chars;
+    size_t max_chars, images_bytes;
     const char *timeout_argument;
     bool has_output; /* the streams and results, which a caller may rather show itself */
     bool has_files;
@@ -24,10 +26,10 @@ static const struct style {
         STATUS_FAULT, /* after the output, and only a fault */
     } status;
 } styles[] = {
-    {"mcp", 64000, "timeout_s", true, true, STATUS_LAST},
-    {"langchain", 8000, NULL, true, true, STATUS_FIRST},
-    {"pi", 50000, "timeout", true, false, STATUS_FAULT},
-    {"status", ADVICE_MAX, "timeout", false, false, STATUS_FAULT},
+    {"mcp", 64000, MCP_IMAGES_BYTES, "timeout_s", true, true, STATUS_LAST},
+    {"langchain", 8000, IMAGES_BYTES, NULL, true, true, STATUS_FIRST},
+    {"pi", 50000, IMAGES_BYTES, "timeout", true, false, STATUS_FAULT},
+    {"status", ADVICE_MAX, IMAGES_BYTES, "timeout", false, false, STATUS_FAULT},
 };
 
 struct transcript {
@@ -108,7 +110,7 @@ static void list_files(const struct json *files, struct excerpt *into)
     json_each (file, files) {
         if (count++ >= FILES_SHOWN)
             continue;
-        scoped_str path = model_phrase(json_get_text(file, "path"), 200);
+        scoped_str path = model_path(json_get_text(file, "path"));
         int64_t size = json_get_count(file, "size");
         excerpt_mark(into, "%s %s (%s)",
                      str_is(json_get_text(file, "change"), "created") ? "created" : "modified", path,
@@ -232,6 +234,7 @@ static char *compose(struct transcript *transcript, const struct json *verdict,
 void transcript_finish(struct transcript *transcript, const struct json *verdict,
                        const struct settings *settings, struct json_out *out)
 {
+    results_fit(&transcript->results, transcript->style->images_bytes);
     scoped_str text = compose(transcript, verdict, settings);
     json_put_text(out, "text", text);
     results_put_images(&transcript->results, out);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/spelling.h"
 #include "workspace/walk.h"
 #include "workspace/whole_file.h"
 
@@ -13,7 +14,8 @@
 
 static char *allowed_path(const struct workspace *workspace, const char *given, bool writing)
 {
-    scoped_str path = workspace_path(given);
+    scoped_str name = name_unspell(given);
+    scoped_str path = workspace_path(name);
     const struct protected_name *guard = path ? workspace_guard(workspace, path) : NULL;
     if (guard && guard->protection == PROTECT_HIDDEN)
         return fail_null(

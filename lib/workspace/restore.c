@@ -19,7 +19,8 @@ struct restorer {
     const struct workspace *workspace;
     struct staging *staging;
     struct archive *tar;
-    struct strmap index; /* of each path among the members, plus one */
+    struct strmap index;    /* of each path among the members, plus one */
+    struct strmap left_out; /* paths */
     size_t numbers;
     int64_t max_size, size, spent;
     struct omissions omissions;
@@ -122,9 +123,7 @@ static int stage_file(struct restorer *restorer, const struct member *member, in
 
 static int stage_symlink(const struct restorer *restorer, const struct member *member, const char *text)
 {
-    scoped_str target = text ? workspace_link_target(member->path, text) : NULL;
-    if (!target)
-        return fail("it is a symlink to '%.300s', which may lead out of the workspace", text ? text : "");
+    scoped_str target = workspace_link_target(member->path, text);
     struct staged_name name = staged_name(member->number);
     return symlinkat(target, restorer->staging->dir, name.text) < 0 ||
                    utimensat(restorer->staging->dir, name.text,
@@ -152,22 +151,43 @@ static int stage(struct restorer *restorer, struct member *member, struct archiv
         return stage_hard_link(restorer, member, libarchive.entry_hardlink(entry));
     if (S_ISREG(member->mode))
         return stage_file(restorer, member, libarchive.entry_size(entry));
-    if (S_ISLNK(member->mode))
-        return stage_symlink(restorer, member, libarchive.entry_symlink(entry));
-    return S_ISDIR(member->mode) ? 0 : fail("it is a FIFO, socket or device");
+    return S_ISLNK(member->mode) ? stage_symlink(restorer, member, libarchive.entry_symlink(entry)) : 0;
 }
 
-/* A box may make a .git where there is none, and so may its snapshot. */
-static bool is_left_out(struct restorer *restorer, const char *path)
+/* NULL if it is to be restored. A box may make a .git where there is none, and so may its snapshot. */
+static const char *why_left_out(const struct restorer *restorer, const struct member *member,
+                                struct archive_entry *entry)
 {
-    const struct protected_name *guard = workspace_guard(restorer->workspace, path);
+    const struct protected_name *guard = workspace_guard(restorer->workspace, member->path);
+    const char *first = libarchive.entry_hardlink(entry), *text = libarchive.entry_symlink(entry);
     if (guard && guard->protection == PROTECT_HIDDEN)
-        omissions_add(&restorer->omissions, path, "it may hold credentials");
-    else if (guard && guard->exists)
-        omissions_add(&restorer->omissions, path, "the workspace's .git is read-only");
-    else
-        return is_staging_path(path);
-    return true;
+        return "it may hold credentials";
+    if (guard && guard->exists)
+        return "the workspace's .git is read-only";
+    if (first) {
+        scoped_str path = workspace_path(first);
+        return path && strmap_find(&restorer->left_out, path) ? "a hard link to what is left out" : NULL;
+    }
+    if (S_ISLNK(member->mode)) {
+        scoped_str target = text ? workspace_link_target(member->path, text) : NULL;
+        return target ? NULL : "a symlink that may lead out";
+    }
+    return S_ISREG(member->mode) || S_ISDIR(member->mode) ? NULL : "a FIFO, socket or device";
+}
+
+/* The tar of macOS keeps the extended attributes of NAME in a member ._NAME. A snapshot, which names no
+ * owner, has such a member only where the workspace had that file. */
+static bool holds_mac_attributes(const struct restorer *restorer, const struct member *member,
+                                 struct archive_entry *entry)
+{
+    static const char apple_double[] = {0, 5, 0x16, 7};
+    char magic[sizeof apple_double];
+    const char *owner = libarchive.entry_uname(entry);
+    if (!S_ISREG(member->mode) || !str_after(path_base(member->path), "._") || !owner || !*owner)
+        return false;
+    scoped_fd fd = openat(restorer->staging->dir, staged_name(member->number).text,
+                          O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return read(fd, magic, sizeof magic) == sizeof magic && memcmp(magic, apple_double, sizeof magic) == 0;
 }
 
 static int take_entry(struct restorer *restorer, struct archive_entry *entry)
@@ -184,9 +204,18 @@ static int take_entry(struct restorer *restorer, struct archive_entry *entry)
     };
     if (!*path) /* the workspace keeps its own mode */
         return S_ISDIR(new.mode) ? 0 : fail("it names the workspace itself");
-    if (is_left_out(restorer, path))
+    const char *why = why_left_out(restorer, &new, entry);
+    if (why) {
+        omissions_add(&restorer->omissions, path, why);
+        strmap_put(&restorer->left_out, path);
+    }
+    if (why || is_staging_path(path))
         return 0;
-    if (add_parents(restorer, path) < 0 || stage(restorer, &new, entry) < 0)
+    if (stage(restorer, &new, entry) < 0)
+        return -1;
+    if (holds_mac_attributes(restorer, &new, entry))
+        return 0;
+    if (add_parents(restorer, path) < 0)
         return -1;
     struct member *member = find_member(restorer, path);
     if (member && S_ISDIR(member->mode) != S_ISDIR(new.mode))
@@ -245,6 +274,7 @@ static int restore(const struct workspace *workspace, int fd, int64_t max_size)
     bool done = staging_open(&staging, workspace->root) == 0 && read_archive(&restorer, fd) == 0 &&
                 staging_commit(&staging) == 0;
     strmap_free(&restorer.index);
+    strmap_free(&restorer.left_out);
     omissions_end(&restorer.omissions, done);
     return done ? 0 : -1;
 }

@@ -5,7 +5,7 @@
 
 # SOURCE/RELEASE, in the order of their needs. Each release named here must be one that gets security updates.
 FOR_DATA=(yajl/bookworm libmd/trixie libcap2/trixie zlib/trixie bzip2/trixie libzstd/trixie xz-utils/trixie
-    libisal/bookworm libarchive/trixie)
+    libisal/bookworm libarchive/trixie libstb/trixie)
 FOR_TLS=(openssl/trixie)
 FOR_HTTP=(curl/bookworm)
 
@@ -33,6 +33,11 @@ build_yajl() {
     mkdir -p "$ROOT/include/yajl"
     cp src/api/*.h "$ROOT/include/yajl"
     compile_archive yajl src/yajl{,_alloc,_buf,_encode,_gen,_lex,_parser}.c
+}
+
+build_libstb() {
+    mkdir -p "$ROOT/include/stb"
+    cp stb_image.h stb_image_write.h "$ROOT/include/stb"
 }
 
 build_libmd() {

@@ -50,7 +50,7 @@ alone() {
         for copy in wheel/kern_sandbox/bin/kern {npm/package/lib/bindings/node,pi/package/sandbox}"/bin/kern-${node_arch[$machine]}"; do
             cmp tree/bin/kern "$copy"
         done
-        for library in musl openssl curl libarchive libisal libzstd xz-utils bzip2 zlib yajl libmd libcap2; do
+        for library in musl openssl curl libarchive libisal libzstd xz-utils bzip2 zlib yajl libmd libcap2 libstb; do
             grep -il copyright {tree/share/doc/kern/licences,wheel/*-info/licenses,npm/package/lib/bindings/node/licences}/"$library"_*
         done
         cd "$BATS_TEST_TMPDIR"

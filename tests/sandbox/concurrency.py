@@ -102,7 +102,8 @@ def stopped_cell_lifts_no_deadline():
         eventually(lambda: cell.processes("sleep"))
         cell.process.send_signal(signal.SIGSTOP)
         try:
-            eventually(lambda: not cell.processes("sleep"))
+            [sleep] = cell.processes("sleep")
+            eventually(lambda: ") T " in Path(f"/proc/{sleep}/stat").read_text())
         finally:
             cell.process.send_signal(signal.SIGCONT)
         same(fault(cell.answer()), "timeout")

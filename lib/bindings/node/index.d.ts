@@ -27,10 +27,12 @@ export interface Settings {
     cpus: number | null;
     /** Processes and threads. Default 256. `null` lifts the cap. */
     pids: number | null;
-    /** Growth of the workspace and writable mounts. Default 4096. `null` lifts the cap. */
+    /** Growth of the workspace and writable mounts, over all calls. Default 4096. `null` lifts the cap. */
     diskMb: number | null;
     /** For each call. Default 30. It cannot be lifted. */
     timeoutS: number;
+    /** The CPU time of each call, over all its processes. Default `null`: no limit. */
+    cpuTimeoutS: number | null;
     /** How many calls may run at once. Default `null`: no bound but the cores. */
     concurrency: number | null;
     /** Share the host's whole network, its loopback included. */
@@ -93,8 +95,9 @@ export interface TextOptions {
     images?: boolean;
 }
 
-/** The callbacks and `timeoutS` take the place of the sandbox's. */
+/** The callbacks and time limits take the place of the sandbox's. */
 export interface CellOptions extends KernelOptions, Pick<SandboxOptions, "onStdout" | "onStderr"> {
+    cpuTimeoutS?: number | null | undefined;
     /** Stops the code. Once it has stopped, the call rejects with the signal's reason. */
     signal?: AbortSignal | null | undefined;
     /** Ask for the result's `text` and `images`. */

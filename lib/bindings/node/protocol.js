@@ -80,8 +80,8 @@ function settingsOf(options) {
 const openLine = (open) => `${JSON.stringify({ open })}\n`;
 
 /** @type {(program: object, options: import("./index.js").RunCodeOptions) => Line} */
-function requestLine(program, { language, timeoutS, stdin, text }) {
-    const request = { ...toJson({ ...program, language, text }, false), ...toJson({ timeoutS }) };
+function requestLine(program, { language, timeoutS, cpuTimeoutS, stdin, text }) {
+    const request = { ...toJson({ ...program, language, text }, false), ...toJson({ timeoutS, cpuTimeoutS }) };
     if (stdin && !(inMemory(stdin) && stdin.length <= PIECE_BYTES)) return streamedLine(request, stdin);
     if (inMemory(stdin)) request.stdin_base64 = Buffer.from(stdin).toString("base64");
     return `${JSON.stringify(request)}\n`;

@@ -12,7 +12,7 @@ const { Session } = require("./session.js");
 /** @import * as api from "./index.js" */
 
 const { checkOptions } = protocol;
-const CELL_OPTIONS = ["timeoutS", "onStdout", "onStderr", "signal", "text"];
+const CELL_OPTIONS = ["timeoutS", "cpuTimeoutS", "onStdout", "onStderr", "signal", "text"];
 const RUN_OPTIONS = [...CELL_OPTIONS, "stdin"];
 
 /** The defaults that kern-cell does not tell, or that stay a list when they are empty. */

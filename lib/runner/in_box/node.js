@@ -69,13 +69,20 @@ function describe(thrown) {
   return [String(thrown.name), String(thrown.message), `${text}\n`];
 }
 
+/** @param {string} text */
+function cut(text) {
+  const half = 100_000;
+  const excess = text.length - 2 * half;
+  return excess <= 0 ? text : `${text.slice(0, half)}[... ${excess} characters cut ...]${text.slice(-half)}`;
+}
+
 /** @param {Buffer} token */
 function reportErrors(token) {
   const { ino } = fs.fstatSync(CHANNEL);
   process.on("uncaughtExceptionMonitor", (thrown) => {
     if (process.listenerCount("uncaughtException") || process.hasUncaughtExceptionCaptureCallback()) return;
     try {
-      const fields = describe(thrown);
+      const fields = describe(thrown).map(cut);
       if (fs.fstatSync(CHANNEL).ino === ino) send(token, "E", fields);
     } catch {
       // The code has closed the channel, or its error cannot be described. Node still prints what it can.

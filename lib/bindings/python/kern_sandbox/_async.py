@@ -90,12 +90,15 @@ class AsyncSandbox(SandboxBase, Awaited):
         *,
         language: str = "python",
         timeout_s: float | None = None,
+        cpu_timeout_s: float | None = None,
         stdin: Data | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs source text in a fresh box. `language` is python, bash, sh or node."""
-        call = self._call(request_line(timeout_s, code=code, language=language), on_stdout, on_stderr, stdin)
+        call = self._call(
+            request_line(timeout_s, cpu_timeout_s, code=code, language=language), on_stdout, on_stderr, stdin
+        )
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
@@ -104,12 +107,13 @@ class AsyncSandbox(SandboxBase, Awaited):
         argv: Sequence[Path],
         *,
         timeout_s: float | None = None,
+        cpu_timeout_s: float | None = None,
         stdin: Data | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs a program in a fresh box, with no shell."""
-        call = self._call(request_line(timeout_s, argv=argv), on_stdout, on_stderr, stdin)
+        call = self._call(request_line(timeout_s, cpu_timeout_s, argv=argv), on_stdout, on_stderr, stdin)
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
@@ -150,10 +154,11 @@ class AsyncKernel(KernelBase, Awaited):
         code: str,
         *,
         timeout_s: float | None = None,
+        cpu_timeout_s: float | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """As Kernel.run_code."""
-        call = self._sandbox._call(request_line(timeout_s, code=code), on_stdout, on_stderr)
+        call = self._sandbox._call(request_line(timeout_s, cpu_timeout_s, code=code), on_stdout, on_stderr)
         await LOOP.in_turn(self._turn, self._ask, call)
         return result_maker()(call)

@@ -53,6 +53,7 @@ class SandboxBase:
     pids: int | None = 256
     disk_mb: int | None = 4096
     timeout_s: float = 30
+    cpu_timeout_s: float | None = None
     network: bool = False
     egress_allow: Sequence[str] | None = None
     mounts: Mapping[Any, str | tuple[str, str]] | None = None

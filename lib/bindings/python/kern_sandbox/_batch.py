@@ -20,7 +20,7 @@ from ._source import Source
 from ._types import Message
 from ._waiting import BLOCKING, finish
 
-JOB_KEYS = ("code", "language", "argv", "stdin", "files", "timeout_s", "memory_mb")
+JOB_KEYS = ("code", "language", "argv", "stdin", "files", "timeout_s", "cpu_timeout_s", "memory_mb")
 # An executor does not say how many workers it has.
 EXECUTOR_JOBS = 256
 # Later jobs go on while an earlier one runs into its deadline, until so much waits behind it.
@@ -92,7 +92,8 @@ class _Runner:
             else {"code": job["code"], "language": job.get("language", "python")}
         )
         with self._lend({"memory_mb": job["memory_mb"]} if "memory_mb" in job else {}) as sandbox:
-            call = sandbox._call(request_line(job.get("timeout_s"), **program), stdin=job.get("stdin"))
+            line = request_line(job.get("timeout_s"), job.get("cpu_timeout_s"), **program)
+            call = sandbox._call(line, stdin=job.get("stdin"))
             try:
                 self.running.append(sandbox)
                 if self.stopped:
@@ -171,7 +172,8 @@ def run_many(
     """Runs each job in a fresh box with a private workspace, and yields the results in the jobs' order.
 
     A job is a string of Python, or a dict or object with `code` (and `language`) or `argv`, and any of
-    `stdin`, `files` ({path: data}), `timeout_s` and `memory_mb`. A malformed one gets startup_failed.
+    `stdin`, `files` ({path: data}), `timeout_s`, `cpu_timeout_s` and `memory_mb`. A malformed one gets
+    startup_failed.
 
     `workers` jobs run at once, by default one for each core. With an `executor` they run there. `jobs` is
     read only as far ahead as is needed, and closing the iterator cancels what has been started.

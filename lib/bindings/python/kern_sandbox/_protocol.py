@@ -59,8 +59,12 @@ def open_line(settings: Message) -> bytes:
     return b'{"open":%b}\n' % _encode(settings, are_settings=True)
 
 
-def request_line(timeout_s: float | None, **request: object) -> bytes:
-    return _encode(request if timeout_s is None else {**request, "timeout_s": timeout_s}) + b"\n"
+def request_line(timeout_s: float | None, cpu_timeout_s: float | None, **request: object) -> bytes:
+    if timeout_s is not None:
+        request["timeout_s"] = timeout_s
+    if cpu_timeout_s is not None:
+        request["cpu_timeout_s"] = cpu_timeout_s
+    return _encode(request) + b"\n"
 
 
 def _report_progress(message: str) -> None:

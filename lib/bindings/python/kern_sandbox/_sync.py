@@ -75,11 +75,12 @@ class Kernel(KernelBase, _Blocking):
         code: str,
         *,
         timeout_s: float | None = None,
+        cpu_timeout_s: float | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs a cell. Variables outlast an exception or a timeout, unless the result has `state_lost`."""
-        call = self._sandbox._call(request_line(timeout_s, code=code), on_stdout, on_stderr)
+        call = self._sandbox._call(request_line(timeout_s, cpu_timeout_s, code=code), on_stdout, on_stderr)
         with self._turn.lock:  # BLOCKING.in_turn would show in a cell's time
             finish(self._turn.admit(self._ask(BLOCKING, call)))
         return result_maker()(call)

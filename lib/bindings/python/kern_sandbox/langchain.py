@@ -92,7 +92,7 @@ def kern_code_tool(
     async def run(code: str, waiter: Waiter = LOOP) -> str | list[Message]:
         # Half of a surrogate pair is a slip of the model's, and must not end the agent's run.
         code = unfenced(code).encode("utf-8", "backslashreplace").decode()
-        call = used._call(request_line(None, code=code, language=language, text=style))
+        call = used._call(request_line(None, None, code=code, language=language, text=style))
         if sandbox is None:
             await waiter.in_turn(used._turn, used._open)
         if interpreter:

@@ -6,7 +6,15 @@ from .aside import Diverted, Unshadowed
 from .cell import cell
 from .channel import ERROR, channel, utf8
 
+FIELD_MAX = 200_000
 python_hook = sys.__excepthook__
+
+
+def cut(text: str) -> str:
+    if len(text) <= FIELD_MAX:
+        return text
+    half = FIELD_MAX // 2
+    return f"{text[:half]}[... {len(text) - FIELD_MAX} characters cut ...]{text[-half:]}"
 
 
 def report(error: BaseException) -> int:
@@ -20,7 +28,7 @@ def report(error: BaseException) -> int:
             value = str(error)
     except BaseException:
         value = "<exception str() failed>"
-    channel.send(ERROR, utf8(type(error).__name__), utf8(value), utf8(text))
+    channel.send(ERROR, *(utf8(cut(field)) for field in (type(error).__name__, value, text)))
 
     kind, frames = type(error), error.__traceback__
     vars(sys).update(last_type=kind, last_value=error, last_traceback=frames, last_exc=error)
