@@ -35,7 +35,7 @@ bare_image() {
 
 first_use() {
     kern run "$@" "$IMAGE" true
-    await_bytecode "$KERN_HOME"
+    await_store "$KERN_HOME"
 }
 
 # compiled [OPTIONS]: how many modules "import json, re, extra" has to compile from their source.
@@ -52,7 +52,7 @@ cache_state() {
 @test "the first use compiles the standard library and installed packages, and later boxes load them" {
     bare_image
     [ "$(compiled)" -gt 10 ]
-    await_bytecode "$KERN_HOME"
+    await_store "$KERN_HOME"
     is "$(compiled) $(compiled --writable) $(compiled --user 1000)" "0 0 0"
     is "$(find "$DIR/rootfs" -name '*.pyc')" ""
 }
@@ -109,7 +109,7 @@ cache_state() {
             invalidation_mode=c.PycInvalidationMode.UNCHECKED_HASH)" && cd / && python3 -c "import extra; print(extra.word)"'
     box --writable "$IMAGE" sh -c "$poison"
     is "$output" poisoned
-    await_bytecode "$KERN_HOME"
+    await_store "$KERN_HOME"
     box "$IMAGE" sh -c "$poison"
     has "$stderr" "Read-only file system"
     box --writable "$IMAGE" sh -c "$poison"
@@ -146,7 +146,7 @@ cache_state() {
         kern run "$IMAGE" true
         eventually sleepers
         kill -KILL "$(sleepers)"
-        await_bytecode "$KERN_HOME"
+        await_store "$KERN_HOME"
         is "$(cache_state)" ""
     done
 }
@@ -155,7 +155,7 @@ cache_state() {
     bare_image
     run unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_user_namespaces; exec kern run "$1" true' sh "$IMAGE"
     is "$status" 1
-    await_bytecode "$KERN_HOME"
+    await_store "$KERN_HOME"
     first_use
     is "$(compiled)" 0
 }

@@ -79,10 +79,18 @@ none_exist() {
 
 @test "each stage runs make alone, and adds no output" {
     printf 'all:\n\t@echo built\n' >Makefile
-    for stage in kern-seccomp 'kern-cgroup --memory 1G' 'kern-verdict --timeout 20' kern-exec "kern-ns --image host -v .:/src -w /src"; do
+    for stage in kern-seccomp 'kern-cgroup --memory 1G' 'kern-verdict --timeout 20' 'kern-exec --no-box' "kern-ns --image host -v .:/src -w /src"; do
         # shellcheck disable=SC2086 # the stage's words
         is "$($stage make 2>&1)" built
     done
+}
+
+@test "kern exec with no stage ahead of it runs nothing on the host" {
+    mkdir scratch
+    refuses 2 "use kern run IMAGE rm, or --no-box" kern exec rm -r scratch
+    refuses 2 --no-box kern-exec -- rm -r scratch
+    [ -d scratch ]
+    is "$(kern-seccomp kern-exec echo one) $(kern-verdict env kern exec echo two)" "one two"
 }
 
 @test "each stage does its job alone" {
@@ -90,10 +98,10 @@ none_exist() {
     refuses 137 "kern: timeout" kern-verdict --timeout 0.2 sh -c "setsid sleep $MARK & sleep $MARK"
     all_gone
     is "$(kern-seccomp probe mount)" "Operation not permitted"
-    is "$(A=1 kern-exec -e B=2 -w / -- sh -c 'echo "$A$B $PWD"; grep -c "^CapEff:.0*$" /proc/self/status' | xargs)" "2 / 1"
-    is "$(kern-exec --keep-fd 8 ls /proc/self/fd 8</dev/null 9</dev/null | xargs)" "0 1 2 3 8"
+    is "$(A=1 kern-exec --no-box -e B=2 -w / -- sh -c 'echo "$A$B $PWD"; grep -c "^CapEff:.0*$" /proc/self/status' | xargs)" "2 / 1"
+    is "$(kern-exec --no-box --keep-fd 8 ls /proc/self/fd 8</dev/null 9</dev/null | xargs)" "0 1 2 3 8"
     is "$(kern-ns --image host ls /proc/self/fd 8</ | xargs)" "0 1 2 3"
-    run -127 kern-exec absent
+    run -127 kern-exec --no-box absent
 }
 
 @test "on the host, the filter does not pretend that a change of user worked" {

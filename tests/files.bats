@@ -48,8 +48,19 @@ varied_tree() {
     is "$(kern files list --json w /workspace/a/b/)" '{"path":"a/b/data","size":200000}'
     refuses 1 "No such file" kern files list w absent
     touch w/a/b/$'\e[2J\xff'
-    is "$(kern files list w a/b | head -1)" $'a/b/?[2J\xff'
-    is "$(kern files list --json w a/b | head -1 | jq -r .path)" $'a/b/\e[2J\xef\xbf\xbd'
+    is "$(kern files list w a/b | head -1)" 'a/b/\x1b[2J\xff'
+    is "$(kern files list --json w a/b | head -1 | jq -r .path)" $'a/b/\e[2J\\xff'
+}
+
+@test "every name that is listed can be used" {
+    mkdir -p w/$'d\xfc'
+    for name in $'caf\xe9' 'caf\xe9' 'caf\x5cxe9' $'a\nb' 'a\x2db' $'d\xfc/é'; do printf %s "$name" | md5sum >"w/$name"; done
+    for form in 'kern files list w | tr "\n" "\0"' 'kern files list --json w | jq -j ".path + \"\u0000\""'; do
+        is "$(eval "$form" | xargs -0 -n 1 kern files read w | sort)" "$(find w -type f -exec cat {} + | sort)"
+    done
+    echo new | kern files write w 'caf\xe9'
+    is "$(<w/$'caf\xe9') $(kern files list w 'd\xfc')" 'new d\xfc/é'
+    is "$(echo '{"code":"open(b\"caf\\xe9\", \"w\")"}' | kern cell host | jq -r '.files[]?.path')" 'caf\xe9'
 }
 
 @test "a write replaces a file whole and keeps its mode, or changes nothing" {
@@ -264,14 +275,10 @@ END
     cat >cases <<END
 leads out|f:../out/f
 absolute|f:$PWD/out/f
-may lead out|s:l:../out
-may lead out|s:dot:. s:l:dot/..
 beneath l|s:l:full f:l/f
 both as a directory|f:l/f s:l:full
 no earlier file|h:l:../out/f
 no earlier file|h:l:plain
-FIFO|p:pipe
-device|c:null
 --max-size raises|f:big:$(printf 'n%.0s' {1..95})
 with files in it|f:full
 symlink|f:link/f
@@ -283,6 +290,32 @@ END
     done <cases
     is "$(contents w)" "$before"
     is "$(ls -A out)" ""
+}
+
+@test "restore leaves out what a snapshot would, says so, and brings the rest" {
+    mkdir -p project w odd out
+    echo code >project/main.py
+    python3 -m venv --without-pip project/.venv
+    tar -czf project.tgz -C project .
+    run -0 kern files restore w project.tgz
+    has "$output" "left out .venv/bin/python3 (a symlink that may lead out)"
+    is "$(<w/main.py) $(find w -lname '/*')" "code "
+    [ -f w/.venv/pyvenv.cfg ]
+    echo 'odd.tgz s:l:../out f:l/f s:dot:. s:up:dot/.. p:pipe c:null h:again:pipe f:f' | python3 -S "$SUPPORT/archives.py"
+    run -0 kern files restore odd odd.tgz
+    has "$output" "left out l (a symlink that may lead out), and 4 more"
+    is "$(find odd out -mindepth 1 -printf '%p:%y\n' | sort | xargs)" "odd/dot:l odd/f:f odd/l/f:f odd/l:d"
+}
+
+@test "a tar from macOS restores as a clean one does, and a snapshot keeps such files" {
+    mkdir -p mac/d w again
+    printf '\0\5\26\7\0\2\0\0Mac OS X        ' | tee mac/._a.csv mac/._d >mac/._.
+    echo data | tee mac/a.csv mac/d/b >mac/._notes
+    tar -czf mac.tgz --owner=someone:501 -C mac ._. ._a.csv a.csv ._d d ._notes
+    is "$(kern files restore w mac.tgz 2>&1)$(kern files list w | xargs)" "._notes a.csv d/b"
+    kern files snapshot mac mac.tgz
+    kern files restore again mac.tgz
+    diff -r mac again
 }
 
 @test "a damaged archive changes nothing" {

@@ -70,6 +70,15 @@ scenario() {
 }
 
 # bats test_tags=once
+@test "mcp: no reply has a million bytes, and images are shrunk to fit" {
+    scenario tools large_replies
+}
+
+@test "mcp: every name that is listed can be read" {
+    scenario tools odd_names
+}
+
+# bats test_tags=once
 @test "mcp: a kernel keeps its variables, and the model hears when it has not" {
     scenario tools kernel
 }

@@ -89,6 +89,50 @@ stamp() {
     is "$output" ""
 }
 
+@test "on host, a set-up is made again for another Python, and one from an earlier release serves until then" {
+    fresh_store
+    mkdir bin
+    cp /bin/true bin/python3.98
+    cp /bin/true bin/python3.99
+    command='cat /proc/sys/kernel/random/uuid >/opt/kern/stamp'
+    with_python() {
+        [ "$(readlink bin/python3)" = "$1" ] || ln -sf "$1" bin/python3
+        KERN_CGROUP=none unshare -Urm sh -c 'mount --bind bin /usr/local/bin && exec kern run --setup "$0" host cat /opt/kern/stamp' "$command"
+    }
+    first=$(with_python python3.98)
+    touch bin/python3.98
+    is "$(with_python python3.98)" "$first"
+    mv "$KERN_HOME"/images/* "$KERN_HOME/images/$(echo "setup host ${#command} $command" | sha256sum | cut -c1-64)"
+    is "$(with_python python3.98)" "$first"
+    second=$(with_python python3.99)
+    [ -n "$second" ]
+    [ "$second" != "$first" ]
+}
+
+@test "a set-up that writes past its cap stores nothing" {
+    for image in "$SMALL" host; do
+        box --setup 'head -c 30000000 /dev/zero >../big' --setup-disk 8M "$image" true
+        ended startup_failed 1
+        has "$stderr" "raise --setup-disk"
+        box --setup 'head -c 3000000 /dev/zero >../big' --setup-disk 8M "$image" true
+        ended null 0
+    done
+}
+
+@test "an image that was not yet on the disk counts as absent after another boot" {
+    fresh_store
+    base=$(kern pull --quiet "$SMALL" | kern unpack)
+    derived=$(kern setup --setup 'echo made >/made' "$base")
+    for image in "$base" "$derived"; do
+        flock "$image/boot" grep -qx synced "$image/boot"
+        echo 00000000-0000-0000-0000-000000000000 >"$image/boot"
+        : >"$image/rootfs/srv/greeting"
+    done
+    refuses 1 "went down before the image" kern-ns --image "$base" true
+    is "$(kern image ls --json | jq -c '[.[].path]')" "[null,null]"
+    is "$(kern run --setup 'echo made >/made' "$SMALL" cat /srv/greeting /made | xargs)" "hello made"
+}
+
 @test "on host, the host's own files stay read-only" {
     box --setup "touch /usr/kern-$MARK" host true
     ended startup_failed 1

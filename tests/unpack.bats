@@ -86,7 +86,7 @@ refused() {
          symlink opaque $PWD/outside/../outside/none, file opaque/.wh..wh..opq, dir .. mode=711"
     is "$(find outside -printf '%p %m %s %n %T@ %C@\n')" "$before"
     is "$(tree "$ROOT/outside"); $(tree "$ROOT$PWD/outside"); $(<"$ROOT/last")" "a d; b c; changed"
-    is "$(cd "$ROOT/.." && echo *) $(count tmp)" "image.json rootfs 0"
+    is "$(cd "$ROOT/.." && echo *) $(count tmp)" "boot image.json rootfs 0"
 }
 
 @test "unpack: a hard link to a file outside the root is an error" {
@@ -249,7 +249,7 @@ END
     is "$(count images tmp)" "0 0"
 }
 
-@test "unpack: a blob that was corrupted in the store gets one line, and the next run mends it" {
+@test "unpack: a blob that was corrupted in the store is fetched again, and kern-unpack alone says so" {
     fresh_store
     for damage in '.layers[0] flip' '.layers[0] cut' '.layers[1] empty' '.config flip'; do
         kern pull --quiet "$SMALL" >line
@@ -260,8 +260,10 @@ END
         cut) truncate -s 100000 "$blob" ;;
         empty) : >"$blob" ;;
         esac
-        refuses 1 "blob $digest in the store is corrupt" kern run "$SMALL" true
+        cp "$blob" damaged
+        refuses 1 "blob $digest in the store is corrupt" kern unpack <line
         is "$(count images tmp)" "0 0"
+        cp damaged "$blob"
         is "$(kern run --quiet "$SMALL" cat /srv/greeting)" hello
         kern image rm "$SMALL"
     done

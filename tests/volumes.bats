@@ -97,6 +97,15 @@ is_refused() {
     refuses 1 "reaches the host's kernel" unshare -Urm sh -c 'mount --rbind /proc chroot/proc && exec kern run -v chroot:/v "$0" true' "$SMALL"
 }
 
+@test "the home of a Windows around WSL is refused, and a project in it is not" {
+    in_wsl() {
+        KERN_CGROUP=none unshare -Urm sh -c 'mount -t tmpfs none /mnt && mkdir -p /mnt/c/Users/you/project &&
+            exec kern run -v "$1:/v" "$0" true' "$SMALL" "$1"
+    }
+    refuses 1 "a home directory of macOS or Windows" in_wsl /mnt/c/Users/you
+    in_wsl /mnt/c/Users/you/project
+}
+
 @test "kern-ns judges a volume and a root itself" {
     refuses 1 "refused to mount /etc" kern-ns --image host -v /etc:/v true
     refuses 1 "refused to mount /" kern-ns --root / true

@@ -55,20 +55,22 @@ void image_config_free(struct image_config *config)
 
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
 
-int image_dir_mark_unsynced(int dir)
+int image_dir_note_boot(int dir)
 {
     char boot[64];
     ssize_t len = read_small(AT_FDCWD, BOOT_ID, boot, sizeof boot);
-    return len < 0 ? -1 : create_file(dir, UNSYNCED, 0644, boot, (size_t)len);
+    return len < 0 ? -1 : create_file(dir, BOOT_FILE, 0644, boot, (size_t)len);
 }
 
 bool image_dir_is_whole(int dir, const char *path)
 {
     char made[64], boot[64];
     struct stat settings;
-    scoped_str mark = xasprintf("%s/" UNSYNCED, path);
-    if (read_small(dir, mark, made, sizeof made) >= 0)
-        return read_small(AT_FDCWD, BOOT_ID, boot, sizeof boot) > 0 && str_is(made, boot);
+    scoped_str note = xasprintf("%s/" BOOT_FILE, path);
+    if (read_small(dir, note, made, sizeof made) >= 0 || errno != ENOENT)
+        return strstr(made, SYNCED_LINE) ||
+               (read_small(AT_FDCWD, BOOT_ID, boot, sizeof boot) > 0 && str_after(made, boot));
+    /* One that an earlier release has made. */
     scoped_str last_written = xasprintf("%s/image.json", path);
     return fstatat(dir, last_written, &settings, 0) == 0 && settings.st_size;
 }

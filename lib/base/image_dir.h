@@ -30,10 +30,12 @@ int image_dir_open(const char *location, struct image_dir *image);
 void image_dir_close(struct image_dir *image);
 #define scoped_image_dir __attribute__((cleanup(image_dir_close))) struct image_dir
 
-/* A new image has this file, with the ID of the boot that made it, until all of it is on the disk. */
-#define UNSYNCED "unsynced"
+/* This file of an image has the ID of the boot that made it. A second line is added once all of the image is on
+ * the disk. */
+#define BOOT_FILE "boot"
+#define SYNCED_LINE "synced\n"
 /* For an empty directory. Sets errno. */
-int image_dir_mark_unsynced(int dir);
+int image_dir_note_boot(int dir);
 /* False if there is none at `path`, or the machine went down before it was on the disk. */
 bool image_dir_is_whole(int dir, const char *path);
 

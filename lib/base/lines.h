@@ -2,6 +2,8 @@
  * an fd that other processes share. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/mem.h"
 
 struct line_reader {

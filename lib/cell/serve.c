@@ -27,8 +27,6 @@ enum {
 enum {
     PEER_INPUT,
     PEER_OUTPUT,
-    PEER_KERNEL_STDOUT, /* between its cells */
-    PEER_KERNEL_STDERR,
     PEER_FDS
 };
 
@@ -175,9 +173,25 @@ static void watch_peer(const struct server *server, const struct peer *peer, str
                                                : -1,
                                       POLLIN, 0};
     fds[PEER_OUTPUT] = (struct pollfd){peer->writer.fd, has_unsent(peer) ? POLLOUT : 0, 0};
-    for (int i = 0; i < 2; i++)
-        fds[PEER_KERNEL_STDOUT + i] =
-            (struct pollfd){peer->kernel.box ? peer->kernel.box->fds[BOX_STDOUT + i] : -1, POLLIN, 0};
+}
+
+/* The stdout and stderr of each kernel that is between cells. With no `fds`, it only counts them. */
+static size_t watch_kernels(const struct server *server, struct pollfd *fds)
+{
+    size_t count = 0;
+    for (const struct peer *peer = server->peers; peer; peer = peer->next)
+        for (int stream = BOX_STDOUT; peer->kernel.box && stream <= BOX_STDERR; stream++, count++)
+            if (fds)
+                fds[count] = (struct pollfd){peer->kernel.box->fds[stream], POLLIN, 0};
+    return count;
+}
+
+static void read_kernels(const struct server *server, const struct pollfd *fds)
+{
+    for (struct peer *peer = server->peers; peer; peer = peer->next)
+        for (int stream = BOX_STDOUT; peer->kernel.box && stream <= BOX_STDERR; stream++)
+            if (fds++->revents)
+                peer_read_kernel(peer, stream);
 }
 
 static void tend(struct server *server)
@@ -209,7 +223,8 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
         boxes += exchange->box != NULL;
     struct templates *templates = &server->pool.templates;
-    size_t before_boxes = OWN_FDS + templates->count * BOX_FDS;
+    size_t before_kernels = OWN_FDS + templates->count * BOX_FDS;
+    size_t before_boxes = before_kernels + watch_kernels(server, NULL);
     struct pollfd fds[before_boxes + server->peer_count * PEER_FDS + boxes * BOX_FDS],
         *next = fds + before_boxes;
     fds[AT_SIGNALS] = (struct pollfd){signals, POLLIN, 0};
@@ -228,6 +243,7 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
         }
     for (const struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS)
         watch_peer(server, peer, next);
+    watch_kernels(server, fds + before_kernels);
     struct timespec span = to_timespec(wake - now());
     if (ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL) == 0 && now() >= leave_at)
         return false;
@@ -237,6 +253,7 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     /* First, so that a request which was sent after the signal is left unread, and its client can tell. */
     if (fds[AT_SIGNALS].revents)
         return take_signal(server, signals, polled_before);
+    read_kernels(server, fds + before_kernels);
     if (templates_advance(templates, fds + OWN_FDS) || now() >= templates_wake)
         server->pool.tend_at = MIN(server->pool.tend_at, now() + MS);
     next = fds + before_boxes;
@@ -247,9 +264,6 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
         }
     for (struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS) {
         peer->writer.broken |= (next[PEER_OUTPUT].revents & ~POLLOUT) != 0;
-        for (int i = 0; i < 2; i++)
-            if (next[PEER_KERNEL_STDOUT + i].revents)
-                peer_read_kernel(peer, BOX_STDOUT + i);
         bool has_input = next[PEER_INPUT].revents && next[PEER_INPUT].fd == peer->input;
         if (has_input && scanner_fill(peer->scanner) < 0 && !peer->is_connection) {
             say("%s", last_error());

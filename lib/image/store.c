@@ -232,12 +232,12 @@ static int fill_and_place(const struct store *store, struct place draft, struct 
                           store_filler *fill, void *context)
 {
     scoped_fd dir = -1;
-    /* A spoiled one is moved away first, or it would lose its mark while it is taken apart. */
+    /* A spoiled one is moved away first, or it would lose its BOOT_FILE while it is taken apart. */
     if (remove_tree(store->dir, draft.path) < 0 ||
         (renameat(store->dir, place.path, store->dir, draft.path) == 0 &&
          remove_tree(store->dir, draft.path) < 0) ||
         mkdirat(store->dir, draft.path, 0755) < 0 ||
-        (dir = openat(store->dir, draft.path, O_RDONLY | O_CLOEXEC)) < 0 || image_dir_mark_unsynced(dir) < 0)
+        (dir = openat(store->dir, draft.path, O_RDONLY | O_CLOEXEC)) < 0 || image_dir_note_boot(dir) < 0)
         return store_write_failed(store, draft.path);
     scoped_str path = store_absolute(store, draft);
     if (fill(dir, path, context) < 0)
@@ -265,18 +265,20 @@ int store_build(const struct store *store, const struct digest *id, store_filler
 
 void store_sync_image(const char *location)
 {
-    scoped_str path = xasprintf("%s/" UNSYNCED, location);
-    scoped_fd mark = location[0] == '/' ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (mark < 0 || flock(mark, LOCK_EX | LOCK_NB) < 0)
+    char made[64];
+    scoped_str path = xasprintf("%s/" BOOT_FILE, location);
+    if (location[0] != '/' || read_small(AT_FDCWD, path, made, sizeof made) <= 0 || strstr(made, SYNCED_LINE))
         return;
-    /* By its fd, as the image may be removed and made again meanwhile. */
-    scoped_fd dir = open(location, O_PATH | O_CLOEXEC);
-    pid_t middle = spawn(&(struct spawn){NO_STDIO, {mark, dir}, "kern-sync", .own_session = true});
+    scoped_fd note = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (note < 0 || flock(note, LOCK_EX | LOCK_NB) < 0)
+        return;
+    pid_t middle = spawn(&(struct spawn){NO_STDIO, {note}, "kern-sync", .own_session = true});
     if (middle > 0)
         TEMP_FAILURE_RETRY(waitpid(middle, NULL, 0));
     if (middle)
         return;
-    if (chdir("/") == 0 && fork() == 0 && syncfs(mark) == 0 && unlinkat(dir, UNSYNCED, 0) == 0)
-        syncfs(mark);
+    if (chdir("/") == 0 && fork() == 0 && syncfs(note) == 0 &&
+        write_all(note, SYNCED_LINE, strlen(SYNCED_LINE)) == 0)
+        fsync(note);
     _exit(0);
 }

@@ -225,11 +225,22 @@ static int64_t most_from_boxes(const struct diskwatch *watch)
                                     : done.written + (done.cpu ? done.mapped + watch->look->unwritten : 0);
 }
 
-/* Where the writes do not explain the growth, all that is known is who has run. */
-static void blame(struct diskwatch *watch, int64_t added)
+/* Whether the boxes' writes explain that growth. If not, all that is known is who has run. */
+static bool is_written(const struct diskwatch *watch, int64_t grown)
+{
+    return watch->effort.written - watch->last.effort.written >= (grown - watch->grown) / 2;
+}
+
+/* A filesystem adds blocks of its own to a file some time after it was written, which is nobody's doing. */
+static bool is_too_much(const struct diskwatch *watch, int64_t grown)
+{
+    int64_t slack = watch->found_over || !is_written(watch, grown) ? MIN(watch->limit / 16, MIB) : 0;
+    return grown > MAX(watch->grown, MAX(watch->limit, watch->found_over) + slack);
+}
+
+static void blame(struct diskwatch *watch, bool by_writes)
 {
     struct disk_effort all = less(watch->effort, watch->last.effort);
-    bool by_writes = all.written >= added / 2;
     int64_t boxes = 0;
     each_writer (writer, watch)
         boxes += writer->has_begun;
@@ -248,7 +259,7 @@ static void conclude(struct diskwatch *watch)
     int64_t grown = watch->settled_grown + MIN(change, most);
     /* Otherwise what seems to be the caller's may yet turn out to be a box's. */
     bool is_final = is_whole || change <= most || watch->effort.cpu == watch->settled.effort.cpu;
-    bool is_over = grown > MAX(watch->limit, watch->grown), has_raced = false;
+    bool is_over = is_too_much(watch, grown), has_raced = false;
     each_writer (writer, watch)
         has_raced |= writer->effort.written > writer->effort_at_look.written;
     /* What is moved during a walk can be counted twice. */
@@ -257,7 +268,8 @@ static void conclude(struct diskwatch *watch)
         return;
     }
     if (is_over)
-        blame(watch, grown - watch->grown);
+        blame(watch, is_written(watch, grown));
+    watch->found_over = is_over ? grown : grown > watch->limit ? MIN(grown, watch->found_over) : 0;
     each_writer (writer, watch)
         if (writer->is_busy || writer->answered_for.cpu < writer->effort_at_look.cpu)
             writer->answered_for = writer->effort_at_look;

@@ -44,7 +44,8 @@ struct diskwatch {
     bool is_off_disk; /* a volume's filesystem is not one whose writes the kernel counts by the page */
     struct disk_writer *writers;
     int64_t due;
-    int64_t grown; /* as of the last look */
+    int64_t grown;      /* as of the last look */
+    int64_t found_over; /* the least that it has been since it was last found over the cap, or 0 */
 
     struct disk_effort effort; /* of all the boxes there have been */
     int64_t counted_at;

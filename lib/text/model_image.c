@@ -110,7 +110,7 @@ bool picture_is(const char *data, size_t len)
     return format_of(data, len) != NULL;
 }
 
-static int check(const char *data, size_t len, size_t most_bytes, struct picture *picture)
+int picture_check(const char *data, size_t len, size_t most_bytes, struct picture *picture)
 {
     const struct format *format = format_of(data, len);
     if (!format)
@@ -128,18 +128,13 @@ static int check(const char *data, size_t len, size_t most_bytes, struct picture
                : fail("it is a damaged or unfinished %s", format->name);
 }
 
-int picture_check(const char *data, size_t len, struct picture *picture)
-{
-    return check(data, len, MODEL_IMAGE_BYTES, picture);
-}
-
 int picture_fit(struct buf *bytes, size_t most_bytes, struct picture *picture)
 {
     const struct format *format = format_of(bytes->data, bytes->len);
-    if (check(bytes->data, bytes->len, most_bytes, picture) == 0)
+    if (picture_check(bytes->data, bytes->len, most_bytes, picture) == 0)
         return 0;
     if (format && format->measure((const unsigned char *)bytes->data, bytes->len, picture) &&
         (uint64_t)picture->width * picture->height <= PIXELS_MAX)
         picture_shrink(bytes, most_bytes, MODEL_IMAGE_SIDE);
-    return check(bytes->data, bytes->len, most_bytes, picture);
+    return picture_check(bytes->data, bytes->len, most_bytes, picture);
 }

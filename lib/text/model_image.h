@@ -21,6 +21,6 @@ struct picture {
 /* Whether it starts like a PNG, JPEG, GIF or WebP. */
 bool picture_is(const char *data, size_t len);
 /* Fails, with the reason and what to do, if it cannot be sent. */
-int picture_check(const char *data, size_t len, struct picture *picture);
+int picture_check(const char *data, size_t len, size_t most_bytes, struct picture *picture);
 /* The same, but it first shrinks one that has too many pixels, or more than `most_bytes`. */
 int picture_fit(struct buf *bytes, size_t most_bytes, struct picture *picture);

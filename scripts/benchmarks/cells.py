@@ -101,7 +101,9 @@ def in_a_row(job: Job, count: int) -> float:
 
 
 def await_bytecode() -> None:
-    output('for file in "$KERN_HOME"/images/*/image.json; do [ ! -e "$file" ] || flock "$file" true; done')
+    output(
+        'for file in "$KERN_HOME"/images/*/image.json "$KERN_HOME"/images/*/boot; do [ ! -e "$file" ] || flock "$file" true; done'
+    )
 
 
 def bench_run() -> None:

@@ -41,6 +41,7 @@ def stored_image() -> str:
     image = output(f"kern pull -q {PYTHON} | kern unpack")
     run(["kern", "run", PYTHON, "/bin/true"])
     run(["flock", f"{image}/image.json", "true"])
+    run(["flock", f"{image}/boot", "true"])
     return f"{image}/rootfs"
 
 

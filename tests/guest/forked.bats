@@ -17,8 +17,8 @@ CASES=$BATS_TEST_DIRNAME/../cases
 }
 
 @test "the shared cases, forked and cold" {
-    # The guest has no registry, pandas, libarchive or Node.
-    elsewhere='no such interpreter|missing image|setup|pandas gives|snapshot is a tar|a Node cell'
+    # The guest has no registry, pandas or Node.
+    elsewhere='no such interpreter|missing image|setup|pandas gives|a Node cell'
     for warm in true false; do
         "$CASES/judge.py" --jobs 1 --image host --settings "{\"warm\": $warm}" --only "^(?!.*($elsewhere))" \
             "$CASES"/*.toml -- "$CASES/drive_cli.py"

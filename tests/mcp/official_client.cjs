@@ -43,8 +43,8 @@ async function main() {
   await client.ping();
 
   const { content } = await client.callTool({ name: "run_code", arguments: { code: LARGE } });
-  assert.match(content.pop().text, /too large together/);
-  assert.equal(content.length, 2);
+  assert.match(content.pop().text, /image 4 is a JPEG/);
+  assert.equal(content.length, 4);
   await client.close();
   assert.deepEqual(errors, []);
 }

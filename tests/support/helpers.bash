@@ -18,14 +18,14 @@ setup() {
 
 teardown() {
     [ ${#STARTED[@]} = 0 ] || kill "${STARTED[@]}" 2>/dev/null || true
-    await_bytecode "$BATS_TEST_TMPDIR/store"
+    await_store "$BATS_TEST_TMPDIR/store"
     chmod -R u+rwX "$BATS_TEST_TMPDIR" 2>/dev/null || true
 }
 
-# await_bytecode STORE: a background job holds this lock.
-await_bytecode() {
-    for settings in "$1"/images/*/image.json; do
-        [ ! -e "$settings" ] || flock "$settings" true
+# await_store STORE: the background jobs, which compile and wait for the disk, hold these locks.
+await_store() {
+    for lock in "$1"/images/*/{image.json,boot}; do
+        [ ! -e "$lock" ] || flock "$lock" true
     done
 }
 

@@ -25,7 +25,7 @@ stage_up() {
 stage_down() {
     [ -z "${REGISTRY_PID:-}" ] || kill "$REGISTRY_PID"
     # A bytecode job holds this lock while it writes into the store.
-    find "$SCRATCH"/*/store/images -maxdepth 2 -name image.json -exec flock {} true \; 2>/dev/null || true
+    find "$SCRATCH"/*/store/images -maxdepth 2 \( -name image.json -o -name boot \) -exec flock {} true \; 2>/dev/null || true
     chmod -R u+rwX "$SCRATCH"
     rm -rf "$SCRATCH"
 }

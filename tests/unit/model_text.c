@@ -75,7 +75,7 @@ TEST(each_style_has_its_layout)
         "{`exit_code`:3,`notes`:[`n`],`files`:[{`path`:`a\\n[exit 0]`,`size`:2048,`change`:`created`}]}";
 #define PARTS .out = "out", .err = "err\n", .result = "{`text/plain`:`42`}", .verdict = verdict
 #define BODY "out\n[stderr]\nerr\n[result]\n42\n"
-#define FILES "[files]\ncreated a\\n[exit 0] (2 KiB)\n"
+#define FILES "[files]\ncreated a\\x0a[exit 0] (2 KiB)\n"
     CHECK_RUN(BODY FILES "[sandbox note] n\n[exit 3]", PARTS);
     CHECK_RUN("[exited with code 3]\n" BODY FILES "[sandbox note] n", PARTS, .options = LANGCHAIN);
     CHECK_RUN(BODY "[sandbox note] n", PARTS, .options = "{`style`:`pi`}");
@@ -222,14 +222,15 @@ TEST(images_are_checked_and_bounded_and_each_left_out_is_named)
     check_images(png(30, 2001, 1), (struct run){0}, 0, "not shown: it has 30x2001 pixels");
     check_images(png(0, 1, 1), (struct run){0}, 0, "damaged");
     check_images(png(1, 1, 1), (struct run){.repeat = 11}, 10, "at most 10");
-    check_images(png(1, 1, 3 * MIB), (struct run){.repeat = 2}, 1, "too large together");
+    check_images(png(1, 1, 3 * MIB), (struct run){.options = LANGCHAIN}, 1, "image 1, a PNG");
+    check_images(png(1, 1, 3 * MIB), (struct run){0}, 0, "Image 1 is not shown: it takes more than");
     check_images(png(1, 1, 4 * MIB), (struct run){0}, 0, "takes more than");
     check_images(png(1, 1, 1), (struct run){.options = "{`style`:`langchain`,`images`:false}"}, 0,
                  "only text");
     CHECK(says("not those of an image", RUN(.result = "{`image/png`:`aGVsbG8=`}")));
     scoped_buf whole = png(1, 1, 1);
     for (size_t len = 0; len < whole.len; len++)
-        CHECK(picture_check(whole.data, len, &(struct picture){0}) < 0);
+        CHECK(picture_check(whole.data, len, MODEL_IMAGE_BYTES, &(struct picture){0}) < 0);
 }
 
 TEST(a_result_shows_its_most_telling_text_and_no_base64)
@@ -246,15 +247,18 @@ TEST(the_description_has_the_real_settings_and_no_secret)
 {
     scoped_str text = model_describe(&(struct settings){
         .image = "python:3.12-slim",
-        .setup = "T=hush pip install -i https://u:hush@h/ --token hush numpy==2 'a>=1'",
+        .setup = "T=hush pip install -i https://u:hush@h/ --token hush numpy==2 'a>=1' git@hush:x && login "
+                 "-p hush\n"
+                 "npm install -g left-pad; echo hush >hush && pip install --key=hush\nhush",
         .memory = GIB,
         .cpus = 1500,
         .timeout = 50 * SECOND,
         .egress = {(char *[]){"example.com", NULL}, 1},
         .volumes = {&(struct volume){.source = "/private", .target = "/data", .read_only = true}, 1},
     });
-    const char *parts[] = {"python:3.12-slim", "numpy==2 'a>=1'", "/data (read-only)", "example.com",
-                           "50s a call, 1 GiB of memory, 1.5 CPU cores."};
+    const char *parts[] = {"python:3.12-slim", "numpy==2 'a>=1'",
+                           "npm install -g",   "/data (read-only)",
+                           "example.com",      "50s a call, 1 GiB of memory, 1.5 CPU cores."};
     for (size_t i = 0; i < COUNT(parts); i++)
         CHECK(strstr(text, parts[i]) != NULL);
     CHECK(!strstr(text, "hush") && !strstr(text, "/private") && !strstr(text, "no network"));
