@@ -30,8 +30,8 @@ int image_dir_open(const char *location, struct image_dir *image);
 void image_dir_close(struct image_dir *image);
 #define scoped_image_dir __attribute__((cleanup(image_dir_close))) struct image_dir
 
-/* This file of an image has the ID of the boot that made it. A second line is added once all of the image is on
- * the disk. */
+/* This file of an image has the ID of the boot that made it. A second line is added once all of the image is
+ * on the disk. */
 #define BOOT_FILE "boot"
 #define SYNCED_LINE "synced\n"
 /* For an empty directory. Sets errno. */

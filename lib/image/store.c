@@ -263,13 +263,18 @@ int store_build(const struct store *store, const struct digest *id, store_filler
     return result;
 }
 
-void store_sync_image(const char *location)
+static bool awaits_sync(int dir, const char *image)
 {
     char made[64];
-    scoped_str path = xasprintf("%s/" BOOT_FILE, location);
-    if (location[0] != '/' || read_small(AT_FDCWD, path, made, sizeof made) <= 0 || strstr(made, SYNCED_LINE))
-        return;
-    scoped_fd note = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    scoped_str path = xasprintf("%s/" BOOT_FILE, image);
+    return read_small(dir, path, made, sizeof made) > 0 && !strstr(made, SYNCED_LINE) &&
+           image_dir_is_whole(dir, image);
+}
+
+static void start_sync(int dir, const char *image)
+{
+    scoped_str path = xasprintf("%s/" BOOT_FILE, image);
+    scoped_fd note = openat(dir, path, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (note < 0 || flock(note, LOCK_EX | LOCK_NB) < 0)
         return;
     pid_t middle = spawn(&(struct spawn){NO_STDIO, {note}, "kern-sync", .own_session = true});
@@ -281,4 +286,16 @@ void store_sync_image(const char *location)
         write_all(note, SYNCED_LINE, strlen(SYNCED_LINE)) == 0)
         fsync(note);
     _exit(0);
+}
+
+void store_sync_image(const char *location)
+{
+    if (location[0] != '/' || !awaits_sync(AT_FDCWD, location))
+        return;
+    /* Its base may be as new. */
+    scoped_str parent = path_parent(location);
+    scoped_dir images = dir_open(AT_FDCWD, parent);
+    for (struct dirent *entry; (entry = dir_next(images));)
+        if (awaits_sync(dirfd(images), entry->d_name))
+            start_sync(dirfd(images), entry->d_name);
 }
