@@ -60,7 +60,7 @@ varied_tree() {
     done
     echo new | kern files write w 'caf\xe9'
     is "$(<w/$'caf\xe9') $(kern files list w 'd\xfc')" 'new d\xfc/é'
-    is "$(echo '{"code":"open(b\"caf\\xe9\", \"w\")"}' | kern cell host | jq -r '.files[]?.path')" 'caf\xe9'
+    is "$(kern cell host <<<'{"code":"open(b\"caf\\xe9\", \"w\")"}' | jq -r '.files[]?.path')" 'caf\xe9'
 }
 
 @test "a write replaces a file whole and keeps its mode, or changes nothing" {

@@ -262,6 +262,7 @@ static struct box_wish wish_of(const struct exchange *exchange, struct own_dirs 
 
 static void use_box(struct exchange *exchange, struct cell_box *box, const char *why_slow)
 {
+    exchange->phase = EXCHANGE_BUILDING;
     exchange->box = box;
     exchange->wait_until = now() + BUILDING_MAX;
     free(exchange->why_slow);
@@ -283,7 +284,6 @@ void exchange_start(struct exchange *exchange)
     struct box_wish wish = wish_of(exchange, exchange->peer->dirs);
     exchange->peer->dirs = NULL;
     leave_queue(exchange);
-    exchange->phase = EXCHANGE_BUILDING;
     struct cell_box *box = pool_take(exchange->pool, &wish);
     use_box(exchange, box, wish.why_slow);
 }

@@ -6,8 +6,6 @@
 #include "base/clock.h"
 #include "base/path.h"
 
-#define STEP MS
-
 struct disk_look *disk_look_new(const struct watched_volumes *volumes, int64_t lately)
 {
     struct disk_look *look = xcalloc(1, sizeof *look);
@@ -138,7 +136,7 @@ static void enter_next_volume(struct disk_look *look)
 bool disk_look_step(struct disk_look *look)
 {
     look->steps++;
-    for (int64_t until = now() + STEP; now() < until;) {
+    for (int64_t until = now() + DISK_LOOK_STEP; now() < until;) {
         if (look->listing) {
             count_entry(look);
         } else if (look->pending.count) {

@@ -2,8 +2,11 @@
  * short steps, as the supervisor has deadlines to keep meanwhile. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/procs.h"
 #include "base/strmap.h"
+
+#define DISK_LOOK_STEP MS
 
 struct watched_volume {
     int fd;

@@ -12,7 +12,6 @@
 #define WRITE_BYTES_PER_MS (2 * MIB)
 /* How long a box, or its verdict, waits for a look. */
 #define PATIENCE (10 * SECOND)
-#define CHEAP MS
 /* How often the counters are read under a small cap, whatever free space says. */
 #define ROUTINE (100 * MS)
 /* Files are stamped by a clock that is up to this far behind. */
@@ -84,8 +83,10 @@ static bool count_all(struct diskwatch *watch)
 static bool sample_free_space(struct diskwatch *watch)
 {
     bool is_busy = false, has_moved = false;
-    each_writer (writer, watch)
+    each_writer (writer, watch) {
         is_busy |= writer->is_busy;
+        watch->busy_samples += writer->is_busy && !writer->awaited_look;
+    }
     for (size_t i = 0; i < watch->volumes.count; i++) {
         struct watched_volume *volume = &watch->volumes.items[i];
         int64_t fall = volume->free < 0 ? 0 : volume->free - disk_free(volume->fd);
@@ -119,7 +120,7 @@ static bool is_stale(const struct diskwatch *watch)
 /* Then there is no need to rely on free space. */
 static bool is_cheap(const struct diskwatch *watch)
 {
-    return disk_cap_is_small(watch->limit) && watch->last_cost < CHEAP;
+    return disk_cap_is_small(watch->limit) && !watch->last_cost;
 }
 
 static void schedule(struct diskwatch *watch)
@@ -206,8 +207,9 @@ static void begin_look(struct diskwatch *watch, bool holds_writers)
         scoped_procs procs = writer->top && writer->has_begun ? procs_from(writer->top) : (struct procs){0};
         disk_look_add_deleted(watch->look, &procs);
     }
-    watch->begun = (struct disk_mark){watch->effort, watch->fallen, watch->net_fall, now(),
-                                      clock_read(CLOCK_REALTIME) - TICK};
+    watch->begun = (struct disk_mark){
+        watch->effort,      watch->fallen, watch->net_fall, now(), clock_read(CLOCK_REALTIME) - TICK,
+        watch->busy_samples};
 }
 
 /* Since the settled look, whoever made it. */
@@ -257,6 +259,10 @@ static void conclude(struct diskwatch *watch)
     bool is_whole = count_all(watch);
     int64_t change = change_in_size(watch), most = most_from_boxes(watch);
     int64_t grown = watch->settled_grown + MIN(change, most);
+    /* The caller can clear away what the boxes have made, but gives them no room by removing its own files.
+     */
+    if (watch->busy_samples == watch->settled.busy_samples)
+        grown = MAX(grown, MIN(0, watch->settled_grown));
     /* Otherwise what seems to be the caller's may yet turn out to be a box's. */
     bool is_final = is_whole || change <= most || watch->effort.cpu == watch->settled.effort.cpu;
     bool is_over = is_too_much(watch, grown), has_raced = false;
@@ -282,7 +288,7 @@ static void conclude(struct diskwatch *watch)
     }
     watch->grown = grown;
     watch->last = watch->begun;
-    watch->last_cost = now() - watch->begun.time;
+    watch->last_cost = (int64_t)(look->steps - 1) * DISK_LOOK_STEP;
     watch->looks_done = watch->looks_begun;
     disk_look_free(watch->look);
     watch->look = NULL;
@@ -388,6 +394,7 @@ void diskwatch_leave(struct disk_writer *writer)
 {
     struct disk_writer **place = &writer->watch->writers;
     writer->top = 0;
+    writer->watch->busy_samples += writer->is_busy;
     count(writer);
     while (*place != writer)
         place = &(*place)->next;

@@ -52,12 +52,14 @@ struct diskwatch {
     bool has_hidden_effort; /* a process has run whose counters cannot be trusted */
     /* In free space: every fall added up, whoever caused it; and the net fall during requests. */
     int64_t fallen, net_fall;
+    uint64_t busy_samples; /* it stands still while no request runs */
 
     /* How things stood when a look began: the one under way, the last, and the last that left nothing open.
      */
     struct disk_mark {
         struct disk_effort effort;
         int64_t fallen, net_fall, time, wall_time;
+        uint64_t busy_samples;
     } begun, last, settled;
     bool has_size;
     int64_t settled_size, settled_grown;
@@ -65,7 +67,7 @@ struct diskwatch {
     struct disk_look *look; /* or NULL */
     uint64_t looks_begun, looks_done;
     bool holds_writers; /* from the start of this look, as the one before was not enough to blame them */
-    int64_t last_cost;
+    int64_t last_cost;  /* beyond its first step */
 };
 
 void diskwatch_join(struct diskwatch *watch, struct disk_writer *writer);

@@ -120,7 +120,7 @@ bool fleet_fork(struct fleet *fleet, struct fleet_order order, int *orders)
     box->root_state = order.root_state;
     box->template.orders = *orders = -1;
     run_init(&box->run, &box->verdict, (struct time_limits){0}, order.control, order.control);
-    if (!order.has_own_dirs)
+    if (!order.has_own_dirs && order.kind != BOX_TEMPLATE)
         run_share_disk(&box->run, &fleet->disk);
     box->run.control.is_from_cell = true;
     box->run.watchdog.is_resting = order.has_no_program;

@@ -90,6 +90,13 @@ class OnDisk(Case):
             self.assertEqual(self.outcome(writes("more", 10)), 0)
             self.assertEqual(kernel.run_code("print(x)").stdout, "42\n")
 
+    def test_the_caller_gives_no_room_by_removing_its_own_files(self):
+        self.sandbox.write_file("given", bytes(60 * MIB))
+        with self.sandbox.kernel() as kernel:
+            kernel.run_code("pass")
+            (self.workspace / "given").unlink()
+            self.assertEqual(fault(kernel.run_code(writes("own", 30))), "disk_full")
+
     def test_only_a_box_that_writes_is_stopped(self):
         with self.sandbox.kernel() as kernel:
             kernel.run_code(writes("own", 2, "x = 42"))

@@ -3,6 +3,7 @@ import { addAbortListener } from "node:events";
 import { existsSync, lstatSync, mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
+import { forPrintf } from "./names.js";
 
 /** @import * as api from "../node/index.js" */
 
@@ -14,6 +15,10 @@ const { Sandbox } = createRequire(import.meta.url)(carried ? "./sandbox/index.js
 export const WORKSPACE = "/workspace";
 
 const READ_ONLY_GIT = `${WORKSPACE}/.git is read-only, unless the user starts pi with KERN_PI_WRITABLE_GIT=1.`;
+
+// The dot keeps a newline at the end of the path.
+const PRELUDE = `fail() { printf '%s' "$1" >&2; exit 1; }
+path=$(printf '%b.' "$1"); shift; set -- "\${path%.}" "$@"`;
 
 const VARIABLES = {
     image: "KERN_PI_IMAGE",
@@ -163,14 +168,14 @@ export class Box {
      * Runs one of this package's sh scripts, which need no more than busybox has. Resolves to its output, and
      * rejects with its stderr.
      * @param {string} script
-     * @param {string[]} args
+     * @param {string[]} args the first is a path, as the tools spell it
      * @param {Pick<api.RunOptions, "signal" | "stdin">} [options]
      */
-    async script(script, args, options = {}) {
+    async script(script, [file = "", ...args], options = {}) {
         const { sandbox } = await this.#ready(options.signal);
         /** @type {Buffer[]} */
         const pieces = [];
-        const argv = ["sh", "-c", `fail() { printf '%s' "$1" >&2; exit 1; }\n${script}`, "sh", ...args];
+        const argv = ["sh", "-c", `${PRELUDE}\n${script}`, "sh", forPrintf(file), ...args];
         const result = await sandbox.run(argv, { ...options, onStdout: (piece) => pieces.push(piece) });
         if (result.fault) throw new Error(`[sandbox: ${result.fault.type}] ${result.fault.message}`);
         if (!result.success)

@@ -8,6 +8,7 @@ import {
     createWriteToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { WORKSPACE } from "./box.js";
+import { spell } from "./names.js";
 
 /** @import {ExtensionContext, ToolDefinition} from "@earendil-works/pi-coding-agent" */
 /** @import {Box} from "./box.js" */
@@ -22,7 +23,7 @@ exec cat "$1"`;
 // /tmp is writable too, but is gone before anything can read it.
 const WRITE = `
 [ ! -e "$1" ] || [ -f "$1" ] || fail "Not a regular file: $1"
-case $1 in ${WORKSPACE}/*) mkdir -p "$2" || exit ;; esac
+case $1 in ${WORKSPACE}/*) mkdir -p "\${1%/*}" || exit ;; esac
 case $(readlink -f "$1") in ${WORKSPACE}/*) ;; *) fail "Only files in ${WORKSPACE} can be written, and $1 is outside it" ;; esac
 exec cat >"$1"`;
 
@@ -90,8 +91,7 @@ function fileOperations(box, signal) {
          * @param {string} text
          */
         async writeFile(file, text) {
-            const target = box.locate(file);
-            await box.script(WRITE, [target, path.dirname(target)], { stdin: Buffer.from(text) });
+            await box.script(WRITE, [box.locate(file)], { stdin: Buffer.from(text) });
         },
     };
 }
@@ -131,8 +131,7 @@ export function lsTool(boxFor) {
         return {
             // Asked first. One box then answers for every entry.
             async exists(directory) {
-                entries = (await box.script(LIST, [box.locate(directory)], { signal }))
-                    .toString()
+                entries = spell(await box.script(LIST, [box.locate(directory)], { signal }))
                     .split("\0")
                     .slice(0, -1);
                 directories.add(directory);

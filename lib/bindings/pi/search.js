@@ -13,6 +13,7 @@ import {
 import { WORKSPACE, isWithin } from "./box.js";
 import { inBox } from "./files.js";
 import { globTest, ignoreTest } from "./glob.js";
+import { spell, unspell } from "./names.js";
 
 /** @import {Box} from "./box.js" */
 /** @import {BoxFor} from "./files.js" */
@@ -74,8 +75,8 @@ async function readIgnoreFiles(box, root, entries, signal) {
         .map(({ names }) => path.join(root, ...names, ".."));
     for (let above = path.dirname(root); isWithin(above, WORKSPACE); above = path.dirname(above))
         directories.push(above);
-    const stdin = directories.map((directory) => `${directory}/.gitignore\n`).join("");
-    const texts = stdin ? (await box.script(READ_EACH, [], { stdin, signal })).toString().split("\0") : [];
+    const stdin = unspell(directories.map((directory) => `${directory}/.gitignore\n`).join(""));
+    const texts = stdin.length ? (await box.script(READ_EACH, [], { stdin, signal })).toString().split("\0") : [];
     return new Map(directories.map((directory, index) => [directory, ignoreTest(texts[index] ?? "")]));
 }
 
@@ -86,7 +87,7 @@ async function readIgnoreFiles(box, root, entries, signal) {
  * @param {AbortSignal | undefined} signal
  */
 async function walk(box, root, signal) {
-    const listed = (await box.script(WALK, [root], { signal })).toString().split("\0");
+    const listed = spell(await box.script(WALK, [root], { signal })).split("\0");
     if (listed[0] === "f.") return null;
     // Results are lines, so a name with a newline cannot be one.
     const entries = listed
@@ -140,14 +141,15 @@ export function findTool(boxFor) {
 
 /**
  * Splits "FILE:12:text", or "FILE-12-text" for context. Only the list of files tells where a name ends.
- * @param {string} line
+ * @param {string} line its bytes, as Latin-1
  * @param {Set<string>} files
  */
 function parseGrepLine(line, files) {
     for (const { index, 1: mark, 2: number } of line.matchAll(/([:-])(\d+)(?=\1)/g)) {
-        const file = line.slice(0, index);
-        if (files.has(file))
-            return { file, mark, number: Number(number), text: line.slice(index + number.length + 2) };
+        const file = spell(Buffer.from(line.slice(0, index), "latin1"));
+        if (!files.has(file)) continue;
+        const text = Buffer.from(line.slice(index + number.length + 2), "latin1").toString();
+        return { file, mark, number: Number(number), text };
     }
     return null;
 }
@@ -226,8 +228,8 @@ export function grepTool(boxFor) {
                 ...(params.ignoreCase ? ["-i"] : []),
                 ...(context ? ["-C", `${context}`] : []),
             ];
-            const stdin = files.map((file) => `${file}\0`).join("");
-            const output = stdin ? (await box.script(GREP, args, { stdin, signal })).toString() : "";
+            const stdin = unspell(files.map((file) => `${file}\0`).join(""));
+            const output = stdin.length ? (await box.script(GREP, args, { stdin, signal })).toString("latin1") : "";
             return grepResult(output, new Set(files), limit, context);
         },
     };

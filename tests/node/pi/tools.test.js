@@ -54,6 +54,19 @@ async function expect(...rows) {
     });
 }
 
+test("a name that is not UTF-8 is listed so that every tool can use it", async () => {
+    const folder = Buffer.from(`${root}/odd/d\xfc`, "latin1");
+    fs.mkdirSync(folder, { recursive: true });
+    fs.writeFileSync(Buffer.concat([folder, Buffer.from("/caf\xe9", "latin1")]), "thread é \\xe9\n");
+    await expect(
+        ["ls", { path: "odd" }, "d\\xfc/"],
+        ["find", { pattern: "caf*", path: "odd" }, "d\\xfc/caf\\xe9"],
+        ["grep", { pattern: "thread", path: "odd/d\\xfc" }, "caf\\xe9:1: thread é \\xe9"],
+        ["read", { path: "odd/d\\xfc/caf\\xe9" }, "thread é \\xe9\n"],
+    );
+    fs.rmSync(`${root}/odd`, { recursive: true });
+});
+
 test("the model is told of /workspace and the limits, and has every tool but PowerShell", async () => {
     const { system, tools } = await pi.run();
     assert.match(system, /<cwd>\n\/workspace\n<\/cwd>/);
