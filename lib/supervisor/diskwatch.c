@@ -91,7 +91,7 @@ static bool sample_free_space(struct diskwatch *watch)
         struct watched_volume *volume = &watch->volumes.items[i];
         int64_t fall = volume->free < 0 ? 0 : volume->free - disk_free(volume->fd);
         volume->free -= fall;
-        watch->fallen += is_busy || watch->has_size ? MAX(0, fall) : 0;
+        watch->fallen += is_busy ? MAX(0, fall) : watch->has_size ? llabs(fall) : 0;
         watch->net_fall += is_busy ? fall : 0;
         has_moved |= fall != 0;
     }

@@ -50,7 +50,8 @@ struct diskwatch {
     struct disk_effort effort; /* of all the boxes there have been */
     int64_t counted_at;
     bool has_hidden_effort; /* a process has run whose counters cannot be trusted */
-    /* In free space: every fall added up, whoever caused it; and the net fall during requests. */
+    /* In free space, whoever caused it: every fall added up, with the rises between requests, which call for
+     * a look as well; and the net fall during requests. */
     int64_t fallen, net_fall;
     uint64_t busy_samples; /* it stands still while no request runs */
 

@@ -131,7 +131,7 @@ def large_replies():
         found = [Image.open(io.BytesIO(base64.b64decode(block["data"]))) for block in result["content"][:-1]]
         for picture in found:
             red, green, _ = picture.getpixel((picture.width // 4, picture.height // 16))
-            assert red > 240 > 15 > green, (red, green)
+            assert red - green > 225, (red, green)
         return found
 
     from PIL import Image

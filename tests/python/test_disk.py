@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kern_sandbox as kern
+
 from support import Case, eventually
 
 MIB = 1 << 20

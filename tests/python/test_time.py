@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kern_sandbox as kern
+
 from support import Case, eventually, kern_cells
 
 SPIN = "while True: pass"
