@@ -153,21 +153,6 @@ static void send_preamble(struct exchange *exchange, bool is_kernel)
     cell_box_send(box, FRAME_PRELOAD, &names, NULL);
 }
 
-static void feed(struct exchange *exchange)
-{
-    struct spool *input = &exchange->request.line.input;
-    int *fd = &exchange->box->fds[BOX_STDIN];
-    if (spool_feed(input, *fd))
-        return;
-    if (input->is_unreadable) {
-        /* The pipe stays open, so that the program does not take a part for the whole. */
-        exchange_cancel(exchange, "its stdin could not be read back from TMPDIR");
-        return;
-    }
-    fd_drop(fd);
-    spool_free(input);
-}
-
 /* The deadline counts from when the request began, whenever the supervisor hears of it. */
 static void command(struct exchange *exchange, const char *next)
 {
@@ -185,10 +170,35 @@ static void command(struct exchange *exchange, const char *next)
 }
 
 /* Otherwise the runner would wait for the rest, and the code would be blamed for a timeout. */
+static void cancel_running(struct exchange *exchange, const char *why)
+{
+    if (exchange->claims.done)
+        return;
+    if (exchange->box->is_kernel)
+        cell_box_send(exchange->box, FRAME_INTERRUPT, &(struct buf){0}, NULL);
+    scoped_str line = xasprintf("cancel %s\n", why);
+    command(exchange, line);
+}
+
+static void feed(struct exchange *exchange)
+{
+    struct spool *input = &exchange->request.line.input;
+    int *fd = &exchange->box->fds[BOX_STDIN];
+    if (spool_feed(input, *fd))
+        return;
+    if (input->is_unreadable) {
+        /* The pipe stays open, so that the program does not take a part for the whole. */
+        cancel_running(exchange, "its stdin could not be read back from TMPDIR");
+        return;
+    }
+    fd_drop(fd);
+    spool_free(input);
+}
+
 static void check_frames(struct exchange *exchange)
 {
     if (exchange->box->frames.has_failed)
-        exchange_cancel(exchange, "its code could not be sent to the box");
+        cancel_running(exchange, "its code could not be sent to the box");
 }
 
 static void take_output(struct exchange *exchange, int stream, const char *data, size_t len)
@@ -492,18 +502,13 @@ void exchange_excuse(struct exchange *exchange, int64_t span)
 
 void exchange_cancel(struct exchange *exchange, const char *why)
 {
-    struct cell_box *box = exchange->box;
     /* Any other box is closed, but a kernel must stay. */
-    if (exchange->phase == EXCHANGE_MEASURING && box->is_kernel)
+    if (exchange->phase == EXCHANGE_MEASURING && exchange->box->is_kernel)
         run(exchange);
-    if (exchange->phase == EXCHANGE_WAITING) {
+    if (exchange->phase == EXCHANGE_WAITING)
         exchange->cancelled = why;
-    } else if (exchange->phase == EXCHANGE_BUILDING || exchange->phase == EXCHANGE_MEASURING) {
+    else if (exchange->phase == EXCHANGE_BUILDING || exchange->phase == EXCHANGE_MEASURING)
         exchange_refuse(exchange, FAULT_KILLED, NULL, why);
-    } else if (exchange->phase == EXCHANGE_RUNNING && !exchange->claims.done) {
-        if (box->is_kernel)
-            cell_box_send(box, FRAME_INTERRUPT, &(struct buf){0}, NULL);
-        scoped_str line = xasprintf("cancel %s\n", why);
-        command(exchange, line);
-    }
+    else if (exchange->phase == EXCHANGE_RUNNING)
+        cancel_running(exchange, why);
 }

@@ -27,7 +27,7 @@ enum {
 };
 
 #define each_writer(writer, watch)                                                                           \
-    for (struct disk_writer *writer = (watch)->writers; (writer); (writer) = (writer)->next)
+    for (struct disk_writer * (writer) = (watch)->writers; (writer); (writer) = (writer)->next)
 
 void diskwatch_join(struct diskwatch *watch, struct disk_writer *writer)
 {

@@ -50,14 +50,13 @@ static void advise_on_fault(const struct situation *situation, struct excerpt *i
     if (str_is(type, "oom"))
         hint(into,
              "The sandbox stopped the code at its memory limit. Hold less at once: work in chunks, use "
-             "smaller "
-             "types, and keep large files out of /tmp, which counts as memory. Only the user can raise %s.",
+             "smaller types, and keep large files out of /tmp, which counts as memory. Only the user can "
+             "raise %s.",
              WORD(memory));
     if (str_is(type, "disk_full"))
         hint(into,
              "The sandbox stopped the code at its disk limit, which counts all calls together. Delete the "
-             "files that you no longer need, and "
-             "write less. Only the user can raise %s.",
+             "files that you no longer need, and write less. Only the user can raise %s.",
              WORD(disk));
     if (str_is(type, "escape_blocked"))
         hint(into,
@@ -227,8 +226,7 @@ static void advise_on_network(const struct situation *situation, struct excerpt 
     } else {
         hint(into,
              "The sandbox has no network, so trying again will not help. Work with the files that you "
-             "have, or "
-             "ask the user to allow the host with %s.",
+             "have, or ask the user to allow the host with %s.",
              WORD(egress));
     }
 }
