@@ -29,6 +29,7 @@ static int64_t written_part(int dir, const char *name, const struct stat *file)
 
 static void count_file(struct disk_look *look, int dir, const char *name, const struct stat *file)
 {
+    look->files++;
     if (file->st_nlink != 1 && !S_ISDIR(file->st_mode)) {
         char key[48];
         snprintf(key, sizeof key, "%llx:%llx", (unsigned long long)file->st_dev,

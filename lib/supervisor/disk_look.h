@@ -25,7 +25,7 @@ struct disk_look {
      * has reserved. */
     int64_t unwritten;
     bool is_partial; /* a directory was closed lately, or was moved under the walk */
-    size_t steps;
+    size_t steps, files;
 
     const struct watched_volumes *volumes;
     int64_t lately; /* since when, on the wall clock */

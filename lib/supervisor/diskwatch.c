@@ -22,6 +22,8 @@ enum {
     FRACTION = 32,
     /* Unless the cap is at stake, looks take at most this fraction of the time. */
     DUTY = 20,
+    /* A look at so many takes about a millisecond, and counts as free. */
+    FEW_FILES = 500,
     /* A box that has done less than this fraction of an equal share is spared. */
     SHARE = 8
 };
@@ -288,7 +290,7 @@ static void conclude(struct diskwatch *watch)
     }
     watch->grown = grown;
     watch->last = watch->begun;
-    watch->last_cost = (int64_t)(look->steps - 1) * DISK_LOOK_STEP;
+    watch->last_cost = look->files > FEW_FILES ? (int64_t)look->steps * DISK_LOOK_STEP : 0;
     watch->looks_done = watch->looks_begun;
     disk_look_free(watch->look);
     watch->look = NULL;

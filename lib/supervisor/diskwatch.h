@@ -68,7 +68,7 @@ struct diskwatch {
     struct disk_look *look; /* or NULL */
     uint64_t looks_begun, looks_done;
     bool holds_writers; /* from the start of this look, as the one before was not enough to blame them */
-    int64_t last_cost;  /* beyond its first step */
+    int64_t last_cost;  /* the time that the last one took; 0 if it met only a few files */
 };
 
 void diskwatch_join(struct diskwatch *watch, struct disk_writer *writer);

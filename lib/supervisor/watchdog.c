@@ -101,8 +101,6 @@ static void judge_count(struct watchdog *dog)
         return;
     }
     dog->peak = MAX(dog->peak, held);
-    if (held <= limit)
-        procs_resume(&sample->paused);
 }
 
 static void count_memory(struct watchdog *dog)
@@ -172,6 +170,7 @@ enum cap watchdog_sample(struct watchdog *dog)
     sample->cost += clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
     if (sample->phase != SAMPLE_OVER)
         return CAP_COUNT;
+    procs_resume(&sample->paused);
     bool busy = sample->has_grown;
     int64_t wanted = busy ? time_to_fill(dog, dog->last_estimate) : MIN(dog->interval * 2, LONGEST_INTERVAL);
     int64_t affordable = MIN(sample->cost * (busy ? BUSY_DUTY : IDLE_DUTY), dog->interval * 2);
