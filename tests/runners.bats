@@ -4,6 +4,7 @@
 # bats file_tags=once
 
 load support/helpers
+load support/cells
 
 CASES=$BATS_TEST_DIRNAME/cases
 
@@ -20,7 +21,7 @@ with() {
 # Without the slow cases that no version bears on.
 other_python() {
     judge --settings "$(with "$1")" --only '^(?!.*(pandas|Node|will not stop|long cell|bounded|mid-result|large))' \
-        "$CASES"/{scripts,results,kernels,runners/python}.toml
+        "$CASES"/{scripts,results,kernels,runners/python,runners/notebook}.toml
     "$CASES/runners/like_a_script.py" "$(with "$1")" cold
     # Only an interpreter of the image's own can be a template.
     tar -C "$TOOLS/$1/env/" --exclude '*.a' -cf tool.tar bin lib
@@ -29,7 +30,7 @@ other_python() {
 }
 
 @test "Debian's Python: a cell is like a script" {
-    judge "$CASES"/runners/{host,python}.toml
+    judge "$CASES"/runners/{host,python,notebook}.toml
     "$CASES/runners/like_a_script.py" {} forked
 }
 
@@ -60,6 +61,56 @@ other_python() {
     for tool in node-oldest node-current; do
         judge --settings "$(with "$tool")" "$CASES/runners/node.toml"
     done
+}
+
+@test "TypeScript runs where Node can strip types, and elsewhere says so" {
+    needs node-oldest node-current
+    ask_node() {
+        { jq -c '{open: (. + {image: "host"})}' <<<"$(with "$1")" && code "$2" '{"language": "ts"}'; } | cells
+    }
+    ask_node node-current $'import type { Stats } from "node:fs"\nconst n: number = await 2\nconsole.log(n);\n(n as number) + 1'
+    is "$(stream stdout) [$(stream stderr)] $(jq -r '.data // empty | .["text/plain"]' events)" "2 [] 3"
+    ask_node node-current $'interface A { a: 1 }\nconst f = (a: A): void => { throw new Error("x") }; f(require("os"))'
+    has "$(verdicts .error.traceback)" "__cell__.ts:2:35"
+    ask_node node-oldest 'let n: number'
+    has "$(verdicts '"\(.exit_code) \(.error.value)"')" "1 Node v18.20.5 cannot strip types"
+}
+
+@test "a language goes by its usual names" {
+    for language in Python py shell javascript JS; do
+        code '1 + 1' "{\"language\": \"$language\"}"
+    done | cells host
+    is "$(verdicts .exit_code | xargs) $(jq -r '.data // empty | .["text/plain"]' events | xargs)" "0 0 127 0 0 2 2 2 2"
+}
+
+with_libraries() {
+    jq -nc --arg dir "$(realpath "$TOOLS/notebook/lib")" \
+        '{mounts: {($dir): ["/opt/lib", "ro"]}, env: {PYTHONPATH: "/opt/lib"}, timeout_s: 200}'
+}
+
+@test "libraries that expect a notebook give results" {
+    needs notebook
+    judge --settings "$(with_libraries)" "$CASES/runners/libraries.toml"
+}
+
+@test "a model reads a styled frame as a table, and hears that a Plotly figure has no picture" {
+    needs notebook
+    {
+        jq -c '{open: (. + {image: "host"})}' <<<"$(with_libraries)"
+        code 'import pandas as pd, plotly.express as px
+px.bar(x=[1], y=[2]).show()
+frame = pd.DataFrame({"share": [0.5, 0.25]}, pd.MultiIndex.from_product([["a<b"], ["x", "y"]]))
+frame.style.format("{:.0%}").format_index(escape="html").highlight_max()' '{"text": {"style": "mcp"}}'
+    } | cells
+    has "$(verdicts .text)" "which has no picture; to see one, draw it with matplotlib"
+    has "$(verdicts .text)" $'[result]\n| | | share\n| a<b | x | 50%\n| | y | 25%\n'
+    code 'from IPython.display import display' '{"text": {"style": "mcp"}}' | cells "$PYTHON"
+    has "$(verdicts .text)" "is built in and needs no import"
+}
+
+@test "%pip runs the pip of the cell's own Python" {
+    code '%pip --version' | cells "$PYTHON"
+    has "$(stream stdout)" "(python 3.11)"
 }
 
 @test "pip adds a package midway" {

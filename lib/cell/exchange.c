@@ -70,6 +70,7 @@ static void leave_queue(struct exchange *exchange)
 void exchange_end(struct exchange *exchange)
 {
     leave_queue(exchange);
+    cell_file_remove(&exchange->file);
     if (exchange->box)
         pool_give_back(exchange->pool, exchange->box, exchange_kernel(exchange), false);
     exchange->box = NULL;
@@ -128,10 +129,17 @@ static void send_cell(struct exchange *exchange)
     struct cell_box *box = exchange->box;
     char *token = exchange->claims.reader.token, side[16];
     struct buf fields = {0};
+    const struct language *language = exchange->request.language;
+    const struct volumes *mounts =
+        box->dirs ? &box->dirs->mounts : &exchange->pool->supervisor->sandbox->mounts;
+    exchange->file =
+        cell_file_make(mounts->items[0].source, &exchange->request.line.code, language->own_files);
+    scoped_str name = xasprintf("%s%s", exchange->file.stem, language->extension);
     snprintf(token, TOKEN_LEN + 1, "%016llx", (unsigned long long)now() * 0x9e3779b97f4a7c15ULL);
     snprintf(side, sizeof side, "%d", exchange->transcript ? MODEL_IMAGE_SIDE : 0);
     field_add_text(&fields, token);
     field_add_text(&fields, side);
+    field_add_text(&fields, name);
     cell_box_send(box, FRAME_CELL, &fields, &exchange->request.line.code);
 }
 
@@ -241,7 +249,7 @@ static void run(struct exchange *exchange)
     feed(exchange);
     if (is_new && language && language->can_wait)
         send_preamble(exchange, kernel);
-    if (box->fds[BOX_CHANNEL] >= 0)
+    if (language && language->greet && box->fds[BOX_CHANNEL] >= 0)
         send_cell(exchange);
     exchange->streams[0] = capture_new("stdout", settings->max_output);
     exchange->streams[1] = capture_new("stderr", settings->max_output);
@@ -392,6 +400,7 @@ static void finish(struct exchange *exchange, const struct json *verdict)
     outcome.truncated = exchange->claims.results_cut || exchange->claims.reader.dropped;
     for (size_t i = 0; i < COUNT(exchange->streams); i++)
         outcome.truncated |= capture_end(&exchange->streams[i], &exchange->events);
+    cell_file_remove(&exchange->file);
     if (exchange->mark)
         outcome.changes = tracker_end(exchange->tracker, exchange->mark);
     exchange->mark = NULL;

@@ -8,6 +8,7 @@
 #include "cell/load.h"
 #include "cell/peer.h"
 #include "spec/verdict.h"
+#include "workspace/cell_file.h"
 #include "workspace/changes.h"
 
 struct exchange {
@@ -30,6 +31,7 @@ struct exchange {
     struct tracker_mark *mark;
     struct transcript *transcript;
     struct cell_box *box;
+    struct cell_file file;
     int boxes_lost; /* that ended before they were given the request */
     bool is_forked;
     char *why_slow;              /* why a Python cell is not forked, or has to make an import itself */

@@ -1,6 +1,7 @@
 #include "cell/outcome.h"
 
 #include "base/spelling.h"
+#include "workspace/cell_file.h"
 
 static void put_notes(struct json_out *out, const struct json *notes, const struct outcome *outcome)
 {
@@ -20,6 +21,8 @@ static void put_files(struct json_out *out, const struct changes *changes)
 {
     json_open_array(out, "files");
     for (size_t i = 0; i < changes->count; i++) {
+        if (is_cell_file(changes->items[i].path)) /* another call's */
+            continue;
         json_open_object(out, NULL);
         scoped_str path = name_spell(changes->items[i].path, false);
         json_put_text(out, "path", path);

@@ -33,7 +33,8 @@ enum frame_kind {
     FRAME_WAIT = 'W',    /* the cell is some time off. If it has modules to preload, FRAME_PREMISES answers */
     FRAME_PRELOAD = 'P', /* modules to import ahead of the cell, which is next */
     FRAME_KERNEL = 'K',  /* empty; more than one cell may come */
-    FRAME_CELL = 'C',    /* the token; the most pixels on an image's side, or 0; the code, in UTF-8 */
+    FRAME_CELL =
+        'C', /* the token; the most pixels on an image's side, or 0; its file's name; the code, in UTF-8 */
     FRAME_INTERRUPT = 'I', /* empty; a SIGINT follows, which may come before the cell has been taken up */
     /* From the runner. */
     FRAME_RESULT = 'R', /* a MIME type and its value, once or more; text in UTF-8, an image as its bytes */

@@ -8,21 +8,22 @@
 
 /* clang-format off */
 #define PYTHON_MODULES(X) \
-    X(aside) X(cell) X(channel) X(errors) X(figures) X(hooks) X(images) X(kernel) X(learning) X(main) \
-    X(preloads) X(premises) X(results) X(script) X(split) X(template) X(workers)
+    X(aside) X(cell) X(channel) X(errors) X(event_loop) X(figures) X(hooks) X(images) X(kernel) X(learning) \
+    X(libraries) X(magic_syntax) X(magics) X(main) X(preloads) X(premises) X(results) X(script) X(split) \
+    X(template) X(workers)
 /* clang-format on */
 #define EMBED_MODULE(name) EMBED(python_##name, "lib/runner/in_box/cell_runner/" #name ".py")
 #define NAME_AND_SOURCE(name) #name, python_##name,
 
 EMBED(node_runner, "lib/runner/in_box/node.js")
+EMBED(node_results, "lib/runner/in_box/node_results.js")
 EMBED(forker, FORKER_PATH)
 EMBED_MODULE(bootstrap)
 PYTHON_MODULES(EMBED_MODULE)
 
 static char python_loader[] = "import os;exec(os.read(3,65000).split(b'\\0')[1])";
-static char node_loader[] =
-    "(b=>Function(b.toString('utf8',0,require('fs').readSync(3,b)).split('\\0')[1])())"
-    "(Buffer.alloc(65000))";
+static char node_loader[] = "(b=>(g=>Function(g[1])(g))(b.toString('utf8',0,require('fs').readSync(3,b))"
+                            ".split('\\0')))(Buffer.alloc(65000))";
 
 static void queue_items(struct frame_writer *frames, enum frame_kind kind, struct buf fields,
                         const char *const *items)
@@ -48,32 +49,43 @@ static void greet_python(struct frame_writer *frames, struct field bytecode)
 static void greet_node(struct frame_writer *frames, struct field bytecode)
 {
     (void)bytecode;
-    queue_items(frames, FRAME_GREETING, (struct buf){0}, (const char *[]){node_runner, NULL});
+    queue_items(frames, FRAME_GREETING, (struct buf){0}, (const char *[]){node_runner, node_results, NULL});
 }
 
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define SCRIPT "/dev/fd/3"
 #define AND_GET ", and get what it prints and the files it wrote."
+#define AND_GET_VALUE ", and get what it prints, the value of its last expression, and the files it wrote."
 
 const struct language languages[] = {
     /* -B: bytecode in the workspace would show among the changed files, and would hide an edit that keeps the
      * size and comes within the same second. Python 3.13 and 3.14 import linecache before they run -c, and
      * without the variable they would take it from the workspace. */
-    {"python", "run_python",
-     "Run Python code, and get what it prints, the value of its last expression, and the files it wrote.",
+    {"python", "run_python", "Run Python code" AND_GET_VALUE,
      (char *[]){"python3", "-Bc", python_loader, NULL}, "PYTHONSAFEPATH=kern", greet_python, true,
-     "NameError"},
-    {"bash", "run_bash", "Run a Bash script" AND_GET, .command = (char *[]){"bash", SCRIPT, NULL}},
+     "NameError", LIST("py", "python3", "ipython"), ".py", LIST("__file__", ".py", "argv[0]", ".py")},
+    {"bash", "run_bash", "Run a Bash script" AND_GET, .command = (char *[]){"bash", SCRIPT, NULL},
+     .aliases = LIST("shell")},
     {"sh", "run_sh", "Run a POSIX shell script" AND_GET, .command = (char *[]){"sh", SCRIPT, NULL}},
-    {"node", "run_javascript", "Run JavaScript in Node.js" AND_GET,
-     (char *[]){"node", "-e", node_loader, NULL}, NULL, greet_node, false, "ReferenceError"},
+    {"node", "run_javascript", "Run JavaScript in Node.js" AND_GET_VALUE,
+     (char *[]){"node", "-e", node_loader, NULL}, NULL, greet_node, false, "ReferenceError",
+     LIST("javascript", "js", "nodejs"), ".js",
+     LIST("__filename", ".js", "argv[1]", ".js", "import.meta", ".mjs")},
+    {"typescript", "run_typescript", "Run TypeScript in Node.js" AND_GET_VALUE,
+     (char *[]){"node", "-e", node_loader, NULL}, NULL, greet_node, false, "ReferenceError", LIST("ts"),
+     ".ts", LIST("__filename", ".ts", "argv[1]", ".ts", "import.meta", ".mts")},
     {0},
 };
 
 const struct language *language_find(const char *name)
 {
-    for (const struct language *language = languages; language->name; language++)
-        if (str_is(language->name, name))
+    for (const struct language *language = languages; name && language->name; language++) {
+        if (strcasecmp(language->name, name) == 0)
             return language;
+        for (const char *const *alias = language->aliases; alias && *alias; alias++)
+            if (strcasecmp(*alias, name) == 0)
+                return language;
+    }
     return NULL;
 }
 
@@ -85,14 +97,22 @@ char *language_names(void)
     return names.data;
 }
 
+static void put_language(struct json_out *out, const char *name, const struct language *language)
+{
+    json_open_object(out, name);
+    json_put_text(out, "name", language->name);
+    json_put_text(out, "tool", language->tool);
+    json_put_text(out, "summary", language->tool_summary);
+    json_close_object(out);
+}
+
 void languages_put(struct json_out *out, const char *key)
 {
     json_open_object(out, key);
     for (const struct language *language = languages; language->name; language++) {
-        json_open_object(out, language->name);
-        json_put_text(out, "tool", language->tool);
-        json_put_text(out, "summary", language->tool_summary);
-        json_close_object(out);
+        put_language(out, language->name, language);
+        for (const char *const *alias = language->aliases; alias && *alias; alias++)
+            put_language(out, *alias, language);
     }
     json_close_object(out);
 }

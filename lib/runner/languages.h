@@ -23,15 +23,19 @@ struct language {
     void (*greet)(struct frame_writer *frames, struct field bytecode);
     bool can_wait;               /* for its cell: in a template's child, a prewarmed box or a kernel */
     const char *undefined_error; /* the name of the error for a variable that is not there, or NULL */
+    const char *const *aliases;  /* or NULL */
+    /* With a runner: the extension of a cell's file. Then pairs of a word by which code finds that file, and
+     * the extension that it expects. */
+    const char *extension, *const *own_files;
 };
 
 /* The first is the default. The last has no name. */
 extern const struct language languages[];
-/* NULL if there is none. Takes NULL. */
+/* By its name or an alias, in any case. NULL if there is none. Takes NULL. */
 const struct language *language_find(const char *name);
-/* "python, bash, sh or node". */
+/* "python, bash, sh, node or typescript". */
 char *language_names(void);
-/* An object with a member for each. */
+/* An object with a member for each name and alias. */
 void languages_put(struct json_out *out, const char *key);
 /* Changes with the Python runner's source. */
 uint64_t language_runner_stamp(void);

@@ -140,7 +140,7 @@ static const char *package_of(const char *module)
 
 /* The command that installs what is missing, or NULL. Only a plain name gets into it. A dotted one is left
  * alone, as its package is there already. */
-static char *install_command(const struct situation *situation, bool for_setup)
+static char *install_command(const struct situation *situation)
 {
     const char *name = complaint(situation, ONE_OF("No module named '", "No module named "));
     size_t len = name ? strspn(name, NAME_LETTERS) : 0;
@@ -154,16 +154,18 @@ static char *install_command(const struct situation *situation, bool for_setup)
         return NULL;
     size_t scope = *name == '@' ? strcspn(name, "/'") : 0;
     scope += name[scope] == '/';
-    return xasprintf("npm install %s%.*s", for_setup ? "-g " : "", (int)(scope + strcspn(name + scope, "/'")),
-                     name);
+    return xasprintf("npm install %.*s", (int)(scope + strcspn(name + scope, "/'")), name);
 }
 
 static void advise_on_missing(const struct situation *situation, struct excerpt *into)
 {
     const struct settings *settings = situation->settings;
-    scoped_str here = install_command(situation, false);
-    scoped_str once = install_command(situation, true);
-    if (here && settings->host_network)
+    scoped_str here = install_command(situation);
+    if (complaint(situation, ONE_OF("No module named 'IPython'")))
+        hint(into,
+             "IPython is not installed, but `display` is built in and needs no import. It takes figures, "
+             "frames and PIL images, or with raw=True, a dict such as {\"text/html\": text}.");
+    else if (here && settings->host_network)
         hint(into, "That module is not installed. Run `%s` as a shell command; later calls will have it.",
              here);
     else if (here && settings->egress.count)
@@ -175,12 +177,12 @@ static void advise_on_missing(const struct situation *situation, struct excerpt 
         hint(into,
              "That module is not installed, and with no network you cannot install it. Do "
              "without it, or ask the user to add `%s` to %s.",
-             once, WORD(setup));
+             here, WORD(setup));
     else if (here)
         hint(into,
              "That module is not installed, and with no network you cannot install it. Do "
              "without it, or ask the user to set %s to `%s`.",
-             WORD(setup), once);
+             WORD(setup), here);
     else if (!settings->host_network && !settings->egress.count &&
              complaint(situation, ONE_OF("externally-managed-environment", "No matching distribution found")))
         hint(into,

@@ -1,6 +1,7 @@
 #include "text/model_results.h"
 
 #include "base/base64.h"
+#include "text/html_text.h"
 #include "text/model_image.h"
 
 enum {
@@ -47,7 +48,7 @@ static const struct json *best_text(const struct json *data)
     return other && says_nothing(plain) ? other : plain;
 }
 
-/* HTML and Markdown carry their images as data: URLs, which would fill the text and say nothing. */
+/* Markdown carries its images as data: URLs, which would fill the text and say nothing. */
 static void add_without_data_urls(struct excerpt *into, const struct json *value)
 {
     static const char start[] = ";base64,";
@@ -65,14 +66,23 @@ static void add_without_data_urls(struct excerpt *into, const struct json *value
 void results_add(struct shown_results *results, const struct json *data)
 {
     const struct json *image = string_at(data, "image/png"), *text = best_text(data);
+    const struct json *html = string_at(data, "text/html");
     image = image ? image : string_at(data, "image/jpeg");
+    bool is_scripted = html && !image && strstr(html->text, "<script");
+    scoped_buf page = html && (text == html || is_scripted) ? html_text(html->text) : (struct buf){0};
     if (image && add_image(results, image) < 0)
         excerpt_mark(&results->text, "[result: an image that is not shown: %s]", last_error());
     else if (!image && string_at(data, "image/svg+xml") && says_nothing(text))
         excerpt_mark(&results->text, "[result: an SVG image, which is not shown; draw it as a PNG]");
+    else if (is_scripted && !page.len)
+        excerpt_mark(&results->text,
+                     "[result: an interactive chart or page, which has no picture; to see one, "
+                     "draw it with matplotlib, or export a PNG and display that]");
     else if (!image)
-        excerpt_mark(&results->text, "[result%s]", text ? "" : " with no text");
-    if (text && !(image && says_nothing(text)))
+        excerpt_mark(&results->text, "[result%s]", text && (text != html || page.len) ? "" : " with no text");
+    if (text && text == html)
+        excerpt_add(&results->text, page.data, page.len);
+    else if (text && !(image && says_nothing(text)))
         add_without_data_urls(&results->text, text);
 }
 

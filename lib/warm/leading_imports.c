@@ -103,7 +103,7 @@ static void skip_empty_lines(struct text *text)
 {
     do
         skip_blanks(text);
-    while (take_newline(text));
+    while (take_newline(text) || take(text, "%matplotlib inline"));
 }
 
 static void skip_docstring(struct text *text)

@@ -6,4 +6,4 @@ $(BUILD)/forker.so: lib/runner/in_box/forker.c $(wildcard lib/base/*.h)
 	$(FORKER_CC) $(LANGUAGE) $(WARNINGS) -O2 -s -shared -fPIC -nostdlib -fno-stack-protector -U_FORTIFY_SOURCE \
 		-fno-asynchronous-unwind-tables -Wl,-z,now,-z,noexecstack,-z,noseparate-code,--hash-style=both -o $@ $<
 
-$(BUILD)/lib/runner/languages.o: $(BUILD)/forker.so lib/runner/in_box/node.js $(wildcard lib/runner/in_box/*/*.py)
+$(BUILD)/lib/runner/languages.o: $(BUILD)/forker.so $(wildcard lib/runner/in_box/*.js lib/runner/in_box/*/*.py)

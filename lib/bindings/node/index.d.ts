@@ -1,7 +1,7 @@
 /// <reference types="node" />
 /// <reference lib="esnext.disposable" />
 
-export type Language = "python" | "bash" | "sh" | "node";
+export type Language = "python" | "bash" | "sh" | "node" | "typescript" | "py" | "shell" | "javascript" | "js" | "ts";
 
 export type FaultType =
     "timeout" | "oom" | "escape_blocked" | "killed" | "disk_full" | "exec_failed" | "startup_failed";

@@ -8,12 +8,17 @@ const url = require("node:url");
 const util = require("node:util");
 const vm = require("node:vm");
 
+/** @type {typeof import("./node_results.js")} */
+const results = /** @type {any} */ ({});
+// kern-cell's loader passes the greeting, in which that file follows this one.
+Function("exports", "require", arguments[0][2])(results, require);
+
 const CHANNEL = 3;
 const PACKET_MAX = 65000;
 const RUNNER_FRAME = /\n {4}at .*\[eval\].*\)/g;
 const FOREIGN_FRAME = /\n {4}at .*(node:internal\/|node:vm:|\[eval\]).*[\d)]/g;
 
-/** @returns {{token: Buffer, source: string}} */
+/** @returns {{token: Buffer, name: string, source: string}} */
 function receiveCell() {
   const pieces = [];
   for (let kind = "+"; kind === "+"; ) {
@@ -30,20 +35,24 @@ function receiveCell() {
     fields.push(rest.subarray(start, end));
     rest = rest.subarray(end);
   }
-  return { token: fields[0], source: fields[2].toString().replace(/^\ufeff/, "") };
+  return { token: fields[0], name: fields[2].toString(), source: fields[3].toString().replace(/^\ufeff/, "") };
 }
 
 /**
- * @param {Buffer} token
+ * Does nothing if the code has closed the channel, or put a file of its own there.
  * @param {string} kind
- * @param {string[]} fields
+ * @param {(string | Uint8Array)[]} fields
  */
-function send(token, kind, fields) {
+function send(kind, fields) {
   const room = PACKET_MAX - token.length - 1;
-  let rest = Buffer.from(fields.map((field) => `${Buffer.byteLength(field)}:${field}`).join(""));
-  for (; rest.length; rest = rest.subarray(room)) {
-    const mark = Buffer.from(rest.length > room ? "+" : kind);
-    fs.writeSync(CHANNEL, Buffer.concat([token, mark, rest.subarray(0, room)]));
+  let rest = Buffer.concat(fields.flatMap((field) => [Buffer.from(`${Buffer.byteLength(field)}:`), Buffer.from(field)]));
+  try {
+    for (; rest.length && fs.fstatSync(CHANNEL).ino === channelInode; rest = rest.subarray(room)) {
+      const mark = Buffer.from(rest.length > room ? "+" : kind);
+      fs.writeSync(CHANNEL, Buffer.concat([token, mark, rest.subarray(0, room)]));
+    }
+  } catch {
+    // It is closed.
   }
 }
 
@@ -62,7 +71,7 @@ function describe(thrown) {
     seen.add(link);
     if (typeof link.stack !== "string") continue;
     // Node prints a stack that has no frame in brackets, so such a one keeps the loader's.
-    const own = link.stack.replace(FOREIGN_FRAME, "");
+    const own = results.restoreColumns(link.stack).replace(FOREIGN_FRAME, "");
     Reflect.set(link, "stack", own.includes("\n    at ") ? own : link.stack.replace(RUNNER_FRAME, ""));
   }
   const text = util.inspect(thrown).replace(FOREIGN_FRAME, "");
@@ -76,16 +85,13 @@ function cut(text) {
   return excess <= 0 ? text : `${text.slice(0, half)}[... ${excess} characters cut ...]${text.slice(-half)}`;
 }
 
-/** @param {Buffer} token */
-function reportErrors(token) {
-  const { ino } = fs.fstatSync(CHANNEL);
+function reportErrors() {
   process.on("uncaughtExceptionMonitor", (thrown) => {
     if (process.listenerCount("uncaughtException") || process.hasUncaughtExceptionCaptureCallback()) return;
     try {
-      const fields = describe(thrown).map(cut);
-      if (fs.fstatSync(CHANNEL).ino === ino) send(token, "E", fields);
+      send("E", describe(thrown).map(cut));
     } catch {
-      // The code has closed the channel, or its error cannot be described. Node still prints what it can.
+      // The error cannot be described. Node still prints what it can.
     }
   });
 }
@@ -118,9 +124,34 @@ function isEsModule(source) {
   }
 }
 
-/** @param {string} source */
-function runCommonJs(source) {
-  const file = path.resolve("__cell__.js");
+/**
+ * Leaves every token where it was, unless there is an enum or the like.
+ * @param {string} source
+ * @returns {string}
+ */
+function stripTypes(source) {
+  const strip = /** @type {any} */ (Module).stripTypeScriptTypes;
+  if (!strip) throw new Error(`Node ${process.version} cannot strip types; write JavaScript, or use Node 22.13 or later`);
+  const { emitWarning } = process;
+  process.emitWarning = () => {}; // that this is experimental
+  try {
+    return strip(source);
+  } catch (error) {
+    try {
+      return strip(source, { mode: "transform" });
+    } catch {
+      throw error;
+    }
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
+
+/**
+ * @param {string} source
+ * @param {string} file
+ */
+function runCommonJs(source, file) {
   const loader = /** @type {any} */ (Module);
   const main = Object.assign(new loader(".", null), { filename: file, path: process.cwd() });
   main.paths = loader._nodeModulePaths(main.path);
@@ -138,12 +169,12 @@ const LOADER_HOOKS = `
   export const load = (url, context, next) => (url === cell.url ? cell : next(url, context));`;
 
 /**
- * Gives the loader a module that is in the workspace by its address, though no file is there.
+ * Gives the loader a module that is in the workspace by its address, whether or not a file is there.
  * @param {string} source
+ * @param {string} file
  * @returns {string} what to import
  */
-function offerEsModule(source) {
-  const file = (process.argv[1] = path.resolve("__cell__.mjs"));
+function offerEsModule(source, file) {
   const cell = { url: url.pathToFileURL(file).href, format: "module", source, shortCircuit: true };
   const loader = /** @type {any} */ (Module);
   /** @typedef {(name: string, context: object, next: (name: string, context: object) => object) => object} Hook */
@@ -162,9 +193,12 @@ function offerEsModule(source) {
   return cell.url;
 }
 
-/** @param {string} source */
-function runEsModule(source) {
-  const name = offerEsModule(source);
+/**
+ * @param {string} source
+ * @param {string} file
+ */
+function runEsModule(source, file) {
+  const address = offerEsModule(source, (process.argv[1] = file));
   // "node -e" has these as globals, so a cell may mix require() with a top-level await.
   Object.assign(globalThis, { __filename: process.argv[1], __dirname: process.cwd() });
   let settled = false;
@@ -174,13 +208,22 @@ function runEsModule(source) {
     // As Node ends a main module whose top-level await can never finish.
     if (drained && !settled && !code) process.exitCode = 13;
   });
-  import(name).finally(() => (settled = true));
+  import(address).finally(() => (settled = true));
 }
 
-const { token, source } = receiveCell();
+function run() {
+  const code = name.endsWith(".ts") ? stripTypes(source) : source;
+  const isModule = isEsModule(code);
+  const file = path.resolve(isModule ? name.replace(".", ".m") : name);
+  (isModule ? runEsModule : runCommonJs)(results.markLastExpression(code, file), file);
+}
+
+const { token, name, source } = receiveCell();
+const channelInode = fs.fstatSync(CHANNEL).ino;
 // Or child processes and workers would start as runners.
 process.execArgv.length = 0;
 writeAtOnce("stdout");
 writeAtOnce("stderr");
-reportErrors(token);
-process.nextTick(isEsModule(source) ? runEsModule : runCommonJs, source);
+reportErrors();
+results.install((fields) => send("R", fields));
+process.nextTick(run);

@@ -95,7 +95,7 @@ class AsyncSandbox(SandboxBase, Awaited):
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
-        """Runs source text in a fresh box. `language` is python, bash, sh or node."""
+        """Runs source text in a fresh box. `language` is python, bash, sh, node or typescript."""
         call = self._call(
             request_line(timeout_s, cpu_timeout_s, code=code, language=language), on_stdout, on_stderr, stdin
         )

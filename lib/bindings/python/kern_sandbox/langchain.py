@@ -71,8 +71,6 @@ def kern_code_tool(
             "kern_code_tool needs langchain-core>=0.3; pip install 'langchain-core>=0.3'"
         ) from error
 
-    if kernel and language != "python":
-        raise SandboxError(f"a kernel runs only Python; leave out kernel=True for {language}")
     if not isinstance(max_chars, int) or max_chars < 1:
         raise SandboxError(f"max_chars must be a whole number above 0, not {max_chars!r}")
     if sandbox is not None and sandbox_args:
@@ -82,9 +80,11 @@ def kern_code_tool(
     used = sandbox or Sandbox(**sandbox_args)
     # A private workspace that is open already would be refused as a setting.
     facts = check({**(used._session.settings if used._session else used._settings()), "kernel": bool(kernel)})
-    language = "node" if language == "javascript" else language
-    if not (tool := facts["languages"].get(language)):
+    if not (tool := facts["languages"].get(str(language).lower())):
         raise SandboxError(f"language must be one of {', '.join(facts['languages'])}, not {language!r}")
+    language = tool["name"]
+    if kernel and language != "python":
+        raise SandboxError(f"a kernel runs only Python; leave out kernel=True for {language}")
     charts = CHARTS if images and language == "python" else ""
     interpreter = KernelBase(used) if kernel else None
     style = {"style": "langchain", "max_chars": max_chars, "images": bool(images)}

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import cell
+from . import cell, libraries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ adapters: "dict[str, Callable[[Any], None]]" = {
     "matplotlib.pyplot": adapt_pyplot,
     "multiprocessing.spawn": adapt_spawn,
     "multiprocessing.context": fork_by_default,
+    **libraries.adapters,
 }
 # The entries of sys.path whose cached listing must be dropped when the cell comes.
 changing_places: "list[str]" = []

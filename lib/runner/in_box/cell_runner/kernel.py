@@ -98,7 +98,7 @@ def leave(status: int) -> "NoReturn":
 
 
 def future_flags() -> int:
-    code = split.compile_quietly(cell.source, cell.path, "exec", cell.futures)
+    code = split.compile_quietly(cell.source, cell.path, "exec", cell.futures | cells.CAN_AWAIT)
     return code.co_flags & FUTURE_FLAGS if code else 0
 
 

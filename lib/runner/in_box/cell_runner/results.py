@@ -3,6 +3,7 @@
 import sys
 
 from .channel import RESULT, channel, utf8
+from .libraries import plotly_bundle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,9 +30,11 @@ def show(objects: "tuple[object, ...]", raw: bool = False) -> None:
         else:
             from .aside import Diverted
 
+            # What matplotlib warns of as it draws, such as a missing glyph, is the cell's to hear.
+            picture = picture_of(item) if "matplotlib.figure" in sys.modules else {}
             with Diverted("stdout"), Diverted("stderr"):
-                fields = []
-                for mime, value in (item if raw and isinstance(item, dict) else bundle_of(item)).items():
+                fields, bundle = [], item if raw and isinstance(item, dict) else bundle_of(item)
+                for mime, value in {**bundle, **picture}.items():
                     data = attempt(encode, mime, value)
                     if data is not None:
                         fields += [utf8(mime), data]
@@ -61,18 +64,22 @@ def offered(item: object, method: str, **options: None) -> "Any":
 
 
 def bundle_of(item: object) -> "dict[str, object]":
+    plotly = sys.modules.get("plotly.basedatatypes")
+    if plotly and (figure := attempt(lambda: isinstance(item, plotly.BaseFigure) and plotly_bundle(item))):
+        return dict(figure)
     bundle: dict[str, object] = {"text/plain": text_of(item)}
     own = attempt(lambda: dict(offered(item, "_repr_mimebundle_", include=None, exclude=None)))
     bundle.update(own or attempt(lambda: dict(offered(item, "_repr_mimebundle_"))) or {})
     for mime, method in METHODS.items():
         if mime not in bundle:
             bundle[mime] = attempt(offered, item, method)
-    if "matplotlib.figure" in sys.modules:
-        from .figures import figure_of, figure_png
-
-        if attempt(figure_of, item):
-            bundle.update(figure_png(item))
     return bundle
+
+
+def picture_of(item: object) -> "dict[str, object]":
+    from .figures import figure_of, figure_png
+
+    return figure_png(item) if attempt(figure_of, item) else {}
 
 
 def encode(mime: str, value: "Any") -> "bytes | None":

@@ -49,6 +49,14 @@ def split_at_last_line(source: str, path: str, flags: int) -> "Parts | None":
     return ([body], last) if body else None
 
 
+def is_silenced(statement: "Any", source: str) -> bool:
+    """Whether a semicolon follows it, by which a notebook is told to show nothing."""
+    if ";" not in source:
+        return False
+    line = source.encode().splitlines()[statement.end_lineno - 1]
+    return bool(line[statement.end_col_offset :].lstrip().startswith(b";"))
+
+
 def split_tree(source: str, path: str, flags: int) -> "Parts":
     import _ast
 
@@ -58,7 +66,7 @@ def split_tree(source: str, path: str, flags: int) -> "Parts":
         return ([], last) if last else ([whole], None)
     try:
         tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, True)
-        if not tree.body or not isinstance(tree.body[-1], _ast.Expr):
+        if not tree.body or not isinstance(tree.body[-1], _ast.Expr) or is_silenced(tree.body[-1], source):
             return [compile(tree, path, "exec", flags, True)], None
         expression = _ast.Expression(tree.body.pop().value)
         return [compile(tree, path, "exec", flags, True)], compile(expression, path, "eval", flags, True)

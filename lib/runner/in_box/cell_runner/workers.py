@@ -10,16 +10,24 @@ if TYPE_CHECKING:
 
 
 def adapt_spawn(spawn: "Any") -> None:
-    """A spawned worker runs the main module's file, and there is none at __file__."""
+    """A spawned worker runs the main module's file, and there may be none at __file__."""
     prepare = spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> "Any":
         data = prepare(name)
-        if data.get("init_main_from_path") == cell.script_name:
+        if data.get("init_main_from_path") == cell.cell.script:
             data["init_main_from_path"] = write_worker_main(data["init_main_from_path"])
         return data
 
     spawn.get_preparation_data = get_preparation_data
+
+
+def read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8") as file:
+            return file.read()
+    except OSError:
+        return ""
 
 
 def write_worker_main(alias: str) -> str:
@@ -29,20 +37,19 @@ def write_worker_main(alias: str) -> str:
         # A kernel's cell need not have a main guard, and an earlier one must not do its work again.
         whole = [path] if kernel_files is None or "__name__" in cell.cell.source else []
         earlier = [file for file in kernel_files or () if file not in whole]
+        from .magic_syntax import FUNCTION, translate
+
+        sources = {file: translate(text) or text for file in earlier + whole if (text := read(file))}
         draft = f"{name}.{os.urandom(8).hex()}"
         with open(draft, "w", encoding="utf-8") as file:
-            file.write(f"{WORKER_MAIN}\n__run({alias!r}, {earlier!r}, {whole!r})\n")
+            file.write(f"{WORKER_MAIN}\n__run({alias!r}, {sources!r}, {whole!r}, {FUNCTION!r})\n")
         os.rename(draft, name)
     return name
 
 
 WORKER_MAIN = """
-def __run(alias, earlier, whole):
+def __run(alias, sources, whole, magic):
     import _ast, builtins
-
-    def read(path):
-        with open(path, encoding="utf-8") as file:
-            return file.read()
 
     def calls(node):
         if isinstance(node, list):
@@ -51,13 +58,14 @@ def __run(alias, earlier, whole):
         return isinstance(node, _ast.Call) or any(map(calls, inside))
 
     builtins.display = lambda *objects, **options: [print(repr(item)) for item in objects] and None
+    setattr(builtins, magic, lambda *call: None)
     scope = globals()
     own, scope["__file__"] = scope["__file__"], alias
     definitions = _ast.Import, _ast.ImportFrom, _ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef
     flags = 0
-    for path in earlier:
+    for path in [path for path in sources if path not in whole]:
         try:
-            statements = compile(read(path), path, "exec", _ast.PyCF_ONLY_AST).body
+            statements = compile(sources[path], path, "exec", _ast.PyCF_ONLY_AST).body
         except Exception:
             continue
         for node in statements:
@@ -70,6 +78,6 @@ def __run(alias, earlier, whole):
                 except Exception:
                     pass
     for path in whole:
-        exec(compile(read(path), path, "exec", flags), scope)
+        exec(compile(sources[path], path, "exec", flags), scope)
     scope["__file__"] = own
 """
