@@ -1,5 +1,6 @@
 #include "base/chain.h"
 
+#include <limits.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -79,9 +80,31 @@ static int try_exec(const char *path, char **argv)
     return errno;
 }
 
-static _Noreturn void exec_failed(const char *name, int cause, bool exists)
+/* Where a symlink leads, through any others, if nothing is there. Otherwise NULL. */
+static char *missing_target(const char *path)
 {
-    if (cause == ENOENT && exists)
+    char target[PATH_MAX];
+    scoped_str last = NULL;
+    ssize_t len;
+    while (access(path, F_OK) < 0 && errno == ENOENT &&
+           (len = readlink(path, target, sizeof target - 1)) > 0) {
+        target[len] = '\0';
+        scoped_str parent = path_parent(path);
+        char *next = *target == '/' ? xstrdup(target) : path_join(parent, target);
+        free(last);
+        path = last = next;
+    }
+    return str_take(&last);
+}
+
+/* `path` is where it was found, or NULL. */
+static _Noreturn void exec_failed(const char *name, int cause, const char *path)
+{
+    scoped_str target = cause == ENOENT && path ? missing_target(path) : NULL;
+    if (target)
+        error_set("cannot run %s: it is a symlink to %s, which is not there%s", name, target,
+                  in_box ? " in the box; mount that too, or make the link anew in the box" : "");
+    else if (cause == ENOENT && path && access(path, F_OK) == 0)
         error_set("cannot run %s: the interpreter or loader that it names is missing", name);
     else if (cause == ENOENT)
         error_set("cannot run %s: not found%s", name,
@@ -101,20 +124,20 @@ void exec_program(char **argv)
     chain_pass_gate();
     if (strchr(name, '/') || !*name) {
         int cause = try_exec(name, argv);
-        exec_failed(name, cause, access(name, F_OK) == 0);
+        exec_failed(name, cause, name);
     }
     int cause = ENOENT;
-    bool exists = false;
+    const char *found = NULL;
     for (char *rest = xstrdup(search ? search : "/usr/bin:/bin"), *dir; (dir = strsep(&rest, ":"));) {
         scoped_str path = xasprintf("%s/%s", *dir ? dir : ".", name);
-        if (access(path, F_OK) < 0)
+        if (lstat(path, &(struct stat){0}) < 0)
             continue;
-        exists = true;
+        found = xstrdup(path);
         cause = try_exec(path, argv);
-        if (cause != EACCES && cause != ENOENT)
+        if (cause != EACCES && cause != ENOENT && cause != ELOOP)
             break;
     }
-    exec_failed(name, cause, exists);
+    exec_failed(name, cause, found);
 }
 
 bool chain_includes(char **argv, const char *name)

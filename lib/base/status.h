@@ -35,6 +35,7 @@ enum report_kind {
     REPORT_TMPFS,    /* the fd is a tmpfs of the box */
     REPORT_SEGMENTS, /* the fd is the box's list of System V segments */
     REPORT_VOLUME,   /* `free_bytes`; the fd is a writable one */
+    REPORT_SCRATCH,  /* the fd is a directory of scratch_dir.h, to remove when the box is gone */
     REPORT_MEASURE,  /* PID 1 waits until the fd is closed, which says that those have been measured */
     REPORT_REAPED,   /* `exit.usage`, when PID 1 has reaped an orphan */
     REPORT_RELAY,    /* `relay`; the fds are where from and where to */

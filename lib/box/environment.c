@@ -1,5 +1,7 @@
 #include "box/environment.h"
 
+#include <unistd.h>
+
 #include "net/network.h"
 
 static int put_all(const struct strv *variables)
@@ -26,7 +28,24 @@ static void point_at_proxy(struct strv *list, const char *no_proxy)
     strv_add(list, "NODE_USE_ENV_PROXY=1");
 }
 
-int env_enter_box(const struct box_spec *spec, const struct identity *identity)
+/* In a set-up, the image keeps what is written to the home, but not what package managers have downloaded. */
+static void place_downloads(struct strv *list)
+{
+    strv_extend(list, (char *[]){"PIP_CACHE_DIR=/tmp/.cache/pip", "UV_CACHE_DIR=/tmp/.cache/uv",
+                                 "UV_LINK_MODE=copy", "YARN_CACHE_FOLDER=/tmp/.cache/yarn", NULL});
+}
+
+/* Programs that do not start with a read-only home, and go by no common variable. */
+static void place_settings(struct strv *list, const struct home *home)
+{
+    strv_extend(list, (char *[]){"MPLCONFIGDIR=/tmp/.cache/matplotlib", "CHROME_CONFIG_HOME=/tmp/.config",
+                                 "DOTNET_CLI_HOME=/tmp", NULL});
+    scoped_str packages = xasprintf("%s/.nuget/packages", home->dir);
+    if (access(packages, F_OK) == 0)
+        strv_add_owned(list, xasprintf("NUGET_FALLBACK_PACKAGES=%s", packages));
+}
+
+int env_enter_box(const struct box_spec *spec, const struct home *home)
 {
     const struct settings *settings = spec->settings;
     scoped_strv defaults = {0};
@@ -34,10 +53,13 @@ int env_enter_box(const struct box_spec *spec, const struct identity *identity)
     strv_add(&defaults, "PATH=" DEFAULT_PATH);
     /* What Python has buffered is lost when the box is killed, and with it the clue to a hang. */
     strv_add(&defaults, "PYTHONUNBUFFERED=1");
-    /* $HOME is read-only. */
-    strv_extend(&defaults, (char *[]){"XDG_CACHE_HOME=/tmp/.cache", "MPLCONFIGDIR=/tmp/.cache/matplotlib",
-                                      "npm_config_cache=/tmp/.cache/npm", NULL});
-    strv_add_owned(&defaults, xasprintf("HOME=%s", identity->home));
+    strv_add_owned(&defaults, xasprintf("HOME=%s", home->dir));
+    strv_add_owned(&defaults, xasprintf("XDG_CACHE_HOME=%s", home->cache ?: "/tmp/.cache"));
+    strv_add(&defaults, "npm_config_cache=/tmp/.cache/npm");
+    if (settings->write_through)
+        place_downloads(&defaults);
+    else
+        place_settings(&defaults, home);
     strv_add_owned(&defaults, xasprintf("HOSTNAME=%s", settings->hostname));
     /* To sync a file, dpkg opens it for writing again, which with no capabilities fails on a read-only one.
      * The other two are its defaults, which the variable replaces. */

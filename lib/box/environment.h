@@ -1,10 +1,10 @@
 /* The program's environment. Nothing of the host's gets in unless an option names it. */
 #pragma once
 
-#include "rootfs/identity.h"
+#include "rootfs/home.h"
 #include "spec/spec.h"
 
 int env_apply(const struct env_options *options);
 
 /* Replaces this process's environment with the box's: kern's defaults, then the image's, then the options. */
-int env_enter_box(const struct box_spec *spec, const struct identity *identity);
+int env_enter_box(const struct box_spec *spec, const struct home *home);

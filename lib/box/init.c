@@ -15,6 +15,7 @@
 #include "base/privileges.h"
 #include "base/procs.h"
 #include "base/waiter.h"
+#include "box/runtime_hints.h"
 #include "seccomp/seccomp.h"
 
 struct init {
@@ -125,9 +126,11 @@ static int enter_cgroup(const struct box_spec *spec)
             return fail("join the cgroup: %m");
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_set("make the box's cgroup namespace: %m"), host_explain(errno);
-    return spec->kind != BOX_TEMPLATE && (errno = (int)-privileges_drop_rest())
-               ? fail("drop capabilities: %m")
-               : 0;
+    if (spec->kind == BOX_TEMPLATE)
+        return 0;
+    if (runtime_hints_show_cgroup(&spec->caps) < 0)
+        return -1;
+    return (errno = (int)-privileges_drop_rest()) ? fail("drop capabilities: %m") : 0;
 }
 
 static int become_program(void *argument)

@@ -150,10 +150,13 @@ static int build_box(struct box_spec *spec, int *gate)
     if ((!settings->host_network && network_begin(&network, proc) < 0) ||
         rootfs_open_image(spec, &image) < 0 ||
         identity_resolve(&identity, image, settings->user ?: spec->image.config.user) < 0 ||
-        take_namespaces(spec, &identity, proc) < 0 || take_caps(spec) < 0 ||
-        (checks_streams && streams_prepare(is_null) < 0) || rootfs_enter(spec, image, &identity, proc) < 0 ||
+        take_namespaces(spec, &identity, proc) < 0 || take_caps(spec) < 0)
+        return -1;
+    struct home home = home_find(spec, image, &identity);
+    if ((checks_streams && streams_prepare(is_null) < 0) ||
+        rootfs_enter(spec, image, &identity, &home, proc) < 0 ||
         (settings->tty ? streams_open_terminal() : streams_finish(is_null)) < 0 ||
-        env_enter_box(spec, &identity) < 0 || runtime_hints_apply(&spec->caps) < 0)
+        env_enter_box(spec, &home) < 0 || runtime_hints_apply(&spec->caps) < 0)
         return -1;
     if (!settings->host_network &&
         network_finish(&network, spec->kind == BOX_TEMPLATE ? -1 : spec->egress) < 0)

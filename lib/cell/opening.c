@@ -52,7 +52,10 @@ static int read_constant(const struct json *value)
         scoped_str spelled = json_end(out);
         scoped_str complaint =
             xasprintf("can only be %s, which is what kern always does; leave it out", constant->json);
-        return str_is(str_after(spelled, constant->json), "\n") ? 1 : fail_key(value->key, complaint);
+        bool is_left_to_kern = value->type == JSON_NULL;
+        return is_left_to_kern || str_is(str_after(spelled, constant->json), "\n")
+                   ? 1
+                   : fail_key(value->key, complaint);
     }
     return 0;
 }

@@ -7,6 +7,7 @@
 #include "base/fork_order.h"
 #include "base/packet.h"
 #include "box/program.h"
+#include "box/runtime_hints.h"
 #include "runner/languages.h"
 
 /* The words can be longer than a packet, so they go in a file: the variable, then argv, each with its NUL. */
@@ -73,6 +74,9 @@ void order_await(const void *spec)
         error_set("take the box's program: %m");
         stage_fail();
     }
+    /* A forked interpreter cannot be shown its cgroup, and a cold one must have the same variables. */
+    if (keeps_channel && runtime_hints_apply(&((const struct box_spec *)spec)->caps) < 0)
+        stage_fail();
     if (!has_script && !keeps_channel)
         close(RUNNER_FD);
     exec_program(argv);

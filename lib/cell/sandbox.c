@@ -67,7 +67,7 @@ static char *make_workspace(const char *given)
 
 static char *find_source(const char *given)
 {
-    return realpath(given, NULL) ?: fail_null("volume %s: %m", given);
+    return realpath(given, NULL) ?: (error_set("volume %s: %m", given), error_is(ERROR_MOUNT_REFUSED), NULL);
 }
 
 /* A path is resolved once, before any code has run. Later, code that can write to a directory on the way
@@ -161,18 +161,6 @@ int sandbox_use_image(struct sandbox *sandbox, const char *location)
     return 0;
 }
 
-/* The value that the box would have for "NAME=". */
-static const char *value_of(const struct image_config *image, const struct env_options *env,
-                            const char *prefix)
-{
-    const struct strv *const lists[] = {&image->env, &env->from_files, &env->from_flags};
-    const char *value = NULL;
-    for (size_t list = 0; list < COUNT(lists); list++)
-        for (size_t i = 0; i < lists[list]->count; i++)
-            value = str_after(lists[list]->items[i], prefix) ?: value;
-    return value;
-}
-
 /* A target directory works with any pip, in a virtual environment or out of one. */
 static void point_pip(const struct image_config *image, struct env_options *env)
 {
@@ -180,9 +168,10 @@ static void point_pip(const struct image_config *image, struct env_options *env)
                                               {"PIP_UPGRADE=", "1"},
                                               {"PIP_ROOT_USER_ACTION=", "ignore"},
                                               {"PIP_DISABLE_PIP_VERSION_CHECK=", "1"}};
-    const char *imports = value_of(image, env, "PYTHONPATH="), *programs = value_of(image, env, "PATH=");
+    const char *imports = variable_in_box(&image->env, env, "PYTHONPATH="),
+               *programs = variable_in_box(&image->env, env, "PATH=");
     for (size_t i = 0; i < COUNT(defaults); i++)
-        if (!value_of(image, env, defaults[i][0]))
+        if (!variable_in_box(&image->env, env, defaults[i][0]))
             strv_add_owned(&env->from_flags, xasprintf("%s%s", defaults[i][0], defaults[i][1]));
     bool more = imports && *imports;
     strv_add_owned(&env->from_flags,

@@ -31,13 +31,15 @@ static char *basic_of(const char *user, const char *password)
     return header.data;
 }
 
-/* base64(1) wraps its output, and Docker takes that. */
+/* Docker takes it wrapped, as base64(1) leaves it, and with no padding. A registry may not. */
 static char *basic_of_encoded(const char *encoded)
 {
     struct buf header = {0};
     buf_printf(&header, "Basic ");
     for (; *encoded; encoded++)
         buf_add(&header, encoded, (unsigned char)*encoded > ' ');
+    while ((header.len - strlen("Basic ")) % 4)
+        buf_add(&header, "=", 1);
     return header.data;
 }
 

@@ -67,7 +67,10 @@ int load_archive_write(void)
 
 int load_crypto(void)
 {
-    return LOAD("libcrypto.so.3", "OpenSSL 3", CRYPTO_SYMBOLS, &evp);
+    /* These few functions are the same in both. */
+    return LOAD("libcrypto.so.4", "OpenSSL", CRYPTO_SYMBOLS, &evp) == 0
+               ? 0
+               : LOAD("libcrypto.so.3", "OpenSSL 3 or 4", CRYPTO_SYMBOLS, &evp);
 }
 
 int load_isal(void)

@@ -20,7 +20,7 @@ static const char *const covered_dirs[] = {"usr/local/etc", "usr/src"};
 static const char *const etc_patterns[] = {
     "ld.so.cache", "ld-musl-*.path", "alternatives", "fonts",           "matplotlibrc", "mime.types",
     "protocols",   "services",       "os-release",   "crypto-policies", "java",         "java-*",
-    "R",           "ImageMagick-*",  "texmf",        "terminfo"};
+    "R",           "ImageMagick-*",  "texmf",        "terminfo",        "chromium.d"};
 /* Their directories also hold private keys, so these are named one by one. */
 static const char *const certificate_paths[] = {"/etc/ssl/certs",
                                                 "/etc/ssl/cert.pem",

@@ -1,5 +1,8 @@
 #include "rootfs/kernel_fs.h"
 
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+
 #include "base/fd.h"
 #include "base/host_policy.h"
 #include "base/units.h"
@@ -61,11 +64,25 @@ static int cover(int proc, const char *const *names, int empty_dir, int empty_fi
     return 0;
 }
 
+/* The kernel allows a new /proc only with those that the host's has. */
+static unsigned access_time_flags(const char *path)
+{
+    enum {
+        RELATIME = 4096 /* which musl has no name for */
+    };
+    struct statfs info = {.f_flags = RELATIME};
+    statfs(path, &info);
+    return (info.f_flags & ST_NODIRATIME ? MOUNT_ATTR_NODIRATIME : 0) |
+           (info.f_flags & ST_NOATIME ? MOUNT_ATTR_NOATIME
+            : info.f_flags & RELATIME ? 0
+                                      : MOUNT_ATTR_STRICTATIME);
+}
+
 int proc_make(void)
 {
     /* Read-only as a whole. A box that is root to file permissions could otherwise set sysctls, and even
      * chmod an entry, which every other /proc of the host would show. */
-    int proc = mount_new("proc", MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC, NULL);
+    int proc = mount_new("proc", MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC | access_time_flags("/proc"), NULL);
     if (proc < 0)
         return error_set("mount /proc: %m"), host_explain(errno);
     return proc;

@@ -1,4 +1,4 @@
-/* The box's /proc and /dev. There is no /sys. */
+/* The box's /proc and /dev. */
 #pragma once
 
 #include <stdbool.h>

@@ -64,6 +64,22 @@ int mount_bind(int from_dir, const char *from, int to_dir, const char *to, unsig
     return mount_attach(tree, to_dir, to);
 }
 
+int mount_detach(int mount)
+{
+    return (int)syscall(SYS_umount2, fd_link(mount).path, UMOUNT_DETACH);
+}
+
+/* Paths go by fd, so a comma or colon in them cannot add an option or a layer. */
+int mount_new_overlay(const char *lower, int changes, const char *upper)
+{
+    scoped_str beneath = xasprintf("lowerdir=%s", lower);
+    scoped_str above = xasprintf("upperdir=%s/%s", fd_link(changes).path, upper);
+    scoped_str work = xasprintf("workdir=%s/work", fd_link(changes).path);
+    if ((mkdirat(changes, upper, 0755) < 0 && errno != EEXIST) || mkdirat(changes, "work", 0700) < 0)
+        return -1;
+    return mount_new("overlay", MOUNT_PLAIN, (const char *[]){beneath, above, work, "userxattr", NULL});
+}
+
 int mount_freeze(int mount)
 {
     return add_flags(mount, MOUNT_ATTR_RDONLY, 0);

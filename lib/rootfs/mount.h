@@ -19,6 +19,11 @@ int mount_clone(int dir, const char *path, unsigned flags);
 int mount_attach(int mount, int dir, const char *path);
 /* Both of those. */
 int mount_bind(int from_dir, const char *from, int to_dir, const char *to, unsigned flags);
+/* Takes a mount out of the tree again. It lasts while it is in use. */
+int mount_detach(int mount);
+/* A writable overlay. `lower` has paths with colons between them. What is written goes to `upper`, which
+ * is made in the directory `changes` if it is missing. */
+int mount_new_overlay(const char *lower, int changes, const char *upper);
 /* Makes one mount read-only, and leaves those on it as they are. */
 int mount_freeze(int mount);
 

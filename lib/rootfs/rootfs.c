@@ -22,6 +22,8 @@ struct planned_mount {
 /* Its fds are left open: PID 1 closes them all at once, and the program never inherits them. */
 struct build {
     const struct box_spec *spec;
+    const struct home *home;
+    struct volume cache;
     struct planned_mount *plan;
     size_t count;
     struct stage stage;
@@ -53,7 +55,7 @@ static int new_tmpfs(const struct build *build, const char *mode, int64_t size, 
 bool rootfs_has_disk_cap(const struct box_spec *spec)
 {
     const struct volumes *volumes = &spec->settings->volumes;
-    bool can_write = spec->settings->write_through;
+    bool can_write = spec->settings->write_through || spec->settings->writable;
     for (size_t i = 0; i < volumes->count; i++)
         can_write |= volumes->items[i].source && !volumes->items[i].read_only;
     return can_write && caps_watched(&spec->caps, CAP_DISK) && spec->kind != BOX_TEMPLATE;
@@ -121,6 +123,14 @@ static int plan_mount(struct build *build, const struct volume *volume)
     return (planned->tree = new_tmpfs(build, "1777", volume->size, true)) < 0 ? -1 : 0;
 }
 
+static int plan_cache(struct build *build)
+{
+    build->cache.target = build->home->cache;
+    int tree = home_make_cache(build->home, new_tmpfs(build, "755", 0, true));
+    *array_push(build->plan, build->count) = (struct planned_mount){&build->cache, tree, .is_dir = true};
+    return tree < 0 ? -1 : 0;
+}
+
 static int plan_mounts(struct build *build)
 {
     static const struct volume defaults[] = {{.target = "/tmp"}, {.target = "/dev/shm"}};
@@ -130,6 +140,8 @@ static int plan_mounts(struct build *build)
     for (size_t i = 0; i < COUNT(defaults); i++)
         if (plan_mount(build, &defaults[i]) < 0)
             return -1;
+    if (build->home->needs_mount && plan_cache(build) < 0)
+        return -1;
     if (!rootfs_has_disk_cap(build->spec))
         return 0;
     if (show_written_root(build->spec) < 0)
@@ -220,6 +232,8 @@ static int build_stage(struct build *build, int image, const struct identity *id
     if (stage_begin(stage, spec, image, identity, new_tmpfs(build, "755", 0, spec->settings->writable)) < 0 ||
         provide_mount_points(build) < 0 || stage_mount_root(stage, spec) < 0 || finish_dev(build) < 0)
         return -1;
+    if (stage->scratch >= 0 && caps_watched(&spec->caps, CAP_DISK) && show_volume(stage->scratch) < 0)
+        return -1;
     /* Each box that has to do without an overlay gets the note about it. */
     if (spec->root_source != ROOT_TO_SHARE || stage->is_makeshift)
         return 0;
@@ -230,9 +244,10 @@ static int build_stage(struct build *build, int image, const struct identity *id
     return stage_copy(stage, namespace, image);
 }
 
-int rootfs_enter(const struct box_spec *spec, int image, const struct identity *identity, int host_proc)
+int rootfs_enter(const struct box_spec *spec, int image, const struct identity *identity,
+                 const struct home *home, int host_proc)
 {
-    struct build build = {.spec = spec};
+    struct build build = {spec, .home = home};
     const struct stage *stage = &build.stage;
     if (mounts_make_private() < 0)
         return fail("make the mounts private: %m");

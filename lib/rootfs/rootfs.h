@@ -1,13 +1,13 @@
 /* Builds the box's tree of mounts, and moves this process into it. */
 #pragma once
 
-#include "rootfs/identity.h"
-#include "spec/spec.h"
+#include "rootfs/home.h"
 
 /* Opens the image's root directory. For the host image, `*image` is -1. */
 int rootfs_open_image(const struct box_spec *spec, int *image);
 /* On return the host's files are out of reach, and the directory is the box's working directory. */
-int rootfs_enter(const struct box_spec *spec, int image, const struct identity *identity, int host_proc);
+int rootfs_enter(const struct box_spec *spec, int image, const struct identity *identity,
+                 const struct home *home, int host_proc);
 
 /* Whether boxes may copy a root that one of them has built, or be built ahead of their use. */
 bool rootfs_can_be_shared(const struct settings *settings, const struct image_dir *image);

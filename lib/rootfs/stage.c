@@ -2,10 +2,12 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/scratch_dir.h"
 #include "rootfs/etc_files.h"
 #include "rootfs/host_root.h"
 #include "rootfs/kernel_fs.h"
 #include "rootfs/mount.h"
+#include "rootfs/sys_fs.h"
 #include "spec/wording.h"
 
 struct stage_sources {
@@ -34,7 +36,7 @@ static int make_dir(const struct stage *stage, const char *name, mode_t mode)
 int stage_begin(struct stage *stage, const struct box_spec *spec, int image, const struct identity *identity,
                 int tmpfs)
 {
-    *stage = (struct stage){.dir = tmpfs, .sources = xcalloc(1, sizeof *stage->sources)};
+    *stage = (struct stage){.dir = tmpfs, .scratch = -1, .sources = xcalloc(1, sizeof *stage->sources)};
     struct layer *layer = &stage->layer;
     if (tmpfs < 0 || open_sources(stage->sources, spec) < 0)
         return -1;
@@ -45,29 +47,31 @@ int stage_begin(struct stage *stage, const struct box_spec *spec, int image, con
         return fail("prepare the staging tmpfs: %m");
     layer->image = image < 0 ? layer->dir : image;
     if ((image < 0 && host_root_lay_out(layer, &stage->sources->borrowed) < 0) ||
-        layer_claim(layer, "proc") < 0 || layer_claim(layer, "dev") < 0)
+        layer_claim(layer, "proc") < 0 || layer_claim(layer, "dev") < 0 ||
+        sys_lay_out(layer, &spec->caps) < 0)
         return -1;
     return etc_files_write(layer, spec->settings, identity);
 }
 
-/* Paths go by fd, so a comma or colon in them cannot add an option or a layer. */
-static int new_overlay(const struct stage *stage, bool writable)
+static int new_overlay(struct stage *stage, bool writable)
 {
-    struct fd_link layer = fd_link(stage->layer.dir), image = fd_link(stage->layer.image);
-    scoped_str beneath = stage->sources->bytecode < 0
-                             ? xstrdup(image.path)
-                             : xasprintf("%s:%s", fd_link(stage->sources->bytecode).path, image.path);
-    if (!writable) {
-        scoped_str lower = xasprintf("lowerdir=%s:%s", layer.path, beneath);
-        return mount_new("overlay", MOUNT_READ_ONLY, (const char *[]){lower, "userxattr", NULL});
-    }
-    scoped_fd work = make_dir(stage, "work", 0700);
-    scoped_str lower = xasprintf("lowerdir=%s", beneath);
-    scoped_str upper = xasprintf("upperdir=%s", layer.path);
-    scoped_str scratch = xasprintf("workdir=%s", fd_link(work).path);
-    return work < 0 ? -1
-                    : mount_new("overlay", MOUNT_PLAIN,
-                                (const char *[]){lower, upper, scratch, "userxattr", NULL});
+    scoped_buf lower = {0};
+    if (writable && !can_hold_changes(stage->dir) && (stage->scratch = scratch_dir_make()) < 0)
+        status_note(
+            "a directory of the image cannot be removed, as this kernel's tmpfs has no user attributes; "
+            "set TMPDIR to a directory on a disk");
+    if (stage->scratch >= 0 &&
+        status_send((struct report){.kind = REPORT_SCRATCH, .fds = {stage->scratch}, .fd_count = 1}) < 0)
+        return -1;
+    if (!writable || stage->scratch >= 0)
+        buf_printf(&lower, "%s:", fd_link(stage->layer.dir).path);
+    if (stage->sources->bytecode >= 0)
+        buf_printf(&lower, "%s:", fd_link(stage->sources->bytecode).path);
+    buf_printf(&lower, "%s", fd_link(stage->layer.image).path);
+    if (writable)
+        return mount_new_overlay(lower.data, stage->scratch < 0 ? stage->dir : stage->scratch, "layer");
+    scoped_str setting = xasprintf("lowerdir=%s", lower.data);
+    return mount_new("overlay", MOUNT_READ_ONLY, (const char *[]){setting, "userxattr", NULL});
 }
 
 int stage_open_point(const struct stage *stage, const char *point, bool is_dir)
@@ -89,6 +93,7 @@ static int mount_bare_image(struct stage *stage, unsigned flags)
     /* These can succeed only under --write-through. If they were needed, the mounts on them say so. */
     mkdirat(stage->root, "proc", 0755);
     mkdirat(stage->root, "dev", 0755);
+    mkdirat(stage->root, "sys", 0755);
     for (size_t i = 0; i < stage->layer.files.count; i++) {
         const char *path = stage->layer.files.items[i];
         scoped_fd over = open_resolved(stage->root, path, O_PATH | O_NOFOLLOW);
@@ -106,6 +111,10 @@ static int mount_root(struct stage *stage, const struct box_spec *spec)
     if (!spec->image.rootfs) {
         stage->root =
             mount_clone(stage->layer.dir, "", spec->settings->writable ? MOUNT_PLAIN : MOUNT_READ_ONLY);
+        /* Node looks for packages in every directory above the code. */
+        if (sources->prefix >= 0 && faccessat(sources->prefix, "node_modules", F_OK, 0) == 0 &&
+            symlinkat(HOST_PREFIX "/node_modules", stage->layer.dir, "node_modules") < 0 && errno != EEXIST)
+            return fail("link /node_modules in the box: %m");
         scoped_str prefix = sources->prefix < 0 ? NULL : layer_provide(&stage->layer, HOST_PREFIX, true);
         if (mount_attach(stage->root, stage->dir, "root") < 0 ||
             (sources->prefix >= 0 && (!prefix || mount_attach(sources->prefix, stage->root, prefix) < 0)))
@@ -128,9 +137,12 @@ static int mount_root(struct stage *stage, const struct box_spec *spec)
 
 int stage_mount_root(struct stage *stage, const struct box_spec *spec)
 {
-    return mount_root(stage, spec) < 0 || (stage->dev = dev_mount(stage->root, stage->sources->devices)) < 0
-               ? -1
-               : 0;
+    const struct settings *settings = spec->settings;
+    if (mount_root(stage, spec) < 0 ||
+        sys_mount(stage->root, stage->layer.dir,
+                  settings->writable || settings->write_through || stage->is_makeshift) < 0)
+        return -1;
+    return (stage->dev = dev_mount(stage->root, stage->sources->devices)) < 0 ? -1 : 0;
 }
 
 int stage_keep(const struct stage *stage, int proc)
@@ -141,7 +153,7 @@ int stage_keep(const struct stage *stage, int proc)
 
 int stage_copy(struct stage *stage, int namespace, int image)
 {
-    *stage = (struct stage){.dir = -1, .dev = -1};
+    *stage = (struct stage){.dir = -1, .dev = -1, .scratch = -1};
     if (setns(namespace, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0 ||
         (stage->root = open("/root", O_PATH | O_CLOEXEC)) < 0 ||
         (stage->layer.dir = open("/layer", O_PATH | O_CLOEXEC)) < 0 ||

@@ -15,6 +15,7 @@ struct stage {
     int dir, root, empty_dir, empty_file;
     int dev; /* still writable, for more mount points; -1 in a copy */
     struct layer layer;
+    int scratch;       /* on a disk, for what is written to the root; usually -1 */
     bool is_makeshift; /* the root has no overlay, though it should */
     struct stage_sources *sources;
 };

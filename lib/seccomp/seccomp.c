@@ -11,6 +11,7 @@
 #include "base/fork_order.h"
 #include "base/status.h"
 #include "seccomp/seccomp_marks.h"
+#include "seccomp/setgid_dir.h"
 #include "seccomp_compact.h"
 #include "seccomp_filters.h"
 
@@ -47,8 +48,10 @@ static const struct sock_filter template_preface[] = {
 
 static int load_program_filter(struct seccomp_options options)
 {
+    const unsigned referred = options.supervised ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ERRNO | EPERM;
     const unsigned results[] = {
-        [MARK_FORBIDDEN] = options.supervised ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ERRNO | EPERM,
+        [MARK_FORBIDDEN] = referred,
+        [MARK_SETID_BY_CHMOD] = options.allow_setid ? SECCOMP_RET_ALLOW : referred,
         [MARK_SETID] = options.allow_setid ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | EPERM,
         /* Never on the host: there, a program that thinks it has given up root would still be root. */
         [MARK_OTHER_ID] = options.one_id ? SECCOMP_RET_ERRNO : SECCOMP_RET_ALLOW,
@@ -93,7 +96,7 @@ long seccomp_confine_init(void)
     return load(init_filter, COUNT(init_filter), 0);
 }
 
-char *seccomp_forbidden_call(int listener, pid_t *caller)
+char *seccomp_take_call(int listener, pid_t *caller)
 {
     /* A newer kernel may fill in a larger structure. */
     union {
@@ -101,11 +104,12 @@ char *seccomp_forbidden_call(int listener, pid_t *caller)
         char room[512];
     } received;
     memset(&received, 0, sizeof received);
-    int result = ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &received);
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &received) < 0) /* ENOENT: a signal has withdrawn it */
+        return errno == ENOENT || errno == EINTR ? NULL : (*caller = 0, xstrdup("a syscall"));
     *caller = (pid_t)received.call.pid;
-    if (result < 0)
-        return xstrdup("a syscall"); /* a signal took the caller out of it just now */
     const struct seccomp_data *call = &received.call.data;
+    if (call->arch == NATIVE_ARCH && setgid_dir_answer(listener, &received.call))
+        return NULL;
     for (size_t i = 0; call->arch == NATIVE_ARCH && i < COUNT(forbidden_calls); i++)
         if (forbidden_calls[i].number == call->nr)
             return xasprintf("the %s syscall", forbidden_calls[i].name);

@@ -14,6 +14,6 @@ struct seccomp_options {
 int seccomp_confine(struct seccomp_options options);
 /* Leaves PID 1 only the calls of its loop. It keeps to the rules of bare.h. */
 long seccomp_confine_init(void);
-/* Describes the call that is waiting on a listener. It is never answered, and so never runs. `*caller` gets
- * the thread that made it, or 0. */
-char *seccomp_forbidden_call(int listener, pid_t *caller);
+/* Takes the call that is waiting on a listener. A forbidden one is never answered, and so never runs; this
+ * describes it, and `*caller` gets the thread that made it. For any other it returns NULL. */
+char *seccomp_take_call(int listener, pid_t *caller);

@@ -73,9 +73,9 @@ static void rules(scmp_filter_ctx filter, uint32_t action, const char *names)
 
 static void add_mode_rules(scmp_filter_ctx filter, unsigned bit)
 {
-    uint32_t action = SCMP_ACT_TRACE(MARK_SETID);
     for (size_t i = 0; i < COUNT(setting_modes); i++) {
         const char *name = setting_modes[i].name;
+        uint32_t action = SCMP_ACT_TRACE(strstr(name, "chmod") ? MARK_SETID_BY_CHMOD : MARK_SETID);
         int flags = setting_modes[i].flags, mode = setting_modes[i].mode;
         if (flags < 0) {
             rule(filter, action, name, WHEN(HAS(mode, bit)));

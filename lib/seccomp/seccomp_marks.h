@@ -6,5 +6,6 @@ enum seccomp_mark {
     MARK_NEXT = 1,
     MARK_FORBIDDEN,
     MARK_SETID,
+    MARK_SETID_BY_CHMOD,
     MARK_OTHER_ID
 };

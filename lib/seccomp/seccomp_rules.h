@@ -91,7 +91,8 @@ static const unsigned namespace_flags[] = {CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NE
 /* EPERM: they type into a terminal, or change how it works. */
 static const unsigned terminal_requests[] = {TIOCSTI, TIOCLINUX, TIOCSETD};
 
-/* EPERM with a setuid or setgid bit: such a file in a volume would run on the host as the caller. */
+/* EPERM with a setuid or setgid bit: such a file in a volume would run on the host as the caller. A chmod
+ * goes to the supervisor, which can tell whether it is of a directory. */
 static const struct {
     const char *name;
     int flags, mode; /* argument numbers; with flags, the mode counts only if a file is made */

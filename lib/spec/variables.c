@@ -27,6 +27,24 @@ int opt_env(const char *text, void *dest)
     return add_variable(&((struct env_options *)dest)->from_flags, text);
 }
 
+/* A shell or a dotenv library would take them off. Docker keeps them, and so does kern. */
+static int check_quotes(const char *file, const char *line)
+{
+    int name = (int)strcspn(line, "=");
+    const char *value = line + name + (line[name] != '\0');
+    value += strspn(value, " \t");
+    if (*value != '"' && *value != '\'')
+        return 0;
+    if (!strchr(value + 1, *value))
+        return fail(
+            "the quote in the value of %.*s is not closed; a value here has one line, so give a longer "
+            "one with --env",
+            name, line);
+    say("warning: %s: the quotes are part of the value of %.*s, as in Docker; leave them out", file, name,
+        line);
+    return 0;
+}
+
 int opt_env_file(const char *text, void *dest)
 {
     scoped_buf file = {0};
@@ -44,8 +62,20 @@ int opt_env_file(const char *text, void *dest)
         if (len && line[len - 1] == '\r')
             line[len - 1] = '\0';
         line += strspn(line, " \t");
-        if (*line && *line != '#' && add_variable(&((struct env_options *)dest)->from_files, line) < 0)
+        if (*line && *line != '#' &&
+            (add_variable(&((struct env_options *)dest)->from_files, line) < 0 ||
+             check_quotes(text, line) < 0))
             return fail("line %d: %s", number, last_error());
     }
     return 0;
+}
+
+const char *variable_in_box(const struct strv *image, const struct env_options *given, const char *prefix)
+{
+    const struct strv *const lists[] = {image, &given->from_files, &given->from_flags};
+    const char *value = NULL;
+    for (size_t list = 0; list < COUNT(lists); list++)
+        for (size_t i = 0; i < lists[list]->count; i++)
+            value = str_after(lists[list]->items[i], prefix) ?: value;
+    return value;
 }

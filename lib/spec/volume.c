@@ -129,8 +129,8 @@ int volume_open(const struct volume *volume)
         return fail("volume %s: there is a symlink in its path, which code may have put there; remove it",
                     volume->source);
     if (fd < 0)
-        return fail("volume %s: %m%s", volume->source,
-                    errno == ENOENT ? "; kern does not create it, so check the path" : "");
+        return fail_as(ERROR_MOUNT_REFUSED, "volume %s: %m%s", volume->source,
+                       errno == ENOENT ? "; kern does not create it, so check the path" : "");
     struct stat info;
     bool has_passed = fstat(fd, &info) == 0 && volume->judged.st_ino && same_file(&info, &volume->judged);
     if (has_passed && volume->is_private)

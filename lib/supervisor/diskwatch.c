@@ -143,6 +143,20 @@ static bool is_on_disk(int fd)
            type == F2FS_SUPER_MAGIC;
 }
 
+/* Each box of a sandbox may bring a directory of its own. */
+static void forget_removed(struct watched_volumes *volumes)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < volumes->count; i++) {
+        struct stat info;
+        if (fstat(volumes->items[i].fd, &info) == 0 && S_ISDIR(info.st_mode) && !info.st_nlink)
+            close(volumes->items[i].fd);
+        else
+            volumes->items[kept++] = volumes->items[i];
+    }
+    volumes->count = kept;
+}
+
 void diskwatch_add(struct diskwatch *watch, int fd, int64_t free)
 {
     struct watched_volume added = {fd, .free = free};
@@ -153,9 +167,13 @@ void diskwatch_add(struct diskwatch *watch, int fd, int64_t free)
             close(fd);
             return;
         }
-        if (known->st_dev == added.identity.st_dev)
-            added.free = -1;
     }
+    if (!watch->look)
+        forget_removed(&watch->volumes);
+    for (size_t i = 0; i < watch->volumes.count; i++)
+        if (watch->volumes.items[i].identity.st_dev == added.identity.st_dev &&
+            watch->volumes.items[i].free >= 0)
+            added.free = -1;
     if (!watch->volumes.count)
         watch->settled.wall_time = clock_read(CLOCK_REALTIME) - SECOND;
     watch->is_off_disk |= !is_on_disk(fd);

@@ -130,6 +130,8 @@ static void take_fds(struct run *run, struct report *report)
         memcpy(run->admission.namespaces, report->namespaces, sizeof report->namespaces);
     } else if (report->kind == REPORT_SEGMENTS && stores->segments < 0) {
         stores->segments = fd_take(fd);
+    } else if (report->kind == REPORT_SCRATCH && run->scratch < 0) {
+        run->scratch = fd_take(fd);
     } else if (report->kind == REPORT_TMPFS) {
         *array_push(stores->tmpfs, stores->tmpfs_count) = fd_take(fd);
     } else if (report->kind == REPORT_VOLUME && run->disk.watch->limit) {
@@ -193,7 +195,9 @@ void evidence_from_listener(struct run *run)
     struct pollfd waiting = {run->listener, POLLIN, 0};
     if (run->run_of_thread && (poll(&waiting, 1, 0) < 1 || !(waiting.revents & POLLIN)))
         return;
-    scoped_str call = seccomp_forbidden_call(run->listener, &caller);
+    scoped_str call = seccomp_take_call(run->listener, &caller);
+    if (!call)
+        return;
     if (run->run_of_thread && !(run = run->run_of_thread(run->context, caller)))
         return;
     verdict_blame(run->verdict, FAULT_ESCAPE_BLOCKED, SIGSYS, NULL,

@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 #include "base/host_policy.h"
+#include "base/scratch_dir.h"
+#include "base/spawn.h"
 #include "base/waiter.h"
 #include "cgroup/keeper.h"
 #include "cgroup/removal.h"
@@ -176,13 +178,26 @@ static bool outlast_children(struct fleet_box *box)
     return true;
 }
 
+/* Returns the pid of the child that does it, or 0. */
+static pid_t remove_scratch_apart(struct run *run)
+{
+    pid_t child = run->scratch < 0 ? -1 : spawn(&(struct spawn){NO_STDIO, .kept = {run->scratch}});
+    if (child == 0) {
+        scratch_dir_remove(&run->scratch);
+        _exit(0);
+    }
+    if (child > 0)
+        fd_drop(&run->scratch);
+    return MAX(0, child);
+}
+
 /* Returns whether nothing is left of a box that has been reaped. */
 static bool clear_away(struct fleet_box *box)
 {
-    if (!box->emptier)
-        box->emptier = memory_stores_free_apart(&box->run.watchdog.stores);
     if (box->emptier && waitpid(box->emptier, NULL, WNOHANG) != 0)
         box->emptier = 0;
+    if (!box->emptier)
+        box->emptier = remove_scratch_apart(&box->run) ?: memory_stores_free_apart(&box->run.watchdog.stores);
     return !box->emptier && cgroup_try_remove(&box->run.cgroup);
 }
 

@@ -10,6 +10,7 @@
 #include "base/cores.h"
 #include "base/host_policy.h"
 #include "base/packet.h"
+#include "base/scratch_dir.h"
 #include "base/waiter.h"
 #include "cgroup/removal.h"
 #include "supervisor/evidence.h"
@@ -37,6 +38,7 @@ void run_init(struct run *run, struct verdict *verdict, struct time_limits limit
         .watchdog = {.caps = &verdict->caps, .top = getpid(), .stores.segments = -1, .due = NEVER},
         .own_disk = {.limit = verdict->caps.limit[CAP_DISK]},
         .measuring = -1,
+        .scratch = -1,
         .queue.due = NEVER,
         .control = {.fd = control, .answers = answers, .waiting = control >= 0, .claimed_exit = -1},
     };
@@ -300,6 +302,7 @@ void run_free(struct run *run)
                         &run->admission.hatch, &run->measuring};
     for (size_t i = 0; i < COUNT(fds); i++)
         fd_drop(fds[i]);
+    scratch_dir_remove(&run->scratch);
     watchdog_free(&run->watchdog);
     procs_free(&run->control.paused);
     procs_free(&run->control.offspring.earlier);

@@ -70,6 +70,7 @@ struct run {
     struct diskwatch own_disk; /* unless it shares its sandbox's */
     int measuring;             /* to close once the volumes are measured, or -1 */
     int64_t measuring_since;
+    int scratch; /* see REPORT_SCRATCH; or -1 */
     struct queue_watch queue;
     struct control control;
 };

@@ -23,13 +23,16 @@ debian() {
     local options=(-qq -o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=/dev/null -o "Dir::Cache=$dir" -o Dir::Cache::pkgcache=packages.bin
         -o "Dir::State::Lists=$dir/lists" -o Dir::State::status=/dev/null -o "APT::Architecture=$2" -o Acquire::Retries=3
         -o "APT::Architectures=$2" -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
-    if [ ! -e "$dir/updated" ]; then
-        mkdir -p "$dir/lists/partial"
+    mkdir -p "$dir/lists/partial"
+    # Several libraries are built at once, and apt does not wait for its own lock.
+    (
+        flock 8
+        [ ! -e "$dir/updated" ] || exit 0
         main=$(mirror "")
         security=$(mirror -security)
         printf '%s\n' {deb,deb-src}" $signed "{"$main $1","$security $1-security"}" main" >"$dir/sources.list"
         apt-get "${options[@]}" --error-on=any update
         touch "$dir/updated"
-    fi
+    ) 8>"$dir/updating"
     apt-get "${options[@]}" "${@:3}"
 }

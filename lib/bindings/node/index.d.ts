@@ -64,7 +64,7 @@ export interface Settings {
     /** More options of kern-cell(1), as words. */
     args: readonly string[];
     // These four say what kern always does, and no other value is accepted.
-    securityProfile: "untrusted";
+    securityProfile: "untrusted" | null;
     capDrop: readonly ["ALL"];
     depsReadonly: true;
     enforceLimits: true;

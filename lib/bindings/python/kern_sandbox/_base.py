@@ -71,7 +71,7 @@ class SandboxBase:
     args: Sequence[str] = ()
     on_stdout: Callback | None = None
     on_stderr: Callback | None = None
-    security_profile: str = "untrusted"
+    security_profile: str | None = "untrusted"
     cap_drop: Sequence[str] = ("ALL",)
     deps_readonly: bool = True
     enforce_limits: bool = True

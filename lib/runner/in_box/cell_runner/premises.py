@@ -45,6 +45,8 @@ class Premises:
         """`volumes` are the targets of the box's volumes, and `scratch` those of its tmpfs mounts."""
         self._targets = {os.path.realpath(target): target for target in volumes}
         self._scratch = [os.path.realpath(target) for target in scratch]
+        if os.path.ismount(cache := os.environ.get("XDG_CACHE_HOME", "")) and not self.on_volume(cache):
+            self._scratch.append(os.path.realpath(cache))
         self._own_fds, self._trial_fork = own_fds, trial_fork
         self._stand_ins = self._listing(list(self._targets))
         self._carried: dict[str, tuple[int, bytes | None]] = {}
@@ -129,7 +131,9 @@ class Premises:
 
     def _keep_scratch(self) -> None:
         """What is in /tmp and its kin, such as matplotlib's list of fonts, is made again in each box."""
-        listing = self._listing(self._scratch)
+        began = os.stat("/dev/pts").st_ctime_ns  # what is older is the image's, in its cache
+        everything = self._listing(self._scratch).items()
+        listing = {path: info for path, info in everything if os.lstat(path).st_ctime_ns >= began}
         if sum(size + 4096 for _, size in listing.values()) > CARRIED_MAX:
             raise Unfit(f"it leaves more than {CARRIED_MAX >> 20} MiB in /tmp")
         for path in listing:
@@ -145,7 +149,7 @@ class Premises:
             if contents is None:
                 os.makedirs(path, mode, exist_ok=True)
                 continue
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
                 file.write(contents)
 
     def facts(self) -> "Iterator[str]":

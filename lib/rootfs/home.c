@@ -1,0 +1,54 @@
+#include "rootfs/home.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/status.h"
+#include "rootfs/mount.h"
+
+static int open_kept(const struct box_spec *spec, int image, const char *cache)
+{
+    if (image >= 0)
+        return open_in_root(image, cache, O_PATH | O_DIRECTORY);
+    const char *within = spec->image.prefix ? str_after(cache, HOST_PREFIX "/") : NULL;
+    scoped_fd prefix = within ? open(spec->image.prefix, O_PATH | O_CLOEXEC) : -1;
+    return prefix < 0 ? -1 : open_in_root(prefix, within, O_PATH | O_DIRECTORY);
+}
+
+struct home home_find(const struct box_spec *spec, int image, const struct identity *identity)
+{
+    const struct settings *settings = spec->settings;
+    const struct strv *env = &spec->image.config.env;
+    struct home home = {variable_in_box(env, &settings->env, "HOME=") ?: identity->home, .kept = -1};
+    const char *named = variable_in_box(env, &settings->env, "XDG_CACHE_HOME=");
+    scoped_str usual = path_join(home.dir, ".cache");
+    scoped_str clean = path_clean(named ?: usual);
+    scoped_str cache = xasprintf("/%s", clean);
+    bool is_covered = !*clean || path_within(cache, "/tmp") || path_within(cache, "/dev"), has_volume = false;
+    for (size_t i = 0; i < settings->volumes.count; i++) {
+        is_covered |= path_within(cache, settings->volumes.items[i].target);
+        has_volume |= path_within(settings->volumes.items[i].target, cache);
+    }
+    if (!is_covered && !settings->write_through)
+        home.kept = open_kept(spec, image, cache);
+    if (home.kept >= 0 || has_volume || settings->write_through)
+        home.cache = str_take(&cache);
+    home.needs_mount =
+        home.cache && !is_covered && !settings->write_through && !(settings->writable && image >= 0);
+    return home;
+}
+
+int home_make_cache(const struct home *home, int tmpfs)
+{
+    if (tmpfs < 0 || home->kept < 0)
+        return tmpfs;
+    /* An overlay takes only what is mounted in this namespace. */
+    scoped_fd changes = tmpfs;
+    if (mount_attach(changes, AT_FDCWD, "/dev") < 0)
+        return fail("mount %s: %m", home->cache);
+    int cache = mount_new_overlay(fd_link(home->kept).path, changes, "upper");
+    if (cache < 0) {
+        status_note("overlayfs cannot be mounted on %s (%m), so that is read-only", home->cache);
+        cache = mount_clone(home->kept, "", MOUNT_READ_ONLY);
+    }
+    return cache < 0 || mount_detach(changes) < 0 ? fail("mount %s: %m", home->cache) : cache;
+}

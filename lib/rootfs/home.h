@@ -1,0 +1,18 @@
+/* The box's home, which is read-only, and where its caches go. */
+#pragma once
+
+#include "rootfs/identity.h"
+#include "spec/spec.h"
+
+struct home {
+    const char *dir;
+    /* In the home, if the image or a volume has something there. Otherwise NULL, and caches go to /tmp. */
+    char *cache;
+    bool needs_mount; /* for that to be writable */
+    int kept;         /* what the image has there, or -1 */
+};
+
+/* `image` is -1 for the host image. */
+struct home home_find(const struct box_spec *spec, int image, const struct identity *identity);
+/* The mount for its cache. What is written there goes to `tmpfs`. */
+int home_make_cache(const struct home *home, int tmpfs);
