@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "applets.h"
-#include "image/derive.h"
+#include "setup/derive.h"
 
 static int setup_main(char **args)
 {

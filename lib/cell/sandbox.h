@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/image_dir.h"
-#include "image/obtain.h"
+#include "setup/obtain.h"
 #include "workspace/session.h"
 
 #define DEFAULT_IMAGE "python:3.12-slim"

@@ -1,4 +1,4 @@
-#include "image/derive.h"
+#include "setup/derive.h"
 
 #include <sys/param.h>
 
@@ -8,8 +8,8 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "base/units.h"
-#include "image/copy_tree.h"
 #include "image/helper_box.h"
+#include "setup/copy_tree.h"
 #include "spec/wording.h"
 
 /* The command's directory, which holds the set-up files and is not kept. */

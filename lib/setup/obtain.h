@@ -1,8 +1,8 @@
 /* From a reference to an image that is ready to run: pulled, unpacked and set up. */
 #pragma once
 
-#include "image/derive.h"
 #include "image/pull.h"
+#include "setup/derive.h"
 
 struct wanted_image {
     struct reference reference;

@@ -1,4 +1,4 @@
-#include "image/copy_tree.h"
+#include "setup/copy_tree.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "image/obtain.h"
+#include "setup/obtain.h"
 
 #include <unistd.h>
 

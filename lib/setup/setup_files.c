@@ -2,7 +2,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "image/derive.h"
+#include "setup/derive.h"
 #include "spec/wording.h"
 
 #define fail_file(format, ...) fail_about(KEY(setup_files), "%s " format, WORD(setup_files), __VA_ARGS__)
