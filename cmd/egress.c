@@ -13,7 +13,7 @@ static int egress_main(char **args)
     if (!chain_includes(command, ns_applet.name))
         usage_error("only a box can be kept from going around the proxy; put kern-ns later in the chain");
     supervise_stage(TICKET_EGRESS);
-    if (egress_start(&egress, &settings.egress) < 0 || egress_export(&egress) < 0)
+    if (egress_start(&egress, &settings.egress, settings.egress_private) < 0 || egress_export(&egress) < 0)
         return -1;
     hand_over(command);
 }

@@ -65,7 +65,7 @@ static char *prepare(struct settings *settings, struct wanted_image *wanted, str
 {
     char *location;
     /* The volumes come first, so that a bad one costs no download. The box judges what it mounts, too. */
-    if (volumes_judge(&settings->volumes) < 0 || setup_read_files(&wanted->setup) < 0 ||
+    if (volumes_judge(&settings->volumes) < 0 || setup_list_files(&wanted->setup) < 0 ||
         obtain_find(wanted, &location) < 0)
         return NULL;
     return location ? location : make_image_apart(wanted, verdict);
@@ -128,7 +128,7 @@ static int start_proxy(void *context)
 {
     struct box_spec *spec = context;
     struct egress egress;
-    int result = egress_start(&egress, &spec->settings->egress);
+    int result = egress_start(&egress, &spec->settings->egress, false);
     spec->egress = egress.channel;
     spec->no_proxy = egress.no_proxy;
     return result;

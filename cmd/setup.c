@@ -10,9 +10,11 @@ static int setup_main(char **args)
     scoped_store store = {0};
     if (operands.count != 1 || !settings.setup)
         usage_error("usage: kern-setup --setup COMMAND [OPTIONS] DIR, where kern-unpack has printed DIR");
+    if (settings_check(&settings) < 0)
+        usage_fail();
     settings_complete(&settings, &setup_applet);
     struct setup setup = {.settings = &settings, .output = STDERR_FILENO};
-    scoped_str path = setup_read_files(&setup) < 0 || store_open(&store) < 0
+    scoped_str path = setup_list_files(&setup) < 0 || store_open(&store) < 0
                           ? NULL
                           : derive_image(&store, operands.items[0], &setup);
     if (!path)

@@ -52,7 +52,8 @@ int endpoint_parse(const char *text, size_t len, struct endpoint *endpoint)
     if (strlen(host) >= sizeof endpoint->host ||
         !(address_parse(host, &address) || (!bracketed && is_name(endpoint->host))) ||
         (port && (parse_count(port, 65535, &number) < 0 || !number)))
-        return fail("expected HOST or HOST:PORT, with no scheme, path or *; a name covers its subdomains");
+        return fail("expected HOST or HOST:PORT, with no scheme or path; a name covers its subdomains, and * "
+                    "alone every public host");
     endpoint->port = (int)number;
     return 0;
 }
@@ -62,5 +63,11 @@ int endpoint_next(const char **list, struct endpoint *endpoint)
     const char *text = *list;
     size_t len = strcspn(text, ",");
     *list = text[len] ? text + len + 1 : NULL;
-    return endpoint_parse(text, len, endpoint);
+    if (*text != '*' || (len > 1 && text[1] != ':'))
+        return endpoint_parse(text, len, endpoint);
+    /* What follows is checked as it would be after a name. */
+    scoped_str named = xasprintf("any%.*s", (int)len - 1, text + 1);
+    int result = endpoint_parse(named, strlen(named), endpoint);
+    memcpy(endpoint->host, ANY_HOST, sizeof ANY_HOST);
+    return result;
 }

@@ -15,5 +15,7 @@ int endpoint_parse(const char *text, size_t len, struct endpoint *endpoint);
 /* Whether `host` is an address. IPv4 comes back mapped into IPv6, here and below. */
 bool address_parse(const char *host, struct in6_addr *address);
 struct in6_addr address_from_v4(struct in_addr v4);
-/* Takes the first of several with commas between them. After the last, `*list` is NULL. */
+#define ANY_HOST "*"
+/* Takes the first of several with commas between them, whose host may also be that. After the last, `*list`
+ * is NULL. */
 int endpoint_next(const char **list, struct endpoint *endpoint);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "mirrors/mirrors.h"
 #include "net/network.h"
 
 static int put_all(const struct strv *variables)
@@ -67,6 +68,8 @@ int env_enter_box(const struct box_spec *spec, const struct home *home)
         strv_add(&defaults, "DPKG_FORCE=unsafe-io,security-mac,downgrade");
     if (settings->tty)
         strv_add(&defaults, "TERM=xterm");
+    if (spec->mirrors)
+        strv_extend(&defaults, spec->mirrors->variables.items);
     if (spec->egress >= 0)
         point_at_proxy(&proxy, spec->no_proxy);
     clearenv();

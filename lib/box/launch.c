@@ -17,6 +17,7 @@
 #include "box/forked.h"
 #include "box/runtime_hints.h"
 #include "box/streams.h"
+#include "mirrors/mirrors.h"
 #include "net/network.h"
 #include "rootfs/rootfs.h"
 
@@ -152,6 +153,10 @@ static int build_box(struct box_spec *spec, int *gate)
         identity_resolve(&identity, image, settings->user ?: spec->image.config.user) < 0 ||
         take_namespaces(spec, &identity, proc) < 0 || take_caps(spec) < 0)
         return -1;
+    if (settings->host_network || spec->egress >= 0) {
+        spec->mirrors = xcalloc(1, sizeof *spec->mirrors);
+        *spec->mirrors = mirrors_read(&settings->env.from_flags);
+    }
     struct home home = home_find(spec, image, &identity);
     if ((checks_streams && streams_prepare(is_null) < 0) ||
         rootfs_enter(spec, image, &identity, &home, proc) < 0 ||

@@ -112,7 +112,9 @@ static void conclude(struct exchange *exchange, struct outcome *outcome)
     outcome->is_forked = exchange->is_forked;
     outcome->why_slow = exchange->why_slow;
     outcome->state_lost |= lost_state != NULL;
+    outcome->warnings = exchange->pool->supervisor->sandbox->warnings;
     outcome_send(outcome, &exchange->peer->settings, exchange->transcript, &exchange->events);
+    strv_free(&exchange->pool->supervisor->sandbox->warnings);
     line_flush(exchange->events.writer);
     changes_free(&outcome->changes);
     exchange_end(exchange);

@@ -10,6 +10,8 @@ static void put_notes(struct json_out *out, const struct json *notes, const stru
         json_put_value(out, NULL, note);
     if (outcome->note)
         json_put_text(out, NULL, outcome->note);
+    for (size_t i = 0; i < outcome->warnings.count; i++)
+        json_put_text(out, NULL, outcome->warnings.items[i]);
     if (outcome->changes.incomplete)
         json_put_text(
             out, NULL,

@@ -8,7 +8,8 @@ struct outcome {
     const struct json *verdict;
     const struct claims *claims;
     struct changes changes;
-    const char *note; /* one more, or NULL */
+    const char *note;     /* one more, or NULL */
+    struct strv warnings; /* further notes */
     bool truncated, state_lost, is_forked;
     const char *why_slow; /* or NULL */
 };

@@ -132,8 +132,9 @@ int sandbox_place(struct sandbox *sandbox, const struct json *resume, bool wants
         return -1;
     /* An image that has been removed meanwhile is looked for like any other. */
     const char *location = json_get_text(resume, "location");
-    if (location)
-        sandbox_use_image(sandbox, location);
+    if (location && sandbox_use_image(sandbox, location) == 0)
+        json_each (variable, json_get(resume, "variables"))
+            strv_add(&sandbox->entry_variables, json_text(variable) ?: "");
     return 0;
 }
 
@@ -142,6 +143,7 @@ void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out)
     json_open_object(out, "resume");
     json_put_text(out, "session", sandbox->session.path);
     json_put_text(out, "location", sandbox->location);
+    json_put_texts(out, "variables", &sandbox->entry_variables);
     json_open_object(out, "sources");
     for (size_t i = 0; i < sandbox->mounts.count; i++)
         json_put_text(out, sandbox->mounts.items[i].target, sandbox->mounts.items[i].source);
@@ -185,6 +187,7 @@ struct settings sandbox_box_settings(struct sandbox *sandbox, const struct image
     struct settings box = sandbox->settings;
     box.volumes = sandbox->mounts;
     box.workdir = box.workdir ?: WORKSPACE_IN_BOX;
+    strv_extend(&box.env.from_flags, sandbox->entry_variables.items);
     if (settings_have_network(&box))
         point_pip(image, &box.env);
     return box;

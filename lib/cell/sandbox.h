@@ -18,6 +18,8 @@ struct sandbox {
     /* Once the image is there. */
     char *location;
     struct image_dir image;
+    struct strv entry_variables; /* those that its Entrypoint sets */
+    struct strv warnings;        /* from getting it ready, until a verdict has had them as notes */
 };
 
 /* For settings that have been filled in: completes them with the applet's defaults, checks them, and judges

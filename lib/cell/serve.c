@@ -296,9 +296,8 @@ static int begin(struct server *server, const struct opening *opening)
     struct sandbox *sandbox = server->sandbox;
     if (opening->listen && (server->supervisor.lifeline = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) < 0)
         return fail("keep stdout: %m");
-    /* Ahead of the set-up's files, which it need not have a copy of. */
     if (supervisor_start(&server->supervisor) < 0 ||
-        (!sandbox->location && setup_read_files(&sandbox->wanted.setup) < 0))
+        (!sandbox->location && setup_list_files(&sandbox->wanted.setup) < 0))
         return -1;
     return opening->listen ? listener_open(&server->listener, &sandbox->session) : 0;
 }

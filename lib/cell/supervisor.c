@@ -32,6 +32,7 @@ int supervisor_start(struct supervisor *supervisor)
     if (supervisor->pid == 0)
         supervisor_main(supervisor->sandbox, theirs, supervisor->lifeline);
     supervisor->socket = fd_take(&ours);
+    supervisor->variables_known = supervisor->sandbox->entry_variables.count;
     if (supervisor->can_resume)
         tell(supervisor, HOLD_SESSION);
     return 0;
@@ -52,13 +53,26 @@ static void await_end(struct supervisor *supervisor)
     supervisor->pid = 0;
 }
 
+static int send_variables(struct supervisor *supervisor)
+{
+    const struct strv *variables = &supervisor->sandbox->entry_variables;
+    struct supervisor_message message = {.word = ADD_VARIABLE};
+    for (; supervisor->variables_known < variables->count; supervisor->variables_known++) {
+        char *text = variables->items[supervisor->variables_known];
+        if (packet_send(supervisor->socket,
+                        &(struct packet){&message, sizeof message, text, strlen(text), .fd_count = 0}) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], struct box_order order)
 {
     char *location = supervisor->sandbox->location;
     struct supervisor_message message = {MAKE_BOX, order};
     struct packet packet = {&message, sizeof message, location, strlen(location), .fd_count = BOX_FDS};
     memcpy(packet.fds, fds, BOX_FDS * sizeof *fds);
-    if (packet_send(supervisor->socket, &packet) == 0)
+    if (send_variables(supervisor) == 0 && packet_send(supervisor->socket, &packet) == 0)
         return 0;
     if (errno != EPIPE && errno != ECONNRESET && errno != EBADF)
         return fail("start a box: %m");

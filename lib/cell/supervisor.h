@@ -30,7 +30,8 @@ struct supervisor {
     /* If kern-cell ends without a word, the session is held until the client lets go of this socket or pipe.
      * -1 if the client cannot resume. */
     int lifeline;
-    bool can_resume; /* the client has been told how */
+    bool can_resume;        /* the client has been told how */
+    size_t variables_known; /* to it, of the Entrypoint's */
     pid_t pid;
     int socket;
 };
@@ -49,6 +50,7 @@ void supervisor_stop(struct supervisor *supervisor);
 /* What kern-cell says. A box's fds come with it, and the image's location after it. */
 struct supervisor_message {
     enum supervisor_word {
+        ADD_VARIABLE, /* of the Entrypoint's, which comes after it */
         MAKE_BOX,
         HOLD_SESSION,
         LEAVE_SESSION

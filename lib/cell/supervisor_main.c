@@ -1,6 +1,5 @@
 /* The supervisor makes once what its boxes share: the place of their cgroups, the proxy, an outer user
  * namespace, and the search of the volumes. The first box builds the root, and the later ones copy it. */
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -20,6 +19,7 @@
 #include "rootfs/rootfs.h"
 #include "rootfs/stir.h"
 #include "runner/languages.h"
+#include "setup/entrypoint.h"
 #include "supervisor/fleet.h"
 
 struct maker {
@@ -166,8 +166,8 @@ static bool serve(struct maker *maker, int socket)
 {
     for (bool holds_session = false;;) {
         struct supervisor_message message;
-        char location[PATH_MAX + sizeof ROOTFS_PREFIX];
-        struct packet packet = {.head = &message, sizeof message, location, sizeof location - 1};
+        static char text[ENTRYPOINT_VARIABLE_MAX];
+        struct packet packet = {.head = &message, sizeof message, text, sizeof text - 1};
         fleet_serve(&maker->fleet, socket);
         ssize_t got = packet_receive(socket, &packet, 0);
         if (got < (ssize_t)sizeof message)
@@ -175,9 +175,11 @@ static bool serve(struct maker *maker, int socket)
         if (message.word == LEAVE_SESSION)
             return false;
         holds_session |= message.word == HOLD_SESSION;
-        location[got - (ssize_t)sizeof message] = '\0';
+        text[got - (ssize_t)sizeof message] = '\0';
+        if (message.word == ADD_VARIABLE)
+            strv_add(&maker->sandbox->entry_variables, text);
         if (packet.fd_count == BOX_FDS)
-            make_box(maker, message.order, location, packet.fds);
+            make_box(maker, message.order, text, packet.fds);
         packet_close_fds(&packet);
     }
 }

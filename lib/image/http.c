@@ -3,7 +3,9 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
+#include "base/authorities.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/state.h"
@@ -64,20 +66,13 @@ static int add_authorities(const char *dir, const char *registry, struct buf *in
     return 0;
 }
 
-int http_load_authorities(const char *registry, struct buf *into)
+static int load_authorities(const char *registry, struct buf *into)
 {
-    static const char *const bundles[] = {
-        "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Alpine, Arch */
-        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
-        "/etc/pki/tls/certs/ca-bundle.crt",                  /* its older name */
-        "/etc/ssl/ca-bundle.pem",                            /* openSUSE */
-        "/etc/ssl/cert.pem",                                 /* Alpine, Arch */
-    };
     const char *named = env_value("SSL_CERT_FILE");
     if (named && read_file(AT_FDCWD, named, into, 16 * MIB) < 0)
         return fail("read SSL_CERT_FILE, %s: %m", named);
-    for (size_t i = 0; !into->len && i < COUNT(bundles); i++)
-        read_file(AT_FDCWD, bundles[i], into, 16 * MIB);
+    if (!into->len)
+        authorities_add_system(-1, into);
     buf_add(into, "\n", into->len > 0);
     scoped_str home = state_home();
     const char *const dirs[] = {"/etc/docker", "/etc/containers", ".docker", ".config/docker",
@@ -88,6 +83,20 @@ int http_load_authorities(const char *registry, struct buf *into)
             return -1;
     }
     return 0;
+}
+
+/* The file stays open, as libcurl remembers what it has read by the path. */
+char *http_gather_authorities(const char *registry)
+{
+    scoped_buf all = {0};
+    if (load_authorities(registry, &all) < 0)
+        return NULL;
+    if (!all.len)
+        return xstrdup("");
+    int file = memfd_create("authorities", MFD_CLOEXEC);
+    return file < 0 || write_all(file, all.data, all.len) < 0
+               ? fail_null("gather the certificate authorities: %m")
+               : xstrdup(fd_link(file).path);
 }
 
 /* Each thread keeps one handle, and with it its connections. */
@@ -236,12 +245,11 @@ static bool may_use_proxy(const char *origin)
     return false;
 }
 
-static void set_trust(CURL *handle, const struct buf *authorities)
+static void set_trust(CURL *handle, const char *authorities)
 {
-    struct curl_blob bundle = {authorities->data, authorities->len, CURL_BLOB_COPY};
-    if (authorities->len) {
-        curl.easy_setopt(handle, CURLOPT_CAINFO_BLOB, &bundle);
-        curl.easy_setopt(handle, CURLOPT_PROXY_CAINFO_BLOB, &bundle);
+    if (*authorities) {
+        curl.easy_setopt(handle, CURLOPT_CAINFO, authorities);
+        curl.easy_setopt(handle, CURLOPT_PROXY_CAINFO, authorities);
     }
     if (env_value("SSL_CERT_DIR"))
         curl.easy_setopt(handle, CURLOPT_CAPATH, env_value("SSL_CERT_DIR"));

@@ -22,7 +22,7 @@ struct http_request {
     const char *authorization, *accept, *form; /* each may be NULL; a form makes it a POST */
     int64_t from;                              /* the first byte wanted */
     bool allow_plain;                          /* plain HTTP to loopback */
-    const struct buf *authorities;             /* PEM; empty for libcurl's default */
+    const char *authorities;                   /* a file; "" for libcurl's default */
     const atomic_bool *cancelled;              /* ends the request when it turns true; may be NULL */
     /* Gets the body of a 2xx answer. `offset` says where in the resource the data starts. */
     int (*sink)(void *context, const void *data, size_t len, int64_t offset);
@@ -50,5 +50,6 @@ bool http_is_loopback(const char *host);
 int http_check_origin(const char *origin, bool allow_plain);
 /* Adds NAME=VALUE to a query or form. */
 void http_add_parameter(struct buf *query, const char *name, const char *value);
-/* The system's authorities, and those kept for `registry` in Docker's and podman's certs.d. */
-int http_load_authorities(const char *registry, struct buf *into);
+/* The path of a file with the system's authorities, and those kept for `registry` in Docker's and podman's
+ * certs.d; or "" if there are none. */
+char *http_gather_authorities(const char *registry);

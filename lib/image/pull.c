@@ -6,7 +6,10 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
+#include "base/state.h"
 #include "base/units.h"
+#include "image/catalog.h"
 #include "image/libs.h"
 #include "image/manifest.h"
 #include "image/progress.h"
@@ -50,6 +53,23 @@ bool pull_is_complete(const struct store *store, const struct record *record)
     return store_has_blob(store, &record->config);
 }
 
+/* A derived image has no record, and needs none but for its ID. */
+static bool find_by_id(const struct store *store, const char *id, struct record *record)
+{
+    struct selection found;
+    scoped_catalog catalog = {0};
+    if (catalog_read(store, &catalog) < 0 || catalog_select(&catalog, id, &found) < 0 || !found.image)
+        return false;
+    const struct stored_name *name = catalog_next_name(&catalog, found.image, NULL);
+    if (name)
+        return store_read_record(store, name->place, record) == 0;
+    if (!store_has_image(store, &found.image->id))
+        return false;
+    *record = (struct record){xstrdup(found.image->id.text), .digest = found.image->id, platform_native(),
+                              .config.digest = found.image->id};
+    return true;
+}
+
 bool pull_find(const struct store *store, const struct reference *reference,
                const struct pull_options *options, struct record *record)
 {
@@ -57,6 +77,8 @@ bool pull_find(const struct store *store, const struct reference *reference,
         *record = (struct record){.name = xstrdup(reference->name), .ready = true};
         return true;
     }
+    if (reference->id && find_by_id(store, reference->id, record))
+        return true;
     struct platform platform = asked_platform(options);
     if (options->policy == PULL_ALWAYS ||
         store_read_record(store, name_place(reference->name, &platform), record) < 0)
@@ -188,23 +210,77 @@ static int check_root(const struct reference *reference)
                     : 0;
 }
 
+static int fetch_from(struct source *source, struct store *store, const struct reference *reference,
+                      const struct pull_options *options, struct record *record)
+{
+    bool remote = reference->kind == SOURCE_REGISTRY;
+    record_free(record);
+    *record =
+        (struct record){.name = xstrdup(reference->name), .stamp = remote ? NULL : local_stamp(reference)};
+    int result = source ? fetch_image(source, store, reference, options, record) : -1;
+    if (source)
+        source->close(source);
+    return result;
+}
+
+/* Docker's "registry-mirrors", which stand in for Docker Hub alone. */
+static struct strv hub_mirrors(void)
+{
+    scoped_str home = state_home();
+    const char *config = env_value("XDG_CONFIG_HOME");
+    const char *const files[][2] = {
+        {config ?: home, config ? "/docker" : "/.config/docker"}, {home, "/.docker"}, {"/etc", "/docker"}};
+    struct strv urls = {0};
+    for (size_t i = 0; !urls.count && i < COUNT(files); i++) {
+        scoped_str path = files[i][0] ? xasprintf("%s%s/daemon.json", files[i][0], files[i][1]) : NULL;
+        if (!path || access(path, R_OK) < 0)
+            continue;
+        scoped_json settings = json_parse_file(AT_FDCWD, path, MIB);
+        if (!settings)
+            say("warning: %s gives no registry-mirrors: %s", path, last_error());
+        json_each (url, json_get(settings, "registry-mirrors"))
+            strv_add(&urls, json_text(url) ?: "");
+    }
+    return urls;
+}
+
+static int fetch_from_mirror(const char *url, struct store *store, const struct reference *reference,
+                             const struct pull_options *options, struct record *record)
+{
+    const char *start = strstr(url, "://") ? strstr(url, "://") + strlen("://") : url;
+    scoped_str host = xstrndup(start, strcspn(start, "/"));
+    scoped_str clean = path_clean(start + strlen(host));
+    scoped_str prefix = xasprintf("%s%s", *clean ? "/" : "", clean);
+    struct reference mirrored = *reference;
+    mirrored.registry = strrchr(host, '@') ? strrchr(host, '@') + 1 : host;
+    if (fetch_from(registry_open(&mirrored, prefix), store, reference, options, record) == 0)
+        return 0;
+    if (!options->quiet)
+        say("the mirror %s did not give %s: %s", mirrored.registry, reference->name, last_error());
+    return -1;
+}
+
 int pull_image(struct store *store, const struct reference *reference, const struct pull_options *options,
                struct record *record)
 {
+    *record = (struct record){0};
     if (pull_find(store, reference, options, record))
         return record->ready && reference->path ? check_root(reference) : 0;
     if (options->policy == PULL_NEVER)
         return fail_about(KEY(pull), "image %s is not in the store, and --pull is never; pull it first",
                           reference->name);
+    if (reference->id && (strlen(reference->id) == DIGEST_HEX || strstr(reference->name, "/" DIGEST_PREFIX)))
+        return fail("no image %s in the store; kern image ls shows what there is", reference->id);
     struct platform platform = asked_platform(options);
-    bool remote = reference->kind == SOURCE_REGISTRY;
-    *record =
-        (struct record){.name = xstrdup(reference->name), .stamp = remote ? NULL : local_stamp(reference)};
-    struct source *source = load_crypto() < 0 ? NULL
-                            : remote          ? registry_open(reference)
-                                              : local_open(reference, &platform, store);
-    int result = source ? fetch_image(source, store, reference, options, record) : -1;
-    if (source)
-        source->close(source);
-    return result < 0 ? fail("pull %s: %s", reference->name, last_error()) : 0;
+    scoped_strv mirrors = str_is(reference->registry, "docker.io") ? hub_mirrors() : (struct strv){0};
+    if (load_crypto() < 0)
+        return fail("pull %s: %s", reference->name, last_error());
+    for (size_t i = 0; i < mirrors.count; i++)
+        if (fetch_from_mirror(mirrors.items[i], store, reference, options, record) == 0)
+            return 0;
+    struct source *source = reference->kind == SOURCE_REGISTRY ? registry_open(reference, "")
+                                                               : local_open(reference, &platform, store);
+    return fetch_from(source, store, reference, options, record) < 0
+               ? fail("pull %s: %s", reference->name, last_error())
+               : 0;
 }

@@ -11,7 +11,8 @@
 
 enum {
     NAME_MAX_LEN = 255,
-    TAG_MAX_LEN = 128
+    TAG_MAX_LEN = 128,
+    ID_MIN_LEN = 12
 };
 
 /* Runs of lower-case letters and digits, joined by "/", ".", "_", "__" or dashes. */
@@ -125,6 +126,9 @@ static int parse(const char *text, struct reference *reference)
             return parse_local(locals[i].scheme, rest, locals[i].kind != SOURCE_READY, reference);
         }
     }
+    const char *hex = str_after(text, DIGEST_PREFIX) ?: text;
+    if (strlen(hex) >= ID_MIN_LEN && !hex[strspn(hex, "0123456789abcdef")])
+        reference->id = xstrdup(hex);
     return parse_registry_name(str_after(text, "docker://") ? text + strlen("docker://") : text, reference);
 }
 
@@ -150,5 +154,6 @@ void reference_free(struct reference *reference)
     free(reference->repository);
     free(reference->version);
     free(reference->path);
+    free(reference->id);
     *reference = (struct reference){0};
 }

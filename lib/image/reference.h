@@ -16,6 +16,7 @@ struct reference {
     char *registry; /* HOST[:PORT] */
     char *repository;
     char *version; /* a digest if one was given, else the tag; NULL for a local source with none */
+    char *id;      /* the text, if that could also be the start of an image's ID; or NULL */
     char *path;    /* of a local source */
 };
 

@@ -24,7 +24,8 @@ enum {
 struct registry {
     struct source source;
     const struct reference *reference;
-    struct buf authorities;
+    const char *prefix;
+    char *authorities;
     bool on_loopback, plain;
     bool answered; /* at least once, so a failure to connect is likely to pass */
 
@@ -113,7 +114,7 @@ static char *fetch_token(const struct registry *registry, const struct challenge
     struct http_request request = {url,
                                    own->basic,
                                    .allow_plain = registry->on_loopback,
-                                   .authorities = &registry->authorities,
+                                   .authorities = registry->authorities,
                                    .sink = into_buf,
                                    .context = &body};
     if (own->refresh_token) {
@@ -163,12 +164,12 @@ static int send_as(const struct registry *registry, bool plain, const char *path
                    struct http_answer *answer)
 {
     const char *host = registry->reference->registry;
-    scoped_str url = xasprintf("%s://%s/v2/%s/%s", plain ? "http" : "https",
-                               str_is(host, "docker.io") ? "registry-1.docker.io" : host,
+    scoped_str url = xasprintf("%s://%s%s/v2/%s/%s", plain ? "http" : "https",
+                               str_is(host, "docker.io") ? "registry-1.docker.io" : host, registry->prefix,
                                registry->reference->repository, path);
     request.url = url;
     request.allow_plain = registry->on_loopback;
-    request.authorities = &registry->authorities;
+    request.authorities = registry->authorities;
     return http_perform(&request, answer);
 }
 
@@ -291,21 +292,22 @@ static void close_registry(struct source *source)
 {
     struct registry *registry = (struct registry *)source;
     credentials_free(&registry->credentials);
-    buf_free(&registry->authorities);
+    free(registry->authorities);
     free(registry->authorization);
     free(registry);
 }
 
-struct source *registry_open(const struct reference *reference)
+struct source *registry_open(const struct reference *reference, const char *prefix)
 {
     struct registry *registry = xcalloc(1, sizeof *registry);
     bool on_loopback = http_is_loopback(reference->registry);
     *registry = (struct registry){{get_manifest, get_blob, close_registry},
                                   reference,
+                                  prefix,
                                   .on_loopback = on_loopback,
                                   .plain = on_loopback,
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (load_curl() == 0 && http_load_authorities(reference->registry, &registry->authorities) == 0)
+    if (load_curl() == 0 && (registry->authorities = http_gather_authorities(reference->registry)))
         return &registry->source;
     close_registry(&registry->source);
     return NULL;

@@ -13,7 +13,8 @@ struct source {
     void (*close)(struct source *source);
 };
 
-struct source *registry_open(const struct reference *reference);
+/* `prefix` is what its URLs have between the host and /v2, which is usually "". */
+struct source *registry_open(const struct reference *reference, const char *prefix);
 struct source *local_open(const struct reference *reference, const struct platform *platform,
                           struct store *store);
 /* Text that changes when a local source does. NULL if that cannot be told. */

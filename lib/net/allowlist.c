@@ -12,29 +12,50 @@ static bool in_range(const struct in6_addr *address, const char *start, int bits
            (!rest || !((address->s6_addr[whole] ^ base.s6_addr[whole]) >> (8 - rest)));
 }
 
-bool address_is_public(const struct in6_addr *address)
+struct range {
+    const char *start;
+    int bits;
+};
+
+/* NAT64 and 6to4 carry an IPv4 address, and lead to it. */
+static struct in6_addr unwrap(const struct in6_addr *address)
 {
-    static const struct {
-        const char *start;
-        int bits;
-    } special[] = {{"0.0.0.0", 8},       {"10.0.0.0", 8},
-                   {"100.64.0.0", 10},   {"127.0.0.0", 8},
-                   {"169.254.0.0", 16},  {"172.16.0.0", 12},
-                   {"192.0.0.0", 24},    {"192.0.2.0", 24},
-                   {"192.168.0.0", 16},  {"198.18.0.0", 15},
-                   {"198.51.100.0", 24}, {"203.0.113.0", 24},
-                   {"224.0.0.0", 3},     {"168.63.129.16", 32} /* Azure's host services */,
-                   {"2001::", 23},       {"2001:db8::", 32},
-                   {"3fff::", 20}};
-    /* NAT64 and 6to4 carry an IPv4 address, and lead to it. */
     size_t inner = in_range(address, "64:ff9b::", 96) ? 12 : in_range(address, "2002::", 16) ? 2 : 0;
     struct in_addr v4;
     memcpy(&v4, address->s6_addr + inner, sizeof v4);
-    struct in6_addr real = inner ? address_from_v4(v4) : *address;
-    for (size_t i = 0; i < COUNT(special); i++)
-        if (in_range(&real, special[i].start, special[i].bits))
-            return false;
-    return IN6_IS_ADDR_V4MAPPED(&real) || in_range(&real, "2000::", 3);
+    return inner ? address_from_v4(v4) : *address;
+}
+
+static bool in_any(struct in6_addr address, const struct range *ranges, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (in_range(&address, ranges[i].start, ranges[i].bits))
+            return true;
+    return false;
+}
+
+bool address_is_local(const struct in6_addr *address)
+{
+    static const struct range local[] = {
+        {"0.0.0.0", 8},          {"127.0.0.0", 8}, {"169.254.0.0", 16},   {"224.0.0.0", 3}, {"::", 96},
+        {"fe80::", 10},          {"ff00::", 8},    {"168.63.129.16", 32}, /* Azure */
+        {"100.100.100.200", 32},                                          /* Alibaba */
+        {"192.0.0.0", 24},                                                /* Oracle */
+        {"fd00:ec2::", 32},                                               /* AWS */
+        {"fd20:ce::254", 128},                                            /* Google */
+    };
+    return in_any(unwrap(address), local, COUNT(local));
+}
+
+bool address_is_public(const struct in6_addr *address)
+{
+    static const struct range unrouted[] = {{"10.0.0.0", 8},      {"100.64.0.0", 10},  {"172.16.0.0", 12},
+                                            {"192.0.2.0", 24},    {"192.168.0.0", 16}, {"198.18.0.0", 15},
+                                            {"198.51.100.0", 24}, {"203.0.113.0", 24}, {"2001::", 23},
+                                            {"2001:db8::", 32},   {"3fff::", 20}};
+    struct in6_addr real = unwrap(address);
+    return !address_is_local(address) && !in_any(real, unrouted, COUNT(unrouted)) &&
+           (IN6_IS_ADDR_V4MAPPED(&real) || in_range(&real, "2000::", 3));
 }
 
 bool host_is_loopback(const char *host)
@@ -78,6 +99,9 @@ static bool lists_address(const struct allowlist *list, const struct in6_addr *a
 bool allowlist_has_host(const struct allowlist *list, const struct endpoint *wanted)
 {
     struct in6_addr address;
+    for (const struct endpoint *entry = list->entries; entry < list->entries + list->count; entry++)
+        if (str_is(entry->host, ANY_HOST) && (!entry->port || entry->port == wanted->port))
+            return true;
     if (address_parse(wanted->host, &address))
         return lists_address(list, &address, wanted->port);
     for (size_t i = 0; i < list->count; i++)
@@ -91,7 +115,8 @@ bool allowlist_has_host(const struct allowlist *list, const struct endpoint *wan
 
 bool allowlist_has_address(const struct allowlist *list, const struct in6_addr *address, int port)
 {
-    return address_is_public(address) || lists_address(list, address, port);
+    return (list->with_private ? !address_is_local(address) : address_is_public(address)) ||
+           lists_address(list, address, port);
 }
 
 /* Whether a client would take `name` in no_proxy to cover `host`. */

@@ -143,12 +143,12 @@ static _Noreturn void serve(const struct proxy *proxy, int channel)
     _exit(0);
 }
 
-int egress_start(struct egress *egress, const struct strv *hosts)
+int egress_start(struct egress *egress, const struct strv *hosts, bool with_private)
 {
     *egress = NO_EGRESS;
     if (!hosts->count)
         return 0;
-    __attribute__((cleanup(allowlist_free))) struct allowlist allowed = {0};
+    __attribute__((cleanup(allowlist_free))) struct allowlist allowed = {.with_private = with_private};
     struct proxy proxy = {&allowed, .no_proxy = env_value(env_value("no_proxy") ? "no_proxy" : "NO_PROXY")};
     for (size_t i = 0; i < hosts->count; i++)
         if (allowlist_add(&allowed, hosts->items[i]) < 0)
@@ -178,7 +178,7 @@ int egress_keep_up(struct egress *egress, const struct strv *hosts)
         return 0;
     fd_drop(&egress->channel);
     free(egress->no_proxy);
-    return egress_start(egress, hosts);
+    return egress_start(egress, hosts, false);
 }
 
 int egress_export(const struct egress *egress)

@@ -12,7 +12,7 @@ struct egress {
 #define NO_EGRESS ((struct egress){.channel = -1})
 
 /* Forks the proxy, unless there are no `hosts`. Each is a list as allowlist_add takes it. */
-int egress_start(struct egress *egress, const struct strv *hosts);
+int egress_start(struct egress *egress, const struct strv *hosts, bool with_private);
 /* The same, unless the one that was started is still there. */
 int egress_keep_up(struct egress *egress, const struct strv *hosts);
 /* Another program may stand between kern-egress and kern-ns, so it goes by the environment there. */

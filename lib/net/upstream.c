@@ -58,7 +58,7 @@ bool upstream_bypassed(const char *no_proxy, const struct endpoint *to)
         if (endpoint_parse(name, strlen(name), &entry) < 0)
             continue;
         entry.port = entry.port ? entry.port : to->port;
-        if (allowlist_has_host(&(struct allowlist){&entry, 1}, to))
+        if (allowlist_has_host(&(struct allowlist){&entry, .count = 1}, to))
             return true;
     }
     return false;

@@ -1,8 +1,10 @@
 #include "rootfs/etc_files.h"
 
+#include "base/authorities.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "mirrors/mirrors.h"
 #include "rootfs/stir.h"
 
 /* A copy, not a mount: on the host these are often symlinks into /run. */
@@ -32,20 +34,50 @@ static int write_names(struct layer *layer, const struct settings *settings)
     return layer_put(layer, "/etc/resolv.conf", resolver.data);
 }
 
-/* apt checks that its switch to a user of its own has worked, and a box has only one. */
-static int keep_apt_as_root(struct layer *layer)
+static bool has_authorities(const struct box_spec *spec)
 {
-    scoped_fd apt = open_in_root(layer->image, "/etc/apt/apt.conf.d", O_PATH | O_DIRECTORY);
-    return apt < 0 ? 0 : layer_put(layer, "/etc/apt/apt.conf.d/99kern", "APT::Sandbox::User \"root\";\n");
+    return spec->mirrors && spec->mirrors->authorities.count;
 }
 
-int etc_files_write(struct layer *layer, const struct settings *settings, const struct identity *identity)
+static int write_authorities(struct layer *layer, const struct box_spec *spec)
 {
+    scoped_strmap seen = {0};
+    scoped_buf own = {0};
+    scoped_buf all = {0};
+    buf_add(&own, "", 0);
+    for (size_t i = 0; i < spec->mirrors->authorities.count; i++)
+        authorities_add(spec->mirrors->authorities.items[i], &seen, &own);
+    if (spec->image.rootfs)
+        authorities_add_system(layer->image, &all);
+    if (!all.len)
+        authorities_add_system(-1, &all);
+    buf_add(&all, own.data, own.len);
+    return layer_put(layer, MIRRORS_OWN_AUTHORITIES, own.data) < 0
+               ? -1
+               : layer_put(layer, MIRRORS_ALL_AUTHORITIES, all.data);
+}
+
+/* apt checks that its switch to a user of its own has worked, and a box has only one. */
+static int write_apt_settings(struct layer *layer, const struct box_spec *spec)
+{
+    scoped_fd apt = open_in_root(layer->image, "/etc/apt/apt.conf.d", O_PATH | O_DIRECTORY);
+    scoped_str text =
+        xasprintf("APT::Sandbox::User \"root\";\n%s",
+                  has_authorities(spec) ? "Acquire::https::CaInfo \"" MIRRORS_ALL_AUTHORITIES "\";\n" : "");
+    return apt < 0 ? 0 : layer_put(layer, "/etc/apt/apt.conf.d/99kern", text);
+}
+
+int etc_files_write(struct layer *layer, const struct box_spec *spec, const struct identity *identity)
+{
+    const struct settings *settings = spec->settings;
     if (write_names(layer, settings) < 0 ||
         (identity->passwd.len && layer_put(layer, "/etc/passwd", identity->passwd.data) < 0) ||
-        (identity->group.len && layer_put(layer, "/etc/group", identity->group.data) < 0))
+        (identity->group.len && layer_put(layer, "/etc/group", identity->group.data) < 0) ||
+        (spec->mirrors && spec->mirrors->npmrc.len &&
+         layer_put(layer, MIRRORS_NPMRC, spec->mirrors->npmrc.data) < 0) ||
+        (has_authorities(spec) && write_authorities(layer, spec) < 0))
         return -1;
-    return settings->writable || settings->write_through ? keep_apt_as_root(layer) : 0;
+    return settings->writable || settings->write_through ? write_apt_settings(layer, spec) : 0;
 }
 
 uint64_t etc_files_state(const struct settings *settings, uint64_t state)

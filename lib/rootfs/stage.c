@@ -50,7 +50,7 @@ int stage_begin(struct stage *stage, const struct box_spec *spec, int image, con
         layer_claim(layer, "proc") < 0 || layer_claim(layer, "dev") < 0 ||
         sys_lay_out(layer, &spec->caps) < 0)
         return -1;
-    return etc_files_write(layer, spec->settings, identity);
+    return etc_files_write(layer, spec, identity);
 }
 
 static int new_overlay(struct stage *stage, bool writable)

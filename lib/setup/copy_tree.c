@@ -15,10 +15,9 @@ struct copy {
     struct strv paths;
 };
 
-static int copy_file(int from_dir, const char *name, int top, const char *path, mode_t mode)
+int copy_file(int from, int dir, const char *path, mode_t mode)
 {
-    scoped_fd from = openat(from_dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    scoped_fd to = from < 0 ? -1 : openat(top, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    scoped_fd to = from < 0 ? -1 : openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (to < 0)
         return -1;
     /* The first shares blocks where the filesystem can. */
@@ -27,6 +26,12 @@ static int copy_file(int from_dir, const char *name, int top, const char *path, 
            (moved < 0 && (moved = sendfile(to, from, NULL, INT_MAX)) > 0))
         ;
     return moved < 0 ? -1 : close(fd_take(&to));
+}
+
+static int copy_named_file(int from_dir, const char *name, int top, const char *path, mode_t mode)
+{
+    scoped_fd from = openat(from_dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return copy_file(from, top, path, mode);
 }
 
 static int copy_entry(struct copy *copy, int from_dir, const char *name, const char *path);
@@ -63,7 +68,7 @@ static int copy_entry(struct copy *copy, int from_dir, const char *name, const c
     mode_t mode = info.st_mode & 01777;
     int result =
         S_ISDIR(info.st_mode)   ? copy_dir(copy, from_dir, name, path, mode)
-        : S_ISREG(info.st_mode) ? copy_file(from_dir, name, copy->top, path, mode)
+        : S_ISREG(info.st_mode) ? copy_named_file(from_dir, name, copy->top, path, mode)
         : S_ISLNK(info.st_mode)
             ? (readlinkat(from_dir, name, text, sizeof text - 1) < 0 ? -1 : symlinkat(text, copy->top, path))
             : mkfifoat(copy->top, path, mode);

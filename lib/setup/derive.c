@@ -1,25 +1,22 @@
 #include "setup/derive.h"
 
-#include <sys/param.h>
-
+#include "base/accounts.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/image_dir.h"
 #include "base/path.h"
-#include "base/state.h"
-#include "base/units.h"
 #include "image/helper_box.h"
+#include "mirrors/mirrors.h"
+#include "setup/command.h"
 #include "setup/copy_tree.h"
+#include "setup/leftovers.h"
+#include "setup/secrets.h"
 #include "spec/wording.h"
-
-/* The command's directory, which holds the set-up files and is not kept. */
-#define FILES_DIR ".kern-setup"
-#define OUTPUT_SHOWN (32 * KIB)
 
 struct job {
     const struct store *store;
     const struct setup *setup;
-    const char *base_id;
+    const char *digests, *base_id;
     struct image_dir base;
 };
 
@@ -53,17 +50,13 @@ static void add_interpreter(struct interpreters *found, const char *name)
     }
 }
 
-static struct digest recipe_digest(const char *base, const struct setup *setup,
+static struct digest recipe_digest(const char *base, const struct setup *setup, const char *digests,
                                    const struct buf *interpreters)
 {
     scoped_buf recipe = {0};
     buf_printf(&recipe, "setup %s %zu %s\n", path_base(base), strlen(setup->settings->setup),
                setup->settings->setup);
-    for (size_t i = 0; i < setup->count; i++) {
-        const struct setup_file *file = &setup->contents[i];
-        buf_printf(&recipe, "%d %d %s %zu %s\n", file->is_dir, file->executable,
-                   digest_of(file->data.data, file->data.len).text, strlen(file->name), file->name);
-    }
+    buf_printf(&recipe, "%s", digests);
     if (interpreters->len)
         buf_add(&recipe, interpreters->data, interpreters->len);
     return digest_of(recipe.data, recipe.len);
@@ -71,11 +64,12 @@ static struct digest recipe_digest(const char *base, const struct setup *setup,
 
 /* A store can hold an image under a key without the interpreters. That is good while it is newer than they
  * are. */
-static struct digest key_of(const struct store *store, const char *base, const struct setup *setup)
+static struct digest key_of(const struct store *store, const char *base, const struct setup *setup,
+                            const char *digests)
 {
     struct interpreters found = {0};
     struct stat made;
-    struct digest bare = recipe_digest(base, setup, &found.identity);
+    struct digest bare = recipe_digest(base, setup, digests, &found.identity);
     if (!str_is(base, HOST_IMAGE))
         return bare;
     add_interpreter(&found, "python3");
@@ -84,159 +78,91 @@ static struct digest key_of(const struct store *store, const char *base, const s
     return fstatat(store->dir, store_place("images", &bare, "/image.json").path, &made, 0) == 0 &&
                    is_later(made.st_mtim, found.installed)
                ? bare
-               : recipe_digest(base, setup, &identity);
+               : recipe_digest(base, setup, digests, &identity);
 }
 
 char *derive_find(const struct store *store, const char *base, const struct setup *setup)
 {
-    struct digest key = key_of(store, base, setup);
+    scoped_str digests = setup_known_digests(store, setup);
+    if (!digests)
+        return NULL;
+    struct digest key = key_of(store, base, setup, digests);
     return store_has_image(store, &key) ? store_absolute(store, image_place(&key)) : NULL;
 }
 
-static int write_files(int dir, const struct setup *setup)
+/* The command runs as root, but must fill the home that later runs have. */
+static void settle_home(int root, const char *user, struct strv *env)
 {
-    scoped_fd top = make_dirs(dir, "rootfs/" FILES_DIR, 0755);
-    for (size_t i = 0; top >= 0 && i < setup->count; i++) {
-        const struct setup_file *file = &setup->contents[i];
-        scoped_str parent = file->is_dir ? xstrdup(file->name) : path_parent(file->name);
-        scoped_fd made = make_dirs(top, parent, 0755);
-        if (made < 0 || (!file->is_dir && create_file(top, file->name, file->executable ? 0755 : 0644,
-                                                      file->data.data, file->data.len) < 0))
-            return fail_about(KEY(setup_files), "%s %s: %s", WORD(setup_files), file->name,
-                              errno == EEXIST ? "two files have this name" : strerror(errno));
-    }
-    return top < 0 ? fail("make the directory for the set-up files: %m") : 0;
+    scoped_buf accounts = {0};
+    scoped_account account = {0};
+    scoped_str name = xstrndup(user, strcspn(user, ":"));
+    scoped_fd file = open_regular_in_root(root, "/etc/passwd");
+    bool is_number = !name[strspn(name, "0123456789")];
+    bool is_known = file >= 0 && read_all(file, &accounts, ACCOUNTS_FILE_MAX) == 0 &&
+                    account_find(accounts.data, is_number ? NULL : name, strtoll(name, NULL, 10), &account);
+    strv_add_owned(env, xasprintf("HOME=%s", is_known && *account.home == '/' ? account.home : "/root"));
 }
 
-static int describe(int dir, struct job *job)
+static int write_config(int dir, const struct job *job, const struct strv *env)
 {
-    /* The host's /usr stays read-only, so pip and npm are pointed at a prefix, in later runs too. */
-    static char *const host_prefix[] = {"PATH=" HOST_PREFIX "/bin:" DEFAULT_PATH,
-                                        "PYTHONUSERBASE=" HOST_PREFIX, "npm_config_prefix=" HOST_PREFIX,
-                                        "NODE_PATH=" HOST_PREFIX "/lib/node_modules", NULL};
     struct image_config config = job->base.config;
-    scoped_strv env = {0};
-    strv_extend(&env, config.env.items);
-    if (!job->base.rootfs && !job->base.prefix)
-        strv_extend(&env, host_prefix);
-    else if (!strv_after(&env, "NODE_PATH=")) /* so that require finds what npm -g installs */
-        strv_add(&env, "NODE_PATH=/usr/local/lib/node_modules:/usr/lib/node_modules");
-    config.env = env;
+    scoped_buf command = {0};
+    config.env = *env;
     config.base = (char *)(job->base.rootfs ? job->base_id : HOST_IMAGE);
-    config.setup = (char *)job->setup->settings->setup;
+    command.data = config.setup = without_credentials(job->setup->settings->setup);
+    command.len = strlen(command.data);
+    secrets_blot_out(&job->setup->settings->setup_env, &command);
     unlinkat(dir, "image.json", 0);
     return image_config_write(dir, &config) < 0 ? store_write_failed(job->store, "image.json") : 0;
 }
 
-static void give_variables(struct settings *box)
+/* The variables of the command, and of later runs. */
+static struct strv variables_for(const struct job *job, int root)
 {
-    /* The image is the command's to change, whatever Debian has marked its Python as. */
-    settings_give(box, SETTING(env), "PIP_BREAK_SYSTEM_PACKAGES=1");
-    settings_give(box, SETTING(env), "PIP_ROOT_USER_ACTION=ignore");
-    settings_give(box, SETTING(env), "DEBIAN_FRONTEND=noninteractive");
-    /* The host's network may need the host's proxy. kern-egress finds that by itself. */
-    static const char *const proxies[] = {"http_proxy", "https_proxy", "no_proxy",
-                                          "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
-    for (size_t i = 0; box->host_network && i < COUNT(proxies); i++)
-        settings_give(box, SETTING(env), proxies[i]);
-}
-
-static struct settings box_for(const struct job *job, const char *path)
-{
-    const struct settings *asked = job->setup->settings;
-    struct settings box = {0};
-    settings_give(&box, SETTING(timeout), xasprintf("%.3f", (double)MAX(asked->setup_timeout, MS) / SECOND));
-    for (size_t i = 0; i < asked->setup_egress.count; i++)
-        settings_give(&box, SETTING(egress), asked->setup_egress.items[i]);
-    settings_give(&box, SETTING(memory), "8G");
-    settings_give(&box, SETTING(pids), "2048");
-    settings_give(&box, SETTING(disk),
-                  asked->setup_disk ? xasprintf("%lld", (long long)asked->setup_disk) : "none");
-    settings_give(&box, SETTING(image_dir), path);
-    settings_give(&box, SETTING(write_through), NULL);
-    settings_give(&box, SETTING(user), "0");
-    settings_give(&box, SETTING(host_network), box.egress.count ? "none" : "host");
-    settings_give(&box, SETTING(workdir), job->base.rootfs ? "/" FILES_DIR : HOST_PREFIX "/" FILES_DIR);
-    /* Packages bring setuid files. The store is closed to others, and a box mounts it nosuid. */
-    settings_give(&box, SETTING(allow_setid), NULL);
-    give_variables(&box);
-    return box;
-}
-
-/* Keeps the end of it. A terminal gets it as it comes. */
-static void collect_output(int from, int to, struct buf *tail)
-{
-    char chunk[4096];
-    bool live = isatty(to);
-    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk))) > 0;) {
-        if (live)
-            write_all(to, chunk, (size_t)got);
-        else
-            buf_add(tail, chunk, (size_t)got);
-        if (tail->len > 2 * OUTPUT_SHOWN) {
-            memmove(tail->data, tail->data + tail->len - OUTPUT_SHOWN, OUTPUT_SHOWN);
-            tail->len = OUTPUT_SHOWN;
-        }
-    }
-}
-
-static int explain_failure(const struct json *verdict)
-{
-    const struct json *fault = json_get(verdict, "fault");
-    const char *type = json_get_text(fault, "type");
-    scoped_buf refused = {0};
-    json_each (host, json_get(verdict, "egress_denied"))
-        buf_printf(&refused, "%s%s", refused.len ? ", " : "; --setup-egress refused ", host->text);
-    const char *setup = WORD(setup);
-    if (!verdict)
-        return fail_about(KEY(setup), "%s was killed, and nothing was stored", setup);
-    /* The verdict's own remedies name the options of the run, which do not apply here. */
-    if (str_is(type, "timeout"))
-        return fail_about(KEY(setup_timeout), "%s ran past its deadline, and nothing was stored; raise %s",
-                          setup, WORD(setup_timeout));
-    if (str_is(type, "oom"))
-        return fail_about(KEY(setup),
-                          "%s used more than 8 GiB of memory, and nothing was stored; run fewer jobs at once",
-                          setup);
-    if (str_is(type, "disk_full"))
-        return fail_about(KEY(setup_disk), "%s wrote more than its cap, and nothing was stored; raise %s",
-                          setup, WORD(setup_disk));
-    if (type)
-        return fail_about(KEY(setup), "%s ended in %s, and nothing was stored: %s", setup, type,
-                          json_get_text(fault, "message"));
-    return fail_about(KEY(setup), "%s exited with %d, and nothing was stored%s", setup,
-                      (int)json_get_count(verdict, "exit_code"), refused.len ? refused.data : "");
-}
-
-static int run_command(const struct job *job, const char *path)
-{
-    const struct setup *setup = job->setup;
-    struct helper_box box;
-    struct settings settings = box_for(job, path);
-    scoped_buf tail = {0};
-    if (helper_box_start(&box, &settings, NULL,
-                         (char *[]){"/bin/sh", "-c", (char *)setup->settings->setup, NULL}, true) < 0)
-        return -1;
-    collect_output(box.output, setup->output, &tail);
-    close(box.output);
-    scoped_json verdict = helper_box_finish(&box);
-    if (json_get_count(verdict, "exit_code") == 0)
-        return 0;
-    buf_add(&tail, "\n", tail.len && tail.data[tail.len - 1] != '\n');
-    write_all(setup->output, tail.data, tail.len);
-    return explain_failure(verdict);
+    /* The host's /usr stays read-only, so pip and npm are pointed at a prefix. */
+    static char *const host_prefix[] = {"PATH=" HOST_PREFIX "/bin:" DEFAULT_PATH,
+                                        "PYTHONUSERBASE=" HOST_PREFIX, "npm_config_prefix=" HOST_PREFIX,
+                                        "NODE_PATH=" HOST_PREFIX "/lib/node_modules", NULL};
+    const struct image_dir *base = &job->base;
+    struct strv env = {0};
+    strv_extend(&env, base->config.env.items);
+    if (!base->rootfs && !base->prefix)
+        strv_extend(&env, host_prefix);
+    else if (!strv_after(&env, "NODE_PATH=")) /* so that require finds what npm -g installs */
+        strv_add(&env, "NODE_PATH=/usr/local/lib/node_modules:/usr/lib/node_modules");
+    if (!strv_after(&env, "HOME=") && !base->rootfs)
+        strv_add(&env, "HOME=" HOST_PREFIX "/home");
+    else if (!strv_after(&env, "HOME=") && base->config.user && *base->config.user)
+        settle_home(root, base->config.user, &env);
+    /* If it cannot be made, the command says so where it matters. */
+    const char *home = strv_after(&env, base->rootfs ? "HOME=" : "HOME=" HOST_PREFIX);
+    scoped_str resolved = home ? path_resolve(root, home) : NULL;
+    __attribute__((unused)) scoped_fd made = resolved ? make_dirs(root, resolved, 0755) : -1;
+    return env;
 }
 
 static int fill_derived(int dir, const char *path, void *context)
 {
-    struct job *job = context;
+    const struct job *job = context;
+    const struct setup *setup = job->setup;
+    if (setup->announces)
+        say("setting up %s; the result is kept", setup->settings->image);
     /* A copy, not an overlay: without privilege, overlayfs cannot rename a directory, and dpkg needs to. */
-    const char *files = job->base.rootfs ? job->base.rootfs : job->base.prefix;
-    if (files ? copy_tree(files, dir, "rootfs") < 0 : mkdirat(dir, "rootfs", 0755) < 0)
+    const char *base = job->base.rootfs ? job->base.rootfs : job->base.prefix;
+    if (base ? copy_tree(base, dir, "rootfs") < 0 : mkdirat(dir, "rootfs", 0755) < 0)
         return store_write_failed(job->store, "a copy of the image");
-    if (write_files(dir, job->setup) < 0 || describe(dir, job) < 0 || run_command(job, path) < 0)
+    scoped_fd root = open_resolved(dir, "rootfs", O_PATH | O_DIRECTORY);
+    scoped_fd files = root < 0 ? -1 : make_dirs(root, FILES_DIR, 0755);
+    if (files < 0)
+        return fail("make the directory for the set-up files: %m");
+    scoped_strv env = variables_for(job, root);
+    int64_t began = clock_read(CLOCK_REALTIME);
+    if (setup_copy_files(job->store, setup, job->digests, files) < 0 || write_config(dir, job, &env) < 0 ||
+        setup_run_command(setup, path, job->base.rootfs ? "/" FILES_DIR : HOST_PREFIX "/" FILES_DIR) < 0 ||
+        setup_clear_up(setup, root, &env) < 0 ||
+        secrets_check_tree(&setup->settings->setup_env, root, began) < 0)
         return -1;
-    return remove_tree(dir, "rootfs/" FILES_DIR) < 0 ? fail("remove the set-up files: %m") : 0;
+    return write_config(dir, job, &env);
 }
 
 char *derive_image(struct store *store, const char *base, const struct setup *setup)
@@ -248,12 +174,13 @@ char *derive_image(struct store *store, const char *base, const struct setup *se
                          "directory, use kern-ns --write-through",
                          WORD(setup), base),
                error_concerns(KEY(setup)), NULL;
-    key = key_of(store, base, setup);
-    struct job job = {store, setup, path_base(base), {.lock = -1}};
+    scoped_str digests = store_prepare(store) < 0 ? NULL : setup_read_digests(store, setup);
+    if (!digests)
+        return NULL;
+    key = key_of(store, base, setup, digests);
+    struct job job = {store, setup, digests, path_base(base), {.lock = -1}};
     helper_defer_signals();
-    int result = image_dir_open(base, &job.base) < 0 || store_prepare(store) < 0
-                     ? -1
-                     : store_build(store, &key, fill_derived, &job);
+    int result = image_dir_open(base, &job.base) < 0 ? -1 : store_build(store, &key, fill_derived, &job);
     helper_resume_signals();
     image_dir_close(&job.base);
     return result < 0 ? NULL : store_absolute(store, image_place(&key));

@@ -7,7 +7,7 @@
 struct wanted_image {
     struct reference reference;
     struct pull_options pull;
-    struct setup setup; /* whose files are yet to be read */
+    struct setup setup; /* whose files are yet to be listed */
 };
 
 /* Checks the settings that say which image. They must outlast it. */

@@ -36,6 +36,8 @@
     SETTING_ROW(struct strv, preload, "preload", .value = "MODULE", .parse = opt_module, .tags = OF_CELL | IN_SANDBOX, \
         .key = "preload", .form = &as_list, \
         .help = "import MODULE ahead of every Python cell") \
+    SETTING_ROW(bool, no_entrypoint, "no-entrypoint", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
+        .help = "do without the variables that the image's Entrypoint sets") \
     SETTING_ROW(bool, kernel, "kernel", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
         .key = "kernel", .form = &as_switch, .variable = "KERN_MCP_KERNEL", \
         .help = "run all Python cells in one interpreter, so variables last") \
@@ -116,7 +118,9 @@
     \
     SETTING_ROW(struct strv, egress, "egress-allow", .value = "HOST[:PORT]", .parse = opt_hosts, .tags = OF_EGRESS | IN_ALL, \
         .key = "egress_allow", .form = &as_list, .variable = "KERN_MCP_EGRESS", \
-        .help = "let HTTP and HTTPS reach HOST and its subdomains, by a proxy") \
+        .help = "let HTTP and HTTPS reach HOST and its subdomains, or *, by a proxy") \
+    SETTING_ROW(bool, egress_private, "egress-private", .parse = opt_flag, .tags = OF_EGRESS, \
+        .help = "let those hosts have private addresses, but no loopback or link-local ones") \
     SETTING_ROW(bool, allow_setid, "allow-setid", .parse = opt_flag, .tags = OF_SECCOMP | IN_ALL, \
         .help = "let setuid and setgid bits be set, also in volumes") \
     \
@@ -133,6 +137,11 @@
     SETTING_ROW(struct strv, setup_files, "setup-file", .value = "PATH", .parse = opt_list, .tags = OF_SETUP | IN_ALL, \
         .key = "setup_files", .form = &as_list, \
         .help = "a file or directory that it may read") \
+    SETTING_ROW(struct strv, setup_env, "setup-env", .value = "NAME", .parse = opt_list, \
+        .tags = OF_SETUP | IN_ALL, .key = "setup_env", .form = &as_list, .variable = "KERN_MCP_SETUP_ENV", \
+        .help = "pass it the caller's NAME, a credential, which is stored nowhere") \
+    SETTING_ROW(bool, setup_host_network, "setup-network", .value = "proxy|host", .parse = opt_setup_network, \
+        .tags = OF_SETUP | IN_ALL, .help = "host gives it the host's network, its loopback included (proxy)") \
     SETTING_ROW(struct strv, setup_egress, "setup-egress", .value = "HOST[:PORT]", .parse = opt_hosts, \
         .tags = OF_SETUP | IN_ALL, .help = "let it reach only these hosts") \
     SETTING_ROW(int64_t, setup_timeout, "setup-timeout", .value = "DURATION", .parse = opt_deadline, \

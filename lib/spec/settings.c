@@ -87,6 +87,14 @@ static int opt_network(const char *text, void *dest)
                : fail("expected none or host; for some hosts only, use %s", WORD(egress));
 }
 
+static int opt_setup_network(const char *text, void *dest)
+{
+    *(bool *)dest = str_is(text, "host");
+    return str_is(text, "host") || str_is(text, "proxy")
+               ? 0
+               : fail("expected proxy or host; for some hosts only, use %s", WORD(setup_egress));
+}
+
 static int opt_hostname(const char *text, void *dest)
 {
     size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_");
@@ -168,6 +176,14 @@ int settings_check(const struct settings *settings)
     if (settings->egress.count && settings->host_network)
         return fail_about(KEY(egress), "%s and %s%s exclude each other; give one", WORD(egress), network,
                           str_after(network, "--") ? " host" : "");
+    if (settings->setup_egress.count && settings->setup_host_network)
+        return fail_about(KEY(setup_egress), "%s and %s host exclude each other; give one",
+                          WORD(setup_egress), WORD(setup_host_network));
+    for (size_t i = 0; i < settings->setup_env.count; i++)
+        if (strchr(settings->setup_env.items[i], '='))
+            return fail_about(KEY(setup_env),
+                              "%s takes only a name; put the value in the caller's environment",
+                              WORD(setup_env));
     for (size_t i = 0; !settings->setup && i < settings->given.count; i++) {
         const struct opt *given = settings->given.items[i].option;
         if (given->tags & OF_SETUP)

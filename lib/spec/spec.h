@@ -28,8 +28,9 @@ struct box_spec {
     bool awaits_caps; /* from the supervisor that has forked it; a chain has them already */
     struct cgroup_doors doors;
     struct ids caller;
-    int egress;           /* the socket on which the proxy takes the box's listener, or -1 */
-    const char *no_proxy; /* the box's, if there is a proxy */
+    int egress;              /* the socket on which the proxy takes the box's listener, or -1 */
+    const char *no_proxy;    /* the box's, if there is a proxy */
+    struct mirrors *mirrors; /* once PID 1 has read them, for a box with a network; otherwise NULL */
     enum {
         NPROC_UNTRIED,
         NPROC_BINDS,

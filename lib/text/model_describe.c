@@ -118,6 +118,9 @@ static void describe_network(const struct settings *settings, struct buf *text)
         buf_printf(text, " The network is open, and what pip installs is kept for later calls.");
     } else if (!hosts->count) {
         buf_printf(text, " There is no network, so nothing can be downloaded or installed.");
+    } else if (strv_has(hosts, "*")) {
+        buf_printf(text, " The network is an HTTP proxy that reaches every public host, and what pip "
+                         "installs is kept for later calls.");
     } else {
         buf_printf(text,
                    " The network is an HTTP proxy that reaches only these hosts and their subdomains: ");

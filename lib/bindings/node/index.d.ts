@@ -19,6 +19,8 @@ export interface Settings {
     setup: string | null;
     /** Host files that `setup` may read. */
     setupFiles: readonly string[] | null;
+    /** Names of the caller's variables that `setup` gets, as credentials. */
+    setupEnv: readonly string[] | null;
     /** A host directory for `/workspace`, which is made if missing, and kept. Default: a private one. */
     workspace: string | null;
     /** Default 512. `null` lifts the cap. */

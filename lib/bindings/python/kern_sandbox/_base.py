@@ -47,6 +47,7 @@ class SandboxBase:
         _: dataclasses.KW_ONLY
     setup: str | None = None
     setup_files: Sequence[Path] | None = None
+    setup_env: Sequence[str] | None = None
     workspace: Path | None = None
     memory_mb: int | None = 512
     cpus: float | None = None
