@@ -107,8 +107,9 @@ test-guest:
 
 test-programs:
 	@scripts/deps build test programs
-	@$(REMAKE) all
+	@$(REMAKE) all $(BUILD)/unit $(BUILD)/probe
 	@tests/programs/run $(BUILD)
+	@tests/run $(BUILD) programs/tools.bats
 
 bench:
 	@scripts/deps build test bench

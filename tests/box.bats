@@ -234,3 +234,32 @@ print(pwd.getpwuid(os.getuid()).pw_uid, socket.gethostbyname(socket.gethostname(
     has "$(field '.notes[]')" "no seccomp listener"
     is "$output" "Operation not permitted"
 }
+
+@test "an --env-file value keeps its quotes with a warning, and one of two lines is refused" {
+    printf 'A="one"\nB=it'"'"'s\n' >quoted
+    box --env-file quoted host printenv A B
+    is "$output" $'"one"\nit\'s'
+    has "$stderr" "warning: quoted: the quotes are part of the value of A"
+    lacks "$stderr" "of B"
+    printf 'A="one\ntwo"\n' >long
+    refuses 2 "line 1: the quote in the value of A is not closed" kern run --env-file long "$SMALL" true
+}
+
+@test "a program that is a dangling symlink has its target named" {
+    mkdir -p .venv/bin
+    ln -s python3 .venv/bin/python
+    ln -s /opt/pyenv/bin/python3 .venv/bin/python3
+    for program in .venv/bin/python python; do
+        box -v "$PWD/.venv:/work/.venv" -w /work -e PATH=/work/.venv/bin:/bin "$SMALL" "$program"
+        ended exec_failed 127
+        has "$stderr" "it is a symlink to /opt/pyenv/bin/python3, which is not there"
+    done
+}
+
+@test "a box starts however the host's /proc keeps access times" {
+    [ "$(id -u)" = 0 ] || skip "only root can mount such a /proc"
+    for option in noatime strictatime nodiratime; do
+        # shellcheck disable=SC2016 # for that shell
+        is "$(unshare --mount sh -c 'mount -o "remount,bind,$0" /proc && exec kern run host echo started' "$option")" started
+    done
+}

@@ -79,16 +79,67 @@ pyplot.savefig(\"chart.png\")"
     is "$(stat -c '%u %a' out/dir/file) $(<out/dir/link)" "$(id -u) 640 text"
 }
 
-@test "tar unpacks a setgid directory with --allow-setid or --no-same-permissions" {
+@test "tar, git and Python set the setgid bit of a directory" {
     mkdir dir
     tar --mode 2775 -cf files.tar dir
-    box -w /tmp host tar -x <files.tar
-    ended null 2
-    has "$stderr" "Cannot change mode"
-    box -w /tmp host sh -ec 'umask 022; tar -x --no-same-permissions; stat -c %a dir' <files.tar
-    is "$output" 755
-    box -w /tmp --allow-setid host sh -ec 'tar -x; stat -c %a dir' <files.tar
-    is "$output" 2775
+    quietly 'tar -xp; git init -q --shared repository; ln -s /tmp/dir link; mkdir dir/below
+        python3 -c "import os; os.chmod(\"link/../link\", 0o2750); os.fchmod(os.open(\"dir/below\", 0), 0o2700)"
+        stat -c %a repository/.git/objects dir dir/below' <files.tar
+    is "$(xargs <<<"$output")" "2775 2750 2700"
+}
+
+@test "that gives no file the bit, and changes nothing that is read-only or outside the box" {
+    mkdir -m 755 volume shown outside
+    touch volume/file
+    ln -s "$PWD/outside" volume/link
+    box -v "$PWD/volume:/volume" -v "$PWD/shown:/shown:ro" -w /volume host /usr/bin/python3 -c '
+import errno, os
+for path, mode in ("file", 0o2755), (os.open("file", 0), 0o2755), (".", 0o6755), ("/shown", 0o2755), ("link", 0o2755):
+    try:
+        os.chmod(path, mode)
+    except OSError as error:
+        print(errno.errorcode[error.errno])'
+    ended null 0
+    is "$(xargs <<<"$output") [$(find . -perm /6000)]" "EPERM EPERM EPERM EROFS ENOENT []"
+}
+
+@test "Node plans its heap by the cap, under a cgroup and under the watchdog" {
+    for where in "" none; do
+        KERN_CGROUP=$where box --timeout 200 host node -e 'const k = []
+            for (let i = 0; i < 4000; i++) k[i % 20] = new Array(1e5).fill(i + .5)
+            console.log(process.constrainedMemory() / 2 ** 20)'
+        ended null 0
+        is "$output" 512
+    done
+}
+
+@test "DuckDB plans by the caps and spills, and scikit-learn finds the cores" {
+    needs notebook
+    for where in "" none; do
+        KERN_CGROUP=$where box --timeout 200 --cpus 1 -v "$(realpath "$TOOLS/notebook/lib"):/opt/lib:ro" -v "$PWD:/work" \
+            -w /work -e PYTHONPATH=/opt/lib host /usr/bin/python3 -c '
+import duckdb
+print(*duckdb.sql("select current_setting($$memory_limit$$), current_setting($$threads$$)").fetchall()[0])
+duckdb.sql("create table t as select hash(range) a, hash(range + 1) b from range(45000000)")
+print(*duckdb.sql("select count(*) > 0 from duckdb_temporary_files()").fetchall()[0])'
+        ended null 0
+        is "$output" $'409.5 MiB 1\nTrue'
+    done
+    box --timeout 200 -v "$(realpath "$TOOLS/notebook/lib"):/opt/lib:ro" -e PYTHONPATH=/opt/lib host /usr/bin/python3 -c '
+from sklearn.cluster import KMeans
+print(KMeans(1).fit([[1], [3]]).cluster_centers_)'
+    is "$output [$stderr]" "[[2.]] []"
+}
+
+@test "/sys has the CPUs and the caps, and nothing else, and cannot be written" {
+    for option in --quiet --writable; do
+        box "$option" -m 64M --cpus 0.5 "$SMALL" sh -c 'cd /sys; echo */* devices/*/*
+            cat devices/system/cpu/online fs/cgroup/memory.max fs/cgroup/cpu.max
+            for dir in . fs/cgroup devices/system/cpu; do mkdir $dir/new; done'
+        is "$(xargs <<<"$output")" \
+            "devices/system fs/cgroup devices/system/cpu $(</sys/devices/system/cpu/online) 67108864 50000 100000"
+        is "$(grep -c Read-only <<<"$stderr")" 3
+    done
 }
 
 @test "only root is told that a change to another user has worked" {

@@ -242,3 +242,20 @@ start_proxy() {
         lacks "$stderr" wrong-word
     done
 }
+
+@test "an auth value works with no padding" {
+    [[ $GOOD == *= ]]
+    login "$BASIC" "${GOOD%%=*}"
+    kern pull --quiet "$BASIC/kern/small" >/dev/null
+}
+
+@test "Docker's registry-mirrors stand in for Docker Hub, each in its turn" {
+    write "$HOME/.config/docker/daemon.json" "{\"registry-mirrors\": [\"http://$BASIC\", \"http://$REGISTRY/\"]}"
+    run -0 --separate-stderr kern pull kern/small
+    is "$(jq -r .name <<<"$output")" docker.io/kern/small:latest
+    has "$stderr" "the mirror $BASIC did not give docker.io/kern/small:latest: denied"
+    run -1 kern pull kern/missing
+    has "$output" "KERN_OFFLINE forbids connecting to registry-1.docker.io"
+    run -1 kern pull other.test/kern/small
+    lacks "$output" mirror
+}

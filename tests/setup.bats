@@ -140,7 +140,7 @@ stamp() {
 }
 
 @test "later runs are read-only, have no network, and keep the image's settings" {
-    box --setup "wget -qO /kept $URL/greeting" "$SMALL" sh -c "cat /kept; touch /new; wget -qO- $URL/greeting"
+    box --setup-network host --setup "wget -qO /kept $URL/greeting" "$SMALL" sh -c "cat /kept; touch /new; wget -qO- $URL/greeting"
     is "$output" hello
     has "$stderr" "Read-only file system"
     has "$stderr" "Connection refused"
@@ -205,11 +205,11 @@ stamp() {
     ln -s ../elsewhere links/link
     mkfifo pipe
     touch one/same two/same
-    truncate -s 257M large
+    truncate -s 4097M large
     refuses 1 "--setup-file missing: No such file" kern run --setup true --setup-file missing "$SMALL" true
     refuses 1 "links/link is a symlink" kern run --setup true --setup-file links "$SMALL" true
     refuses 1 "expected a file" kern run --setup true --setup-file pipe "$SMALL" true
-    refuses 1 "more than 256 MiB" kern run --setup true --setup-file large "$SMALL" true
+    refuses 1 "more than 4 GiB" kern run --setup true --setup-file large "$SMALL" true
     refuses 1 "two files have this name" \
         kern run --setup true --setup-file "$PWD/one/same" --setup-file "$PWD/two/same" "$SMALL" true
 }
@@ -223,8 +223,8 @@ stamp() {
     lacks "$(<"$SITE.OTHER.log")" refused
 }
 
-@test "the host's proxy variables reach the command, and are not stored" {
-    HTTPS_PROXY=http://127.0.0.1:$OTHER box --setup 'echo "$HTTPS_PROXY" >/proxy' "$SMALL" sh -c 'cat /proxy; env | grep -ci proxy'
+@test "on the host's network, its proxy variables reach the command, and are not stored" {
+    HTTPS_PROXY=http://127.0.0.1:$OTHER box --setup-network host --setup 'echo "$HTTPS_PROXY" >/proxy' "$SMALL" sh -c 'cat /proxy; env | grep -ci proxy'
     is "$output" "http://127.0.0.1:$OTHER"$'\n0'
 }
 
@@ -272,7 +272,7 @@ stamp() {
     small_store
     local runs=()
     for i in 1 2 3 4; do
-        background kern run --setup "wget -q $URL/greeting?$MARK; sleep 0.5; cat /proc/sys/kernel/random/uuid >/stamp" \
+        background kern run --setup-network host --setup "wget -q $URL/greeting?$MARK; sleep 0.5; cat /proc/sys/kernel/random/uuid >/stamp" \
             "$SMALL" cat /stamp >"out$i"
         runs+=($!)
     done
@@ -303,11 +303,11 @@ stamp() {
 @test "after SIGKILL midway, the run that was waiting starts afresh" {
     small_store
     local command="echo once >>/count; wget -q $URL/go-$MARK || sleep $MARK" first
-    background kern run --setup "$command" "$SMALL" true
+    background kern run --setup-network host --setup "$command" "$SMALL" true
     first=$!
     eventually sleepers
     touch "$SITE/go-$MARK"
-    background kern run --setup "$command" "$SMALL" cat /count >out
+    background kern run --setup-network host --setup "$command" "$SMALL" cat /count >out
     kill -KILL "$first"
     wait $!
     is "$(<out) [$(ls "$KERN_HOME/tmp")]" "once []"

@@ -16,11 +16,17 @@ CASES=$BATS_TEST_DIRNAME/../cases
     is "$(stream stdout) $(verdicts .started | tail -n 1)" "0::/ forked"
 }
 
-@test "the shared cases, forked and cold" {
-    # The guest has no registry, pandas or Node.
-    elsewhere='no such interpreter|missing image|setup|pandas gives|a Node cell'
-    for warm in true false; do
-        "$CASES/judge.py" --jobs 1 --image host --settings "{\"warm\": $warm}" --only "^(?!.*($elsewhere))" \
-            "$CASES"/*.toml -- "$CASES/drive_cli.py"
-    done
+# shared_cases WARM. The guest has no registry, pandas or Node.
+shared_cases() {
+    local elsewhere='no such interpreter|missing image|setup|pandas gives|a Node cell'
+    "$CASES/judge.py" --jobs 1 --image host --settings "{\"warm\": $1}" --only "^(?!.*($elsewhere))" \
+        "$CASES"/*.toml -- "$CASES/drive_cli.py"
+}
+
+@test "the shared cases, forked" {
+    shared_cases true
+}
+
+@test "the shared cases, cold" {
+    shared_cases false
 }

@@ -164,6 +164,8 @@ class Settings(Case):
         self.assertRaisesRegex(kern.SandboxError, "on_stdout", kern.Sandbox, on_stdout=sys.stdout)
         self.assertRaises(kern.MountRefused, kern.Sandbox, mounts={"/etc": "/host"})
         self.assertRaises(kern.MountRefused, kern.run_code, "1", workspace="/")
+        self.assertRaises(kern.MountRefused, kern.Sandbox, mounts={"/no/such/source": "/host"})
+        self.assertEqual(kern.run_code("print(1)", security_profile=None).stdout, "1\n")
         self.assertRaises(TypeError, kern.run_code, "1", memory=1)
 
     def test_a_fault_names_its_setting_and_other_programs_keep_their_words(self):

@@ -1,4 +1,4 @@
-"""A web server on the loopback: origin.py DIRECTORY PORT_FILE [--tls PEM] [--at ADDRESS] [--port N]
+"""A web server on the loopback: origin.py DIRECTORY PORT_FILE [--tls PEM] [--at ADDRESS] [--port N] [--password P]
 
 It serves DIRECTORY, logs each request to stderr, and has these paths of its own:
 
@@ -9,6 +9,7 @@ It serves DIRECTORY, logs each request to stderr, and has these paths of its own
 """
 
 import argparse
+import base64
 import functools
 import hashlib
 import http.server
@@ -33,9 +34,16 @@ class Handler(http.server.SimpleHTTPRequestHandler):
     def say(self, text):
         self.answer(len(text), [text.encode()])
 
+    def is_allowed(self):
+        kind, _, given = self.headers.get("Authorization", "").partition(" ")
+        given = base64.b64decode(given).decode().partition(":")[2] if kind == "Basic" else given
+        return self.server.password in (None, given)
+
     def do_GET(self):
         name, _, number = self.path[1:].partition("/")
-        if name == "echo":
+        if not self.is_allowed():
+            self.send_error(401)
+        elif name == "echo":
             self.say(f"{self.requestline}\n{self.headers}")
         elif name == "zeros":
             size, block = int(number), bytes(1 << 20)
@@ -74,8 +82,10 @@ def main():
     parser.add_argument("--tls")
     parser.add_argument("--at", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=0)
+    parser.add_argument("--password")
     args = parser.parse_args()
     server = Server((args.at, args.port), functools.partial(Handler, directory=args.directory))
+    server.password = args.password
     if args.tls:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(args.tls)

@@ -196,3 +196,30 @@ TEST(a_password_for_the_hosts_proxy_is_unescaped_and_encoded)
     }
     unsetenv("https_proxy");
 }
+
+TEST(a_star_covers_every_name_and_port_but_only_public_addresses)
+{
+    CHECK(allows("*", "a.test:8443") && allows("*", "10.0.0.1:80") && allows("*:443", "a.test:443"));
+    CHECK(!allows("*:443", "a.test:80"));
+    CHECK(allows_address("*", "8.8.8.8", 22));
+    CHECK(!allows_address("*", "10.0.0.1", 80) && !allows_address("*", "127.0.0.1", 80));
+}
+
+TEST(a_set_up_reaches_private_addresses_but_not_the_machines_own)
+{
+    scoped_allowlist list = list_of("*,127.0.0.1:3141");
+    list.with_private = true;
+    for (const char **text = LIST("8.8.8.8", "10.0.0.1", "192.168.1.1", "100.64.0.1", "fd12::1"); *text;
+         text++) {
+        struct in6_addr address = address_of(*text);
+        CHECK(allowlist_has_address(&list, &address, 80));
+    }
+    for (const char **text =
+             LIST("127.0.0.1", "127.9.9.9", "0.0.0.0", "::", "::1", "169.254.169.254", "fe80::1",
+                  "64:ff9b::a9fe:a9fe", "fd00:ec2::254", "100.100.100.200", "168.63.129.16");
+         *text; text++) {
+        struct in6_addr address = address_of(*text);
+        CHECK(!allowlist_has_address(&list, &address, 80));
+        CHECK(allowlist_has_address(&list, &address, 3141) == str_is(*text, "127.0.0.1"));
+    }
+}
