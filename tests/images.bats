@@ -55,6 +55,7 @@ with_entrypoint() {
 @test "a set-up fills the home of the image's user" {
     box --setup 'echo kept >~/file' --entrypoint sh "$SMALL:app" -c 'cat ~/file /home/app/file'
     is "$output" $'kept\nkept'
+    is "$(kern run --setup 'mkdir ~/.cache' host printenv HOME)" /root
 }
 
 @test "cells have the variables that the Entrypoint sets, forked or not, and after a resume" {

@@ -141,6 +141,17 @@ static struct strv variables_for(const struct job *job, int root)
     return env;
 }
 
+/* Runs on the host image keep the usual home, unless the command has put something in its own. */
+static void drop_empty_home(int root, struct strv *env)
+{
+    if (!env->count || !str_is(env->items[env->count - 1], "HOME=" HOST_PREFIX "/home"))
+        return;
+    scoped_fd home = open_resolved(root, "home", O_PATH | O_DIRECTORY);
+    unlinkat(home, ".cache", AT_REMOVEDIR);
+    if (unlinkat(root, "home", AT_REMOVEDIR) == 0)
+        free(str_take(&env->items[--env->count]));
+}
+
 static int fill_derived(int dir, const char *path, void *context)
 {
     const struct job *job = context;
@@ -162,6 +173,7 @@ static int fill_derived(int dir, const char *path, void *context)
         setup_clear_up(setup, root, &env) < 0 ||
         secrets_check_tree(&setup->settings->setup_env, root, began) < 0)
         return -1;
+    drop_empty_home(root, &env);
     return write_config(dir, job, &env);
 }
 
