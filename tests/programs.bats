@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Everyday programs work in a default box. "make test-programs" is the long comparison with a host.
-# shellcheck disable=SC2154 # set by "box"
+# shellcheck disable=SC2016,SC2153,SC2154 # text for the box; the helpers set variables
 load support/helpers
 
 # Prints the threads that BLAS has started, and those that OpenMP would.
@@ -11,7 +11,6 @@ print(len(os.listdir("/proc/self/task")), ctypes.CDLL("libgomp.so.1").omp_get_ma
 
 # quietly SCRIPT: it succeeds under a read-only HOME, with nothing on stderr.
 quietly() {
-    # shellcheck disable=SC2016 # for the box's shell
     box --timeout 200 --workdir /tmp -e PATH=/usr/bin:/bin host sh -ec 'test ! -w "$HOME"; '"$1"
     is "$stderr" ""
     ended null 0

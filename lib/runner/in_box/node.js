@@ -10,7 +10,7 @@ const vm = require("node:vm");
 
 /** @type {typeof import("./node_results.js")} */
 const results = /** @type {any} */ ({});
-// kern-cell's loader passes the greeting, in which that file follows this one.
+// @ts-expect-error This file is the body of a function. It gets the greeting, in which that file follows it.
 Function("exports", "require", arguments[0][2])(results, require);
 
 const CHANNEL = 3;

@@ -48,7 +48,7 @@ async def run_parts(parts: "list[CodeType]", names: "Mapping[str, object] | None
         for code in parts:
             outcome.value = eval(code, cell.scope, names)
             if code.co_flags & cell.DOES_AWAIT:
-                outcome.value = await outcome.value  # type: ignore[misc]
+                outcome.value = await outcome.value
     except BaseException as error:
         outcome.error = error
     return contextvars.copy_context()
@@ -77,7 +77,7 @@ def evaluate(
     except BaseException as interruption:
         # Or the rest of this cell would run during the next one.
         cancel({task})
-        outcome.error = interruption.with_traceback(outcome.error and outcome.error.__traceback__)
+        outcome.error = interruption.with_traceback(getattr(outcome.error, "__traceback__", None))
     if cell.kernel_files is None:
         cancel(asyncio.all_tasks(loop))
         loop.run_until_complete(loop.shutdown_asyncgens())

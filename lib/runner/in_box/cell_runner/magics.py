@@ -124,8 +124,8 @@ def time_often(call: Call) -> None:
     setup = "" if call.body is None else call.line
     timer = timeit.Timer(call.source(), setup, globals={**cell.scope, **call.frame.f_locals})
     loops = options["n"] or timer.autorange()[0]
-    times = timer.repeat(options["r"], loops)
-    print(f"{duration(sum(times) / len(times) / loops)} per loop (mean of {len(times)} runs, {loops} loops each)")
+    mean = sum(timer.repeat(options["r"], loops)) / options["r"] / loops
+    print(f"{duration(mean)} per loop (mean of {options['r']} runs, {loops} loops each)")
 
 
 def change_directory(call: Call) -> None:
