@@ -71,10 +71,10 @@ probe() {
     done
 }
 
-@test "the host's kernel settings and device nodes cannot be changed, and there is no sysfs" {
+@test "the host's kernel settings and device nodes cannot be changed, and of sysfs there are only the CPUs" {
     box "$SMALL" sh -c 'true >>/proc/sys/kernel/hostname || echo closed
-        chmod 666 /dev/null; chmod 444 /proc/version; cat /proc/keys /proc/timer_list 2>/dev/null | wc -c; grep -c sysfs /proc/mounts; ls /dev | xargs'
-    is "$output" $'closed\n0\n0\nfd full null ptmx pts random shm stderr stdin stdout tty urandom zero'
+        chmod 666 /dev/null; chmod 444 /proc/version; cat /proc/keys /proc/timer_list 2>/dev/null | wc -c; grep sysfs /proc/mounts | cut -d, -f1; ls /dev | xargs'
+    is "$output" $'closed\n0\nsysfs /sys/devices/system/cpu sysfs ro\nfd full null ptmx pts random shm stderr stdin stdout tty urandom zero'
     is "$(grep -c 'chmod.*Read-only file system' <<<"$stderr")" 2
 }
 

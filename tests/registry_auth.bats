@@ -252,7 +252,7 @@ start_proxy() {
 @test "Docker's registry-mirrors stand in for Docker Hub, each in its turn" {
     write "$HOME/.config/docker/daemon.json" "{\"registry-mirrors\": [\"http://$BASIC\", \"http://${SMALL%%/*}/\"]}"
     run -0 --separate-stderr kern pull kern/small
-    is "$(jq -r .name <<<"$output")" docker.io/kern/small:latest
+    is "$(jq -r .image <<<"$output")" docker.io/kern/small:latest
     has "$stderr" "the mirror $BASIC did not give docker.io/kern/small:latest: denied"
     run -1 kern pull kern/missing
     has "$output" "KERN_OFFLINE forbids connecting to registry-1.docker.io"

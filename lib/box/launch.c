@@ -135,6 +135,17 @@ static int disarm(enum box_kind kind)
                : privileges_drop(CAP_TO_MASK(CAP_SYS_ADMIN));
 }
 
+/* While the host's files and the caller's variables are in reach. */
+static void read_mirrors(struct box_spec *spec)
+{
+    scoped_strv given = {0};
+    strv_extend(&given, spec->image.config.env.items);
+    strv_extend(&given, spec->settings->env.from_files.items);
+    strv_extend(&given, spec->settings->env.from_flags.items);
+    spec->mirrors = xcalloc(1, sizeof *spec->mirrors);
+    *spec->mirrors = mirrors_read(&given);
+}
+
 /* `*gate` is for a box of the kind BOX_FORKED. */
 static int build_box(struct box_spec *spec, int *gate)
 {
@@ -153,10 +164,8 @@ static int build_box(struct box_spec *spec, int *gate)
         identity_resolve(&identity, image, settings->user ?: spec->image.config.user) < 0 ||
         take_namespaces(spec, &identity, proc) < 0 || take_caps(spec) < 0)
         return -1;
-    if (settings->host_network || spec->egress >= 0) {
-        spec->mirrors = xcalloc(1, sizeof *spec->mirrors);
-        *spec->mirrors = mirrors_read(&settings->env.from_flags);
-    }
+    if (settings->host_network || spec->egress >= 0)
+        read_mirrors(spec);
     struct home home = home_find(spec, image, &identity);
     if ((checks_streams && streams_prepare(is_null) < 0) ||
         rootfs_enter(spec, image, &identity, &home, proc) < 0 ||

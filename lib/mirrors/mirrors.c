@@ -169,7 +169,7 @@ static void set_for_pip(struct mirrors *mirrors, const char *name, const char *l
 }
 
 /* Whichever of the two has no settings takes the other's, or it would ask the public index. */
-static void read_python(struct mirrors *mirrors)
+static void read_python(struct mirrors *mirrors, const struct strv *given)
 {
     struct python_indexes pip = read_pip(mirrors), uv = read_uv(mirrors);
     const struct python_indexes *for_pip = pip.main || pip.extra ? &pip : &uv;
@@ -179,8 +179,8 @@ static void read_python(struct mirrors *mirrors)
     set(mirrors, "PIP_FIND_LINKS", pip.links);
     set(mirrors, "PIP_NO_INDEX", pip.is_offline ? "1" : NULL);
     set(mirrors, "PIP_TRUSTED_HOST", pip.trusted ?: for_pip->trusted);
-    set(mirrors, "UV_DEFAULT_INDEX", for_uv->main);
-    set(mirrors, "UV_INDEX", for_uv->extra);
+    set(mirrors, "UV_DEFAULT_INDEX", strv_after(given, "UV_INDEX_URL=") ? NULL : for_uv->main);
+    set(mirrors, "UV_INDEX", strv_after(given, "UV_EXTRA_INDEX_URL=") ? NULL : for_uv->extra);
     set(mirrors, "UV_INSECURE_HOST", uv.trusted ?: for_uv->trusted);
     python_indexes_free(&pip);
     python_indexes_free(&uv);
@@ -272,13 +272,21 @@ struct mirrors mirrors_read(const struct strv *given)
     static const char *const bundle_users[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
                                                "PIP_CERT", "GIT_SSL_CAINFO"};
     struct mirrors mirrors = {0};
-    read_python(&mirrors);
+    read_python(&mirrors, given);
     read_npm(&mirrors, given);
     read_authorities(&mirrors);
     set(&mirrors, "npm_config_globalconfig", mirrors.npmrc.len ? MIRRORS_NPMRC : NULL);
     set(&mirrors, "NODE_EXTRA_CA_CERTS", mirrors.authorities.count ? MIRRORS_OWN_AUTHORITIES : NULL);
-    for (size_t i = 0; mirrors.authorities.count && i < COUNT(bundle_users); i++)
-        set(&mirrors, bundle_users[i], MIRRORS_ALL_AUTHORITIES);
+    /* Some programs read several of these, so one of ours could outrank one that was given. */
+    bool wants_bundle = mirrors.authorities.count;
+    for (size_t i = 0; i < COUNT(bundle_users); i++) {
+        scoped_str prefix = xasprintf("%s=", bundle_users[i]);
+        wants_bundle &= !strv_after(given, prefix);
+    }
+    /* A …_CA_BUNDLE would also outrank pip's --cert, so it is set only where the user has it too. */
+    for (size_t i = 0; wants_bundle && i < COUNT(bundle_users); i++)
+        if (!ends_in(bundle_users[i], "_CA_BUNDLE") || env_value(bundle_users[i]))
+            set(&mirrors, bundle_users[i], MIRRORS_ALL_AUTHORITIES);
     return mirrors;
 }
 

@@ -17,7 +17,8 @@ struct mirrors {
     struct strv authorities; /* files and directories of the host */
 };
 
-/* `given` has the variables that the caller passes to the box by name. npmrc may refer to those. */
+/* `given` has the variables that the box gets from its image and its options. These give way to those, and
+ * npmrc may refer to them. */
 struct mirrors mirrors_read(const struct strv *given);
 void mirrors_free(struct mirrors *mirrors);
 #define scoped_mirrors __attribute__((cleanup(mirrors_free))) struct mirrors

@@ -285,6 +285,8 @@ static void conclude(struct diskwatch *watch)
         grown = MAX(grown, MIN(0, watch->settled_grown));
     /* Otherwise what seems to be the caller's may yet turn out to be a box's. */
     bool is_final = is_whole || change <= most || watch->effort.cpu == watch->settled.effort.cpu;
+    /* A walk can miss a file that is renamed meanwhile, and nobody would have written it when it is back. */
+    is_final &= change >= 0 || watch->effort.cpu == watch->begun.effort.cpu;
     bool is_over = is_too_much(watch, grown), has_raced = false;
     each_writer (writer, watch)
         has_raced |= writer->effort.written > writer->effort_at_look.written;
@@ -321,7 +323,10 @@ static void step(struct diskwatch *watch)
         conclude(watch);
         return;
     }
-    bool is_outrun = watch->grown + watch->net_fall - watch->last.net_fall > watch->limit ||
+    if (disk_cap_is_small(watch->limit))
+        count_all(watch);
+    bool is_outrun = (disk_cap_is_small(watch->limit) && is_at_stake(watch)) ||
+                     watch->grown + watch->net_fall - watch->last.net_fall > watch->limit ||
                      (!watch->has_size && watch->net_fall - watch->begun.net_fall > watch->limit / FRACTION);
     if (now() > watch->begun.time + PATIENCE)
         release_all(watch);

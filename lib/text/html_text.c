@@ -82,6 +82,8 @@ static const char *take_tag(struct page *page, const char *tag)
     }
     if (!closes && (str_is(name, "td") || str_is(name, "th")))
         open_cell(page, tag, end);
+    else if (str_is(name, "img"))
+        add(page, "[an image]", strlen("[an image]"));
     else if (*name && list_has_word(BLOCKS, name))
         page->gap = page->in_cell ? " " : "\n";
     page->in_pre = str_is(name, "pre") ? !closes : page->in_pre;

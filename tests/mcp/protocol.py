@@ -46,7 +46,7 @@ def revisions():
                 same(bad["error"]["code"], -32602)
             else:
                 assert bad["result"]["isError"]
-            has(json.dumps(bad), "language must be python, bash, sh or node")
+            has(json.dumps(bad), "language must be python, bash, sh, node or typescript")
     with Server(revision="2099-01-01") as server:
         same(server.hello["protocolVersion"], "2025-11-25")
     with Server(revision="2026-07-28") as server:
@@ -171,7 +171,9 @@ def slow_pull():
 def slow_setup():
     gate = Gate()
     setup = f"wget -q -O /done http://127.0.0.1:{gate.port}/v2/"
-    with Server(image=os.environ["REGISTRY"] + "/kern/small", setup=setup) as server:
+    with Server(
+        "--setup-network", "host", image=os.environ["REGISTRY"] + "/kern/small", setup=setup
+    ) as server:
         assert gate.reached.wait(PATIENCE)
         dropped = server.start_call("run_code", {"progressToken": 5}, code="", language="sh")
         reports = [server.next_line()["params"] for _ in range(2)]

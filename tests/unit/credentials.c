@@ -20,16 +20,16 @@ static void check_in(const char *text, const char *registry, const char *basic)
 static void check_found(const char *key, const char *registry, const char *basic)
 {
     scoped_str text =
-        xasprintf("{\"auths\":{\"%s\":{\"auth\":\"own\"},\"r.example\":{\"auth\":\"other\"}}}", key);
+        xasprintf("{\"auths\":{\"%s\":{\"auth\":\"mine\"},\"r.example\":{\"auth\":\"else\"}}}", key);
     check_in(text, registry, basic);
 }
 
 TEST(docker_hub_has_several_keys_in_an_auth_file)
 {
-    check_found("https://index.docker.io/v1/", "docker.io", "Basic own");
-    check_found("registry-1.docker.io", "docker.io", "Basic own");
-    check_found("docker.io/library", "docker.io", "Basic own");
-    check_found("https://index.docker.io/v1/", "r.example", "Basic other");
+    check_found("https://index.docker.io/v1/", "docker.io", "Basic mine");
+    check_found("registry-1.docker.io", "docker.io", "Basic mine");
+    check_found("docker.io/library", "docker.io", "Basic mine");
+    check_found("https://index.docker.io/v1/", "r.example", "Basic else");
 }
 
 TEST(a_byte_order_mark_crlf_and_blank_lines_change_nothing_in_an_auth_file)

@@ -151,7 +151,7 @@ TEST(a_missing_module_comes_with_the_way_to_get_it)
     CHECK(says("Try `pip install scipy`", RUN(MISSING("scipy"), .sandbox.egress.count = 1)));
     CHECK(!says("hint", RUN(MISSING("os.nothing"))) && !says("hint", RUN(MISSING("x; rm -r ."))));
     CHECK(says("pip cannot install", RUN(.err = "error: externally-managed-environment\n")));
-    CHECK(says("`npm install -g @a/b`", RUN(.err = "Error: Cannot find module '@a/b/c'\n")));
+    CHECK(says("`npm install @a/b`", RUN(.err = "Error: Cannot find module '@a/b/c'\n")));
     CHECK(says("`npm install a`",
                RUN(.err = "Error: Cannot find module 'a/b'\n", .sandbox.host_network = true)));
     CHECK(!says("hint", RUN(.err = "Error: Cannot find module './mine'\n")));
@@ -239,8 +239,12 @@ TEST(a_result_shows_its_most_telling_text_and_no_base64)
     CHECK_RUN("[result]\n# a\n[exit 0]",
               .result = "{`text/plain`:`<M object at 0x1>`,`text/markdown`:`# a`}");
     CHECK(says("an SVG image", RUN(.result = "{`text/plain`:`<S object at 0x1>`,`image/svg+xml`:`<svg>`}")));
-    scoped_str inlined = xasprintf("{`text/html`:`<img src='data:image/png;base64,%0900d'>`}", 0);
-    CHECK_RUN("[result]\n<img src='data:image/png;base64,…'>\n[exit 0]", .result = inlined);
+    scoped_str inlined = xasprintf("{`text/markdown`:`![](data:image/png;base64,%0900d)`}", 0);
+    CHECK_RUN("[result]\n![](data:image/png;base64,…)\n[exit 0]", .result = inlined);
+    CHECK_RUN("[result]\nA & b [an image]\n| | x\n| 1 < 2\n[exit 0]",
+              .result =
+                  "{`text/html`:`<style>p {}</style><!-- > --><h1>A &amp; <b>b</b> <img src='data:,'></h1>"
+                  "<table><tr><th colspan=2>x<tr><td>1 < 2</table><i`}");
 }
 
 TEST(the_description_has_the_real_settings_and_no_secret)
