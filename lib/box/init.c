@@ -128,7 +128,7 @@ static int enter_cgroup(const struct box_spec *spec)
         return error_set("make the box's cgroup namespace: %m"), host_explain(errno);
     if (spec->kind == BOX_TEMPLATE)
         return 0;
-    if (runtime_hints_show_cgroup(&spec->caps) < 0)
+    if (runtime_hints_show_cgroup(spec) < 0)
         return -1;
     return (errno = (int)-privileges_drop_rest()) ? fail("drop capabilities: %m") : 0;
 }

@@ -69,14 +69,19 @@ static bool lists_controllers(void)
            strstr(text, "\nmemory\t");
 }
 
-int runtime_hints_show_cgroup(const struct caps *caps)
+int runtime_hints_show_cgroup(const struct box_spec *spec)
 {
+    const struct caps *caps = &spec->caps;
     enum holder holder = caps->holder[CAP_MEMORY];
     struct caps without_pids = *caps;
     without_pids.limit[CAP_PIDS] = 0;
     if (!has_set_java_variable || (holder != HELD_BY_CGROUP1 && holder != HELD_BY_CGROUP2) ||
         (caps->limit[CAP_CPU] && caps->holder[CAP_CPU] != holder) || !has_recent_java() ||
         pool_size(caps) != pool_size(&without_pids) || !lists_controllers())
+        return 0;
+    /* A shared root's mounts belong to the supervisor's user namespace, and cannot be changed from this one.
+     */
+    if (spec->root_source != ROOT_OWN && unshare(CLONE_NEWNS) < 0)
         return 0;
     int result = sys_show_cgroup(caps);
     return result > 0 ? unsetenv(JAVA_VARIABLE) : result;

@@ -1,7 +1,5 @@
 #include "rootfs/sys_fs.h"
 
-#include <sched.h>
-
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "rootfs/mount.h"
@@ -123,9 +121,6 @@ static int show_v1(const struct caps *caps)
 
 int sys_show_cgroup(const struct caps *caps)
 {
-    /* Only a mount namespace of the box's own user namespace can be changed, and PID 1's may be older. */
-    if (unshare(CLONE_NEWNS) < 0)
-        return 0;
     if (caps->holder[CAP_MEMORY] == HELD_BY_CGROUP1)
         return show_v1(caps);
     scoped_fd unified = mount_new("cgroup2", MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC, NULL);

@@ -178,7 +178,7 @@ def slow_setup():
         dropped = server.start_call("run_code", {"progressToken": 5}, code="", language="sh")
         reports = [server.next_line()["params"] for _ in range(2)]
         same([(report["progressToken"], report["progress"]) for report in reports], [(5, 1), (5, 2)])
-        has(reports[1]["message"], "getting the image ready", "pulled ")
+        has(reports[1]["message"], "getting the image ready", "setting up ")
         fetching = pgrep("-f", f"^{setup}")
         server.cancel(dropped)
         has(server.text("list_files"), "no files")
