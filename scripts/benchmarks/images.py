@@ -80,3 +80,11 @@ def bench_stored() -> None:
         finds = runner([*command, "--print-chain", PYTHON, "/bin/true"])
         own, bare = take_turns(400, finds, runner(["kern", "run", "--print-chain", "host", "/bin/true"]))
         bound_row(f"finding a {what} image", own - bare, "ms", 0.3)
+
+    clear()
+    output(f"cd {WORK}; head -c 241M /dev/urandom | split -b 250K -a 3")
+    with_files = ["kern", "run", "--setup", "true", "--setup-file", WORK, "--print-chain", "host", "true"]
+    run(with_files)
+    own, bare = take_turns(50, runner(with_files), runner(["kern", "run", "--print-chain", "host", "true"]))
+    bound_row("finding one with 241 MiB of set-up files, in 988 files", own - bare, "ms", 10)
+    clear()
