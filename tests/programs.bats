@@ -87,19 +87,31 @@ pyplot.savefig(\"chart.png\")"
     is "$(xargs <<<"$output")" "2775 2750 2700"
 }
 
+@test "so does a cell, forked or not" {
+    for option in --quiet --no-warm; do
+        jq -nc '{code: "import os; os.chmod(\"/tmp\", 0o2777); print(oct(os.stat(\"/tmp\").st_mode))"} | ., .' |
+            kern cell "$option" host >events
+        is "$(jq -j '.text // empty' events | xargs)" "0o42777 0o42777"
+    done
+}
+
 @test "that gives no file the bit, and changes nothing that is read-only or outside the box" {
     mkdir -m 755 volume shown outside
     touch volume/file
     ln -s "$PWD/outside" volume/link
+    mkdir -p volume/closed/below
+    chmod 0 volume/closed
     box -v "$PWD/volume:/volume" -v "$PWD/shown:/shown:ro" -w /volume host /usr/bin/python3 -c '
 import errno, os
-for path, mode in ("file", 0o2755), (os.open("file", 0), 0o2755), (".", 0o6755), ("/shown", 0o2755), ("link", 0o2755):
+for path, mode in ("file", 0o2755), (os.open("file", 0), 0o2755), (".", 0o6755), ("/shown", 0o2755), ("link", 0o2755), \
+        ("closed/below", 0o2755):
     try:
         os.chmod(path, mode)
     except OSError as error:
         print(errno.errorcode[error.errno])'
     ended null 0
-    is "$(xargs <<<"$output") [$(find . -perm /6000)]" "EPERM EPERM EPERM EROFS ENOENT []"
+    chmod 755 volume/closed
+    is "$(xargs <<<"$output") [$(find . -perm /6000)]" "EPERM EPERM EPERM EROFS ENOENT EACCES []"
 }
 
 @test "Node plans its heap by the cap, under a cgroup and under the watchdog" {

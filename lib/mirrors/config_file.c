@@ -49,6 +49,8 @@ static void add_assignment(struct config *config, const char *section, char *lin
 void config_parse(struct config *config, const char *text, enum dialect dialect)
 {
     scoped_str copy = xstrdup(str_after(text, "\xef\xbb\xbf") ?: text);
+    for (char *at = copy; (at = strstr(at, "\xc2\xa0"));) /* a no-break space, as pasted from a web page */
+        memset(at, ' ', 2);
     const char *section = "";
     size_t first = config->count, key_indent = 0;
     for (char *rest = copy, *line; (line = strsep(&rest, "\r\n"));) {

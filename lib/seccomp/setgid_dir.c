@@ -1,6 +1,7 @@
 #include "seccomp/setgid_dir.h"
 
 #include <limits.h>
+#include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -70,7 +71,7 @@ static int change_mode(int listener, const struct seccomp_notif *notice, struct 
     scoped_fd target = open_target(process, call);
     if (target < 0)
         return errno;
-    if (fstat(target, &info) < 0 || !S_ISDIR(info.st_mode) || info.st_uid != geteuid())
+    if (fstat(target, &info) < 0 || !S_ISDIR(info.st_mode))
         return EPERM;
     return chmod(fd_link(target).path, call.mode & 07777) < 0 ? errno : 0;
 }
@@ -80,7 +81,14 @@ bool setgid_dir_answer(int listener, const struct seccomp_notif *call)
     struct chmod_call wanted;
     if (!read_call(&call->data, &wanted))
         return false;
-    struct seccomp_notif_resp answer = {call->id, .error = -change_mode(listener, call, wanted)};
+    struct seccomp_notif_resp answer = {call->id, .error = -EPERM};
+    /* Root could get through directories that are closed to the box. */
+    cap_t own = cap_get_proc(), none = cap_dup(own);
+    if (cap_clear_flag(none, CAP_EFFECTIVE) == 0 && cap_set_proc(none) == 0)
+        answer.error = -change_mode(listener, call, wanted);
+    cap_set_proc(own);
+    cap_free(own);
+    cap_free(none);
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
     return true;
 }

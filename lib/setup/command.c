@@ -10,7 +10,7 @@
 #include "base/units.h"
 #include "image/helper_box.h"
 #include "mirrors/mirrors.h"
-#include "net/allowlist.h"
+#include "net/upstream.h"
 #include "setup/secrets.h"
 #include "spec/wording.h"
 
@@ -220,6 +220,11 @@ int setup_run_command(const struct setup *setup, const char *image, const char *
         if (!env_value(asked->setup_env.items[i]))
             return fail_about(KEY(setup_env), "%s names %s, which is not set; set it, or leave it out",
                               WORD(setup_env), asked->setup_env.items[i]);
+    struct upstream via[2];
+    if (!asked->setup_host_network &&
+        (upstream_from_env(false, &via[0]) < 0 || upstream_from_env(true, &via[1]) < 0))
+        return fail_about(KEY(setup), "%s; %s host leaves the proxy to the command", last_error(),
+                          WORD(setup_host_network));
     struct settings settings = box_for(asked, image, workdir);
     if (helper_box_start(&box, &settings, NULL, (char *[]){"/bin/sh", "-c", (char *)asked->setup, NULL},
                          true) < 0)

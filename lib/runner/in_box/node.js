@@ -131,7 +131,12 @@ function isEsModule(source) {
  */
 function stripTypes(source) {
   const strip = /** @type {any} */ (Module).stripTypeScriptTypes;
-  if (!strip) throw new Error(`Node ${process.version} cannot strip types; write JavaScript, or use Node 22.13 or later`);
+  if (!strip) {
+    const why = `Node ${process.version} cannot strip types; write JavaScript, or use Node 22.13 or later`;
+    console.error(why);
+    send("E", ["Error", why, `${why}\n`]);
+    process.exit(1);
+  }
   const { emitWarning } = process;
   process.emitWarning = () => {}; // that this is experimental
   try {
