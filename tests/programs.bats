@@ -130,6 +130,7 @@ for path, mode in ("file", 0o2755), (os.open("file", 0), 0o2755), (".", 0o6755),
         KERN_CGROUP=$where box --timeout 200 --cpus 1 -v "$(realpath "$TOOLS/notebook/lib"):/opt/lib:ro" -v "$PWD:/work" \
             -w /work -e PYTHONPATH=/opt/lib host /usr/bin/python3 -c '
 import duckdb
+duckdb.execute("set enable_progress_bar = false")
 print(*duckdb.sql("select current_setting($$memory_limit$$), current_setting($$threads$$)").fetchall()[0])
 duckdb.sql("create table t as select hash(range) a, hash(range + 1) b from range(45000000)")
 print(*duckdb.sql("select count(*) > 0 from duckdb_temporary_files()").fetchall()[0])'
