@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "base/path.h"
 
-struct disk_look *disk_look_new(const struct watched_volumes *volumes, int64_t lately)
+struct disk_look *disk_look_new(const struct watched_volumes *volumes, int64_t lately, bool seeks_holes)
 {
     struct disk_look *look = xcalloc(1, sizeof *look);
-    *look = (struct disk_look){.volumes = volumes, .lately = lately, .dir = -1};
+    *look = (struct disk_look){.volumes = volumes, .lately = lately, .seeks_holes = seeks_holes, .dir = -1};
     return look;
 }
 
@@ -39,7 +39,7 @@ static void count_file(struct disk_look *look, int dir, const char *name, const 
     }
     int64_t size = (int64_t)file->st_blocks * 512;
     look->size += size;
-    if (has_changed(look, file))
+    if (has_changed(look, file) && (look->seeks_holes || !S_ISREG(file->st_mode)))
         look->unwritten += MAX(0, size - written_part(dir, name, file));
 }
 

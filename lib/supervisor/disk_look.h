@@ -29,6 +29,7 @@ struct disk_look {
 
     const struct watched_volumes *volumes;
     int64_t lately; /* since when, on the wall clock */
+    bool seeks_holes;
     struct strmap counted;
     size_t next_volume;
     int dir;
@@ -39,7 +40,8 @@ struct disk_look {
     size_t depth;
 };
 
-struct disk_look *disk_look_new(const struct watched_volumes *volumes, int64_t lately);
+/* Only with `seeks_holes` does it find what is reserved, which waits for any write to that file to end. */
+struct disk_look *disk_look_new(const struct watched_volumes *volumes, int64_t lately, bool seeks_holes);
 /* Adds the files that these processes hold open and that have no name. */
 void disk_look_add_deleted(struct disk_look *look, const struct procs *procs);
 /* Returns whether it has seen everything. */

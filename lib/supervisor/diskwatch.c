@@ -213,10 +213,10 @@ static void release_all(struct diskwatch *watch)
     }
 }
 
-static void begin_look(struct diskwatch *watch, bool holds_writers)
+static void begin_look(struct diskwatch *watch, bool holds_writers, bool seeks_holes)
 {
     disk_look_free(watch->look);
-    watch->look = disk_look_new(&watch->volumes, watch->settled.wall_time);
+    watch->look = disk_look_new(&watch->volumes, watch->settled.wall_time, seeks_holes);
     watch->looks_begun++;
     watch->holds_writers = holds_writers;
     each_writer (writer, watch) {
@@ -292,7 +292,11 @@ static void conclude(struct diskwatch *watch)
         has_raced |= writer->effort.written > writer->effort_at_look.written;
     /* What is moved during a walk can be counted twice. */
     if (is_over && (look->is_partial || (has_raced && look->steps > 1)) && !watch->holds_writers) {
-        begin_look(watch, true);
+        begin_look(watch, true, look->seeks_holes);
+        return;
+    }
+    if (!is_over && change > most && watch->effort.cpu > watch->settled.effort.cpu && !look->seeks_holes) {
+        begin_look(watch, watch->holds_writers, true);
         return;
     }
     if (is_over)
@@ -355,7 +359,7 @@ void diskwatch_sample(struct diskwatch *watch)
 {
     sample_free_space(watch);
     if (!watch->look && wants_look(watch))
-        begin_look(watch, false);
+        begin_look(watch, false, false);
     if (watch->look)
         step(watch);
     schedule(watch);

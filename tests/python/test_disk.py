@@ -143,6 +143,14 @@ class OnTmpfs(OnDisk):
     parent = "/dev/shm"
 
 
+class DuringOneWrite(Case):
+    def test_a_box_is_stopped_before_it_is_over(self):
+        with kern.Sandbox(disk_mb=20, memory_mb=2048) as sandbox:
+            result = sandbox.run_code("open('big', 'wb', 0).write(bytes(900 << 20))")
+            self.assertEqual(fault(result), "disk_full")
+            self.assertLess(os.path.getsize(f"{sandbox.workspace}/big"), 900 * MIB)
+
+
 class UnderALargeCap(Case):
     def test_the_volumes_are_first_measured_when_there_is_a_reason(self):
         reserve = "import os; os.posix_fallocate(os.open({!r}, os.O_CREAT | os.O_RDWR), 0, {} << 20)".format
