@@ -35,12 +35,13 @@ int scratch_dir_make(void)
 
 void scratch_dir_remove(int *dir)
 {
-    scoped_str path = *dir < 0 ? NULL : fd_path(*dir);
+    scoped_fd own = fd_take(dir);
+    scoped_str path = own < 0 ? NULL : fd_path(own);
     scoped_str parent = path ? path_parent(path) : NULL;
     scoped_dir listing = parent ? opendir(parent) : NULL;
-    if (listing)
-        remove_tree(dirfd(listing), path_base(path));
-    fd_drop(dir);
+    if (!listing)
+        return;
+    remove_tree(dirfd(listing), path_base(path));
     for (struct dirent *entry; (entry = dir_next(listing));) {
         struct stat info;
         int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;

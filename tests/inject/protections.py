@@ -93,8 +93,8 @@ def lacking(sound, found, verdict):
             yield f"{name} is {actual!r}, not {wanted!r}"
     for point in sound["mounts"] | found["mounts"]:
         wanted, actual = sound["mounts"].get(point, {"ro", "private"}), found["mounts"].get(point)
-        # What the host image borrows of /etc is a convenience.
-        if not point.startswith("/etc/") if actual is None else not wanted <= actual:
+        # What the host image borrows of /etc is a convenience, and so is the cgroup that a JVM is shown.
+        if not point.startswith(("/etc/", "/sys/fs/cgroup")) if actual is None else not wanted <= actual:
             yield f"the mount {point} is {actual and sorted(actual)}, not {sorted(wanted)}"
     for cap, holder in verdict["limits"].items():
         for name in CAP_FILES.get((cap, holder), ()):
