@@ -383,12 +383,14 @@ void evidence_add_figures(const struct run *run, struct verdict *verdict)
                                                   pids, WORD(pids)));
 }
 
-/* The kernel holds it by ticks, which can run a little ahead of the exact time. */
-static bool has_reached_rlimit(int64_t cpu, int signal)
+/* The kernel holds it by ticks, which run ahead of the exact time: far ahead for a process that has to share
+ * its core, but not past the clock. */
+static bool has_reached_rlimit(int64_t cpu, int64_t duration, int signal)
 {
     struct rlimit limit;
+    int64_t most_ticked = MAX(cpu + cpu / 4, MIN(2 * cpu, duration + 20 * MS));
     return getrlimit(RLIMIT_CPU, &limit) == 0 &&
-           (rlim_t)((cpu + cpu / 4) / SECOND) >= (signal == SIGKILL ? limit.rlim_max : limit.rlim_cur);
+           (rlim_t)(most_ticked / SECOND) >= (signal == SIGKILL ? limit.rlim_max : limit.rlim_cur);
 }
 
 void evidence_conclude(struct run *run)
@@ -397,7 +399,7 @@ void evidence_conclude(struct run *run)
     int status = ending_status(run), signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     int64_t cpu = run->counted.cpu > 0 ? run->counted.cpu : MAX(usage_of(run)->cpu, run->uncollected_cpu);
     evidence_from_cpu_time(run, cpu);
-    if ((signal == SIGKILL || signal == SIGXCPU) && has_reached_rlimit(cpu, signal))
+    if ((signal == SIGKILL || signal == SIGXCPU) && has_reached_rlimit(cpu, verdict->duration, signal))
         verdict_blame(
             verdict, FAULT_TIMEOUT, signal, KEY(cpu_timeout),
             "used up the CPU time of the RLIMIT_CPU that kern was started with; raise that, or use %s",
