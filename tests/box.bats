@@ -256,6 +256,7 @@ print(pwd.getpwuid(os.getuid()).pw_uid, socket.gethostbyname(socket.gethostname(
     done
 }
 
+# bats test_tags=once
 @test "a box starts however the host's /proc keeps access times" {
     [ "$(id -u)" = 0 ] || skip "only root can mount such a /proc"
     for option in noatime strictatime nodiratime; do

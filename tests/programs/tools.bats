@@ -9,10 +9,11 @@ load ../support/cells
     KERN_CGROUP=none box -m 1G host sh -c "$heap"
     is "$output" $'Picked\n512'
     box -m 1G host sh -c "$heap"
-    [[ $(field .limits.memory) == cgroup* ]] || skip "no cgroup holds the cap here"
-    is "$output" 256
+    local expected=$'Picked\n512'
+    [[ $(field .limits.memory) != cgroup* ]] || expected=256
+    is "$output" "$expected"
     code "$heap" '{"language": "sh"}' | cells -m 1G host
-    is "$(stream stdout)" 256
+    is "$(stream stdout)" "$expected"
 }
 
 @test "headless Chromium starts, and the home stays read-only" {
