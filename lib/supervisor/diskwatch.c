@@ -276,15 +276,15 @@ static void blame(struct diskwatch *watch, bool by_writes)
 static void conclude(struct diskwatch *watch)
 {
     const struct disk_look *look = watch->look;
-    bool is_whole = count_all(watch);
+    bool is_whole = count_all(watch), was_idle = watch->busy_samples == watch->settled.busy_samples;
     int64_t change = change_in_size(watch), most = most_from_boxes(watch);
     int64_t grown = watch->settled_grown + MIN(change, most);
     /* The caller can clear away what the boxes have made, but gives them no room by removing its own files.
      */
-    if (watch->busy_samples == watch->settled.busy_samples)
+    if (was_idle)
         grown = MAX(grown, MIN(0, watch->settled_grown));
     /* Otherwise what seems to be the caller's may yet turn out to be a box's. */
-    bool is_final = is_whole || change <= most || watch->effort.cpu == watch->settled.effort.cpu;
+    bool is_final = is_whole || change <= most || was_idle;
     /* A walk can miss a file that is renamed meanwhile, and nobody would have written it when it is back. */
     is_final &= change >= 0 || watch->effort.cpu == watch->begun.effort.cpu;
     bool is_over = is_too_much(watch, grown), has_raced = false;
