@@ -1,5 +1,6 @@
 """The disk cap is the sandbox's, counts net growth, and stops only a box that writes."""
 
+import fcntl
 import os
 import tarfile
 import tempfile
@@ -152,6 +153,13 @@ class DuringOneWrite(Case):
 
 
 class UnderALargeCap(Case):
+    def setUp(self):
+        """It goes by free space, so it takes turns with the same test in the other passes."""
+        super().setUp()
+        turn = os.open(os.environ.get("FIXTURES", "."), os.O_RDONLY)
+        self.addCleanup(os.close, turn)
+        fcntl.flock(turn, fcntl.LOCK_EX)
+
     def test_the_volumes_are_first_measured_when_there_is_a_reason(self):
         reserve = "import os; os.posix_fallocate(os.open({!r}, os.O_CREAT | os.O_RDWR), 0, {} << 20)".format
         with kern.Sandbox(disk_mb=1024) as sandbox:
