@@ -60,7 +60,7 @@ static int start(struct run *run, char *words)
         run->watchdog.is_resting = false;
         watchdog_arm(&run->watchdog);
     }
-    diskwatch_begin(&run->disk);
+    diskwatch_begin(&run->disk, now() - run->started);
     /* What the box used while it waited is not this request's; what it may have used since is. */
     control->cpu_before = MAX(control->cpu_before, cpu_so_far(control) - (now() - run->started));
     control->offspring.began = clock_read(CLOCK_BOOTTIME) - (now() - run->started);

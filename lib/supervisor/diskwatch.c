@@ -16,12 +16,15 @@
 #define ROUTINE (100 * MS)
 /* Files are stamped by a clock that is up to this far behind. */
 #define TICK (10 * MS)
+/* fallocate stamps its file as it begins, and may go on reserving space for this long. */
+#define LONGEST_CALL SECOND
 
 enum {
     /* A look is due after this fraction of the cap, which bounds what can be put down to the wrong party. */
     FRACTION = 32,
     /* Unless the cap is at stake, looks take at most this fraction of the time. */
     DUTY = 20,
+    FIRST_TRIES = 6,
     /* A look at so many takes about a millisecond, and counts as free. */
     FEW_FILES = 500,
     /* A box that has done less than this fraction of an equal share is spared. */
@@ -81,10 +84,11 @@ static bool count_all(struct diskwatch *watch)
     return is_whole;
 }
 
-/* Returns whether it has moved. */
-static bool sample_free_space(struct diskwatch *watch)
+/* Returns by how much it has fallen. */
+static int64_t sample_free_space(struct diskwatch *watch)
 {
-    bool is_busy = false, has_moved = false;
+    bool is_busy = false;
+    int64_t total = 0;
     each_writer (writer, watch) {
         is_busy |= writer->is_busy;
         watch->busy_samples += writer->is_busy && !writer->awaited_look;
@@ -95,9 +99,9 @@ static bool sample_free_space(struct diskwatch *watch)
         volume->free -= fall;
         watch->fallen += is_busy ? MAX(0, fall) : watch->has_size ? llabs(fall) : 0;
         watch->net_fall += is_busy ? fall : 0;
-        has_moved |= fall != 0;
+        total += fall;
     }
-    return has_moved;
+    return total;
 }
 
 /* How much may have been added since the last look. Space that others free hides a fall, but not a write. */
@@ -181,10 +185,17 @@ void diskwatch_add(struct diskwatch *watch, int fd, int64_t free)
     schedule(watch);
 }
 
-void diskwatch_begin(struct disk_writer *writer)
+void diskwatch_begin(struct disk_writer *writer, int64_t late)
 {
     struct diskwatch *watch = writer->watch;
-    sample_free_space(watch);
+    int64_t counted = watch->net_fall, fall = sample_free_space(watch);
+    /* It may have reserved that much already. Only a look can tell, by when the files were changed. */
+    if (!watch->has_size && watch->net_fall == counted && fall > watch->limit / FRACTION) {
+        watch->fallen += fall;
+        watch->net_fall += fall;
+        watch->settled.wall_time = clock_read(CLOCK_REALTIME) - late - TICK;
+        watch->settled.effort = watch->effort;
+    }
     writer->has_begun = writer->is_busy = true;
     schedule(watch);
     if (is_stale(watch))
@@ -219,7 +230,9 @@ static void begin_look(struct diskwatch *watch, bool holds_writers, bool seeks_h
     watch->look = disk_look_new(&watch->volumes, watch->settled.wall_time, seeks_holes);
     watch->looks_begun++;
     watch->holds_writers = holds_writers;
+    int64_t lag = TICK;
     each_writer (writer, watch) {
+        lag = writer->is_busy && !writer->awaited_look ? LONGEST_CALL : lag;
         if (holds_writers)
             hold(writer);
         count(writer);
@@ -228,7 +241,7 @@ static void begin_look(struct diskwatch *watch, bool holds_writers, bool seeks_h
         disk_look_add_deleted(watch->look, &procs);
     }
     watch->begun = (struct disk_mark){
-        watch->effort,      watch->fallen, watch->net_fall, now(), clock_read(CLOCK_REALTIME) - TICK,
+        watch->effort,      watch->fallen, watch->net_fall, now(), clock_read(CLOCK_REALTIME) - lag,
         watch->busy_samples};
 }
 
@@ -268,8 +281,8 @@ static void blame(struct diskwatch *watch, bool by_writes)
         boxes += writer->has_begun;
     each_writer (writer, watch) {
         struct disk_effort own = less(writer->effort, writer->answered_for);
-        writer->is_blamed |=
-            by_writes ? own.written * SHARE * boxes > all.written : own.cpu * SHARE * boxes > all.cpu;
+        writer->is_blamed |= by_writes ? own.written * SHARE * boxes > all.written
+                                       : own.cpu * SHARE * boxes > MAX(0, all.cpu - watch->cleared_cpu);
     }
 }
 
@@ -313,6 +326,7 @@ static void conclude(struct diskwatch *watch)
         watch->has_hidden_effort = false;
     }
     watch->grown = grown;
+    watch->cleared_cpu = 0;
     watch->last = watch->begun;
     watch->last_cost = look->files > FEW_FILES ? (int64_t)look->steps * DISK_LOOK_STEP : 0;
     watch->looks_done = watch->looks_begun;
@@ -321,10 +335,22 @@ static void conclude(struct diskwatch *watch)
     release_all(watch);
 }
 
+/* The first look has only free space to say what went before it, so the two must be of one moment. */
+static bool is_first_look_spoiled(struct diskwatch *watch)
+{
+    if (watch->has_size || watch->looks_begun >= FIRST_TRIES)
+        return false;
+    sample_free_space(watch);
+    return watch->net_fall - watch->begun.net_fall > watch->limit / FRACTION;
+}
+
 static void step(struct diskwatch *watch)
 {
     if (disk_look_step(watch->look)) {
-        conclude(watch);
+        if (is_first_look_spoiled(watch))
+            begin_look(watch, true, true);
+        else
+            conclude(watch);
         return;
     }
     if (disk_cap_is_small(watch->limit))
@@ -415,6 +441,7 @@ bool diskwatch_settle(struct disk_writer *writer)
     if (!has_had_look(writer))
         return false;
     writer->is_busy = false;
+    watch->cleared_cpu += writer->effort.cpu - writer->answered_for.cpu;
     writer->answered_for = writer->effort;
     return true;
 }

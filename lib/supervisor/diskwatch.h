@@ -48,6 +48,7 @@ struct diskwatch {
     int64_t found_over; /* the least that it has been since it was last found over the cap, or 0 */
 
     struct disk_effort effort; /* of all the boxes there have been */
+    int64_t cleared_cpu; /* of that, what requests have used that ended within the cap since the last look */
     int64_t counted_at;
     bool has_hidden_effort; /* a process has run whose counters cannot be trusted */
     /* In free space, whoever caused it: every fall added up, with the rises between requests, which call for
@@ -74,7 +75,8 @@ struct diskwatch {
 void diskwatch_join(struct diskwatch *watch, struct disk_writer *writer);
 /* Takes over `fd`. `free` is its filesystem's free bytes before the program could write. */
 void diskwatch_add(struct diskwatch *watch, int fd, int64_t free);
-void diskwatch_begin(struct disk_writer *writer);
+/* For a request that began that long ago. */
+void diskwatch_begin(struct disk_writer *writer, int64_t late);
 /* Reads the counters of its processes. Call before any is killed. */
 void diskwatch_count(struct disk_writer *writer);
 

@@ -137,7 +137,7 @@ static void take_fds(struct run *run, struct report *report)
     } else if (report->kind == REPORT_VOLUME && run->disk.watch->limit) {
         diskwatch_add(run->disk.watch, fd_take(fd), report->free_bytes);
         if (!run->control.waiting && !disk_cap_is_small(run->disk.watch->limit))
-            diskwatch_begin(&run->disk);
+            diskwatch_begin(&run->disk, now() - run->started);
     } else if (report->kind == REPORT_MEASURE && run->measuring < 0 && !run->control.is_from_cell) {
         run->measuring = fd_take(fd);
         run->measuring_since = now();
@@ -226,7 +226,7 @@ static void sample_disk(struct run *run)
     struct disk_writer *disk = &run->disk;
     if (run->measuring >= 0 && diskwatch_measure(disk)) {
         if (!run->control.waiting)
-            diskwatch_begin(disk);
+            diskwatch_begin(disk, 0);
         disk->time_lost += now() - run->measuring_since;
         fd_drop(&run->measuring);
     }

@@ -168,3 +168,8 @@ class UnderALargeCap(Case):
                 os.posix_fallocate(file.fileno(), 0, 100 * MIB)
             self.assertEqual(fault(sandbox.run_code(reserve("first", 600))), 0)
             self.assertEqual(fault(sandbox.run_code(reserve("second", 1200))), "disk_full")
+
+    def test_a_brief_cell_of_a_kernel_counts_too(self):
+        with kern.Sandbox(disk_mb=1024) as sandbox, sandbox.kernel() as kernel:
+            kernel.run_code("import os; file = os.open('big', os.O_CREAT | os.O_RDWR)")
+            self.assertEqual(fault(kernel.run_code("os.posix_fallocate(file, 0, 1800 << 20)")), "disk_full")
