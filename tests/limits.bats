@@ -205,7 +205,7 @@ print(sum(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)[::4096]))'
 
 @test "--cpus holds a busy loop to its share" {
     # The loop prints its own CPU time, which the kernel counts in ticks of 10 ms, so the verdict is not the only witness.
-    box --cpus 0.05 --timeout 4 "$SMALL" sh -c 'while read -r stat </proc/self/stat; do set -- $stat; echo $(((${14} + ${15}) * 10)); done'
+    box --cpus 0.05 --timeout "$([ -z "${SLOW:-}" ] && echo 4 || echo 20)" "$SMALL" sh -c 'while read -r stat </proc/self/stat; do set -- $stat; echo $(((${14} + ${15}) * 10)); done'
     ended timeout 137
     share='.duration_ms * (if $ENV.SLOW then 0.4 else 0.15 end)'
     is "$(field ".cpu_ms > 0 and .cpu_ms < $share")" true
