@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 set -euo pipefail
 # A parallel build of kern itself, then a threaded program under the sanitizers, whose leak check uses ptrace.
-cp -r "$(dirname "$0")"/../../../{cmd,lib,Makefile} .
+cp -r "$(dirname "$0")"/../../../{cmd,lib,scripts,Makefile} .
 make -s -j4 CFLAGS='-O0 -w'
 build/kern --version
 
