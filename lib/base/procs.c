@@ -198,6 +198,7 @@ struct count_flaws procs_add_writes(const struct procs *procs, struct process_us
             flaws.is_in_flux = true;
         else
             flaws.is_hidden |= !is_readable || stat.ignores_children;
+        flaws.is_running |= stat.state == 'R';
         sum->cpu += cpu_of(pid, &stat);
         sum->page_faults += stat.faults + stat.child_faults;
         sum->bytes_written += MAX(0, keyed_number(io, "write_bytes:"));

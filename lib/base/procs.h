@@ -37,6 +37,7 @@ void usage_add(struct process_usage *sum, const struct rusage *more);
 /* Adds what the text of /proc/PID/io says, but for `bytes_written`. It keeps to the rules of bare.h. */
 void usage_add_io(struct process_usage *sum, const char *io);
 struct count_flaws {
+    bool is_running; /* one is on a core, or waits for one, and its CPU time moves only at a tick */
     bool is_in_flux; /* one is starting or ending, and its figures will show later */
     bool is_hidden;  /* one's cannot be read, or it has the kernel reap its children, and drop theirs */
 };

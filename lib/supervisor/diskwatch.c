@@ -62,11 +62,14 @@ static bool count(struct disk_writer *writer)
     scoped_procs procs = writer->top ? procs_from(writer->top) : (struct procs){0};
     struct count_flaws flaws = procs_add_writes(&procs, &usage);
     int64_t written = MAX(usage.bytes_written, watch->is_off_disk ? usage.bytes_passed : 0);
-    watch->has_hidden_effort |= flaws.is_hidden && usage.cpu > own->cpu;
+    /* A fall shows that a child has gone, and taken its counters with it. */
+    int64_t hidden_cpu = flaws.is_hidden ? llabs(usage.cpu - writer->cpu_seen) : 0;
+    writer->cpu_seen = usage.cpu;
+    watch->has_hidden_effort |= hidden_cpu > 0;
     raise_figure(&own->written, &watch->effort.written, written);
     raise_figure(&own->mapped, &watch->effort.mapped,
                  watch->is_off_disk ? usage.page_faults * sysconf(_SC_PAGESIZE) : 0);
-    raise_figure(&own->cpu, &watch->effort.cpu, usage.cpu);
+    raise_figure(&own->cpu, &watch->effort.cpu, MAX(usage.cpu, own->cpu + hidden_cpu + flaws.is_running));
     return !flaws.is_in_flux && procs.count != 1;
 }
 
@@ -257,7 +260,7 @@ static int64_t most_from_boxes(const struct diskwatch *watch)
 {
     struct disk_effort done = less(watch->effort, watch->settled.effort);
     return watch->has_hidden_effort ? INT64_MAX
-                                    : done.written + (done.cpu ? done.mapped + watch->look->unwritten : 0);
+                                    : done.written + done.mapped + (done.cpu ? watch->look->unwritten : 0);
 }
 
 /* Whether the boxes' writes explain that growth. If not, all that is known is who has run. */
@@ -308,7 +311,9 @@ static void conclude(struct diskwatch *watch)
         begin_look(watch, true, look->seeks_holes);
         return;
     }
-    if (!is_over && change > most && watch->effort.cpu > watch->settled.effort.cpu && !look->seeks_holes) {
+    bool may_be_reserved =
+        change > most && watch->effort.cpu > watch->settled.effort.cpu && !look->seeks_holes;
+    if (may_be_reserved && !is_over) {
         begin_look(watch, watch->holds_writers, true);
         return;
     }
@@ -318,7 +323,7 @@ static void conclude(struct diskwatch *watch)
     each_writer (writer, watch)
         if (writer->is_busy || writer->answered_for.cpu < writer->effort_at_look.cpu)
             writer->answered_for = writer->effort_at_look;
-    if (!watch->has_size || (is_final && !look->is_partial)) {
+    if (!watch->has_size || (is_final && !may_be_reserved && !look->is_partial)) {
         watch->settled = watch->begun;
         watch->settled_size = look->size;
         watch->settled_grown = grown;

@@ -31,6 +31,7 @@ struct disk_writer {
     bool is_blamed;
 
     struct disk_effort effort, effort_at_look, answered_for;
+    int64_t cpu_seen;      /* at the last count; unlike `effort`, it can fall */
     uint64_t awaited_look; /* or 0 */
     int64_t give_up;
     struct procs held; /* paused, so that they do not outrun a look */
