@@ -302,7 +302,7 @@ static void conclude(struct diskwatch *watch)
     /* Otherwise what seems to be the caller's may yet turn out to be a box's. */
     bool is_final = is_whole || change <= most || was_idle;
     /* A walk can miss a file that is renamed meanwhile, and nobody would have written it when it is back. */
-    is_final &= change >= 0 || watch->effort.cpu == watch->begun.effort.cpu;
+    is_final &= change >= 0 || was_idle || watch->effort.cpu == watch->begun.effort.cpu;
     bool is_over = is_too_much(watch, grown), has_raced = false;
     each_writer (writer, watch)
         has_raced |= writer->effort.written > writer->effort_at_look.written;
