@@ -29,7 +29,7 @@ static int open_and_serve(struct sandbox *sandbox, struct scanner *input, const 
         events_drain(&events);
         return 0;
     }
-    if (sandbox_place(sandbox, opening->resume, opening->listen) == 0)
+    if (sandbox_place(sandbox, opening->resume) == 0)
         return serve(sandbox, input, opening);
     session_leave(&sandbox->session);
     return -1;

@@ -4,23 +4,40 @@
 #include <unistd.h>
 
 #include "applets.h"
+#include "base/fd.h"
 #include "base/json.h"
 #include "base/spelling.h"
 #include "base/units.h"
+#include "draft/call.h"
 #include "workspace/file_access.h"
 #include "workspace/snapshot.h"
 
 #define DEFAULT_MAX_SIZE (16 * GIB)
 
 struct files_options {
-    int64_t max_bytes, max_size;
+    struct read_bounds bounds;
+    int64_t max_size;
     struct input_end end;
-    bool json, allow_protected;
+    bool json, allow_protected, draft;
+    const char *session;
 };
 
+static int opt_line_count(const char *text, void *dest)
+{
+    return parse_count(text, INT64_MAX / 4, dest);
+}
+
+static int opt_line_number(const char *text, void *dest)
+{
+    return opt_line_count(text, dest) < 0 ? -1 : *(int64_t *)dest ? 0 : fail("the first line is 1");
+}
+
 static const struct opt options[] = {
-    OPT(struct files_options, max_bytes, "max-bytes", 0, "N", opt_size,
+    OPT(struct files_options, bounds.max_bytes, "max-bytes", 0, "N", opt_size,
         "read: fail, printing nothing, if the file is larger"),
+    OPT(struct files_options, bounds.first_line, "offset", 0, "N", opt_line_number,
+        "read: start at line N (1)"),
+    OPT(struct files_options, bounds.lines, "limit", 0, "N", opt_line_count, "read: print at most N lines"),
     OPT(struct files_options, end.size, "size", 0, "N", opt_size,
         "write: write nothing unless the input has exactly this length"),
     OPT(struct files_options, end.confirm_fd, "confirm-fd", 0, "N", opt_fd,
@@ -30,17 +47,34 @@ static const struct opt options[] = {
         "snapshot, restore: fail if the files add up to more (16G)"),
     OPT(struct files_options, allow_protected, "allow-protected", 0, NULL, opt_flag,
         "also reach credential files, and write under .git"),
+    OPT(struct files_options, draft, "draft", 0, NULL, opt_flag,
+        "work in the workspace's draft, and leave the real one"),
+    OPT(struct files_options, session, "session", 0, "DIR", opt_text,
+        "act for that sandbox, from which its own files are not hidden"),
     {0},
 };
 
 static int read_one(const struct workspace *workspace, const char *path, const struct files_options *given)
 {
-    return file_read(workspace, path, given->max_bytes, STDOUT_FILENO);
+    return file_read(workspace, path, given->bounds, STDOUT_FILENO);
 }
 
 static int write_one(const struct workspace *workspace, const char *path, const struct files_options *given)
 {
     return file_write(workspace, path, given->end, STDIN_FILENO);
+}
+
+static int edit_one(const struct workspace *workspace, const char *path, const struct files_options *given)
+{
+    (void)given;
+    scoped_buf input = {0};
+    struct replacement replacement;
+    if (read_all(STDIN_FILENO, &input, EDITED_MAX) < 0)
+        return fail("read the replacement from stdin: %m");
+    scoped_json object = json_parse(input.data, input.len);
+    int count = replacement_read(object, &replacement) < 0 ? -1 : file_edit(workspace, path, &replacement);
+    scoped_str line = xasprintf("%d", count);
+    return count < 0 ? -1 : print_result(line);
 }
 
 static void print_file(const struct change *file, bool json)
@@ -85,17 +119,21 @@ static int restore(const struct workspace *workspace, const char *source, const 
 static const struct verb {
     const char *name, *operand;
     int (*act)(const struct workspace *workspace, const char *operand, const struct files_options *given);
-    const char *options[3];
+    bool writes;
+    const char *options[4];
 } verbs[] = {
-    {"read", "PATH", read_one, {"max-bytes"}}, {"write", "PATH", write_one, {"size", "confirm-fd"}},
-    {"list", "[SUBDIR]", list, {"json"}},      {"snapshot", "DEST", snapshot, {"max-size"}},
-    {"restore", "SRC", restore, {"max-size"}},
+    {"read", "PATH", read_one, false, {"max-bytes", "offset", "limit"}},
+    {"write", "PATH", write_one, true, {"size", "confirm-fd"}},
+    {"edit", "PATH", edit_one, true, {NULL}},
+    {"list", "[SUBDIR]", list, false, {"json"}},
+    {"snapshot", "DEST", snapshot, false, {"max-size"}},
+    {"restore", "SRC", restore, true, {"max-size"}},
 };
 
 static const struct verb *check_usage(const struct strv *words, const struct opt_uses *used)
 {
     if (!words->count)
-        usage_error("say what to do: read, write, list, snapshot or restore");
+        usage_error("say what to do: read, write, edit, list, snapshot or restore");
     for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
         if (!str_is(verb->name, words->items[0]))
             continue;
@@ -103,32 +141,60 @@ static const struct verb *check_usage(const struct strv *words, const struct opt
             usage_error("usage: kern files %s WORKSPACE %s", verb->name, verb->operand);
         for (size_t i = 0; i < used->count; i++) {
             const char *option = used->items[i].option->name;
-            if (!str_in(option, verb->options) && !str_is(option, "allow-protected"))
+            if (!str_in(option, verb->options) &&
+                !str_in(option, LIST("allow-protected", "draft", "session")))
                 usage_error("--%s does not go with %s", option, verb->name);
         }
         return verb;
     }
-    usage_error("unknown command '%s'; expected read, write, list, snapshot or restore", words->items[0]);
+    usage_error("unknown command '%s'; expected read, write, edit, list, snapshot or restore",
+                words->items[0]);
+}
+
+/* The draft's view has its guards in it. */
+static int act_in_draft(const struct verb *verb, struct workspace *workspace, const char *operand,
+                        const struct files_options *given)
+{
+    struct draft draft;
+    struct draft_call call = {0};
+    int result = draft_open(&draft, workspace->path, true) < 0 ? -1
+                 : verb->writes                                ? draft_call_begin(&call, &draft)
+                                                               : draft_refresh(&draft);
+    if (result == 0) {
+        struct workspace view = {draft.view, workspace->path, .lookout = NULL};
+        result = verb->act(&view, operand, given);
+    }
+    struct error error = *error_recorded();
+    draft_call_end(&call, NULL);
+    draft_close(&draft);
+    error_record(&error);
+    return result;
 }
 
 static int files_main(char **args)
 {
-    struct files_options given = {
-        .max_bytes = -1, .end = {.size = -1, .confirm_fd = -1}, .max_size = DEFAULT_MAX_SIZE};
+    struct files_options given = {.bounds = {.max_bytes = -1, .first_line = 1, .lines = -1},
+                                  .end = {.size = -1, .confirm_fd = -1},
+                                  .max_size = DEFAULT_MAX_SIZE};
     struct opt_uses used = {0};
     scoped_strv words = opt_parse_mixed(&files_applet, args, &given, &used);
     const struct verb *verb = check_usage(&words, &used);
     signal(SIGXFSZ, SIG_IGN); /* the write then fails, and is cleaned up */
     scoped_workspace workspace = {.root = -1};
-    if (workspace_open(&workspace, words.items[1], given.allow_protected) < 0)
+    if (workspace_open(&workspace, words.items[1], given.session, given.allow_protected || given.draft) < 0)
         return -1;
-    return verb->act(&workspace, words.items[2], &given);
+    if (given.draft)
+        return act_in_draft(verb, &workspace, words.items[2], &given);
+    int result = verb->act(&workspace, words.items[2], &given);
+    if (result == 0 && verb->writes && given.session)
+        workspace_claim(&workspace);
+    return result;
 }
 
 const struct applet files_applet = {
     .name = "kern-files",
-    .operands = "read|write|list|snapshot|restore WORKSPACE [PATH]",
-    .summary = "Read, write, list, snapshot and restore a workspace safely.",
+    .operands = "read|write|edit|list|snapshot|restore WORKSPACE [PATH]",
+    .summary = "Read, write, edit, list, snapshot and restore a workspace safely.",
     .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
     .main = files_main,
 };

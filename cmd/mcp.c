@@ -6,6 +6,7 @@
 #include "mcp/server.h"
 #include "mcp/settings.h"
 #include "spec/wording.h"
+#include "text/model_excerpt.h"
 #include "text/model_text.h"
 
 /* kern-mcp holds the session, and has resolved every path, so a kern-cell that dies takes nothing with it. */
@@ -32,14 +33,17 @@ static int serve_client(struct sandbox *sandbox, int signals)
     if (isatty(STDIN_FILENO))
         say("waiting for an MCP client on stdin; man kern-mcp shows how to set one up");
     scoped_str boxes = model_describe(settings);
-    scoped_str description =
-        xasprintf("%s %s", boxes,
-                  settings->workspace ? "/workspace is a folder of the user's, so the user can put files "
-                                        "there and keeps what you write."
-                                      : "/workspace starts empty, and is deleted when this connection ends.");
-    return mcp_serve(
-        &(struct mcp_sandbox){description, sandbox_workspace(sandbox), settings->kernel, be_cell, sandbox},
-        signals);
+    scoped_str workspace = model_phrase(settings_workspace_in_box(settings), 300);
+    scoped_str description = xasprintf(
+        "%s %s %s", boxes, workspace,
+        !settings->workspace ? "starts empty, and is deleted when this connection ends."
+        : settings->draft
+            ? "is the draft of a folder of the user's, who applies it with `kern draft apply`."
+            : "is a folder of the user's, so the user can put files there and keeps what you write.");
+    scoped_strv file_options = sandbox_file_options(sandbox);
+    return mcp_serve(&(struct mcp_sandbox){description, sandbox_workspace(sandbox), settings->kernel,
+                                           settings->draft, file_options, be_cell, sandbox},
+                     signals);
 }
 
 static int mcp_main(char **args)
@@ -52,12 +56,12 @@ static int mcp_main(char **args)
     signal(SIGPIPE, SIG_IGN);
     wording_use(SETTING(image), "IMAGE");
     if ((operands.count && settings_give(settings, SETTING(image), operands.items[0]) < 0) ||
-        mcp_settings_read(settings) < 0 || sandbox_check(&sandbox, &mcp_applet, false) < 0)
+        mcp_settings_read(settings) < 0 || sandbox_check(&sandbox, &mcp_applet, NULL) < 0)
         usage_fail();
     scoped_fd signals = mcp_catch_signals();
     if (signals < 0)
         return -1;
-    int code = sandbox_place(&sandbox, NULL, true) < 0 ? -1 : serve_client(&sandbox, signals);
+    int code = sandbox_place(&sandbox, NULL) < 0 ? -1 : serve_client(&sandbox, signals);
     session_leave(&sandbox.session);
     if (code < 0)
         usage_fail();

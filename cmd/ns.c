@@ -3,7 +3,10 @@
 #include "base/fd.h"
 #include "base/state.h"
 #include "box/launch.h"
+#include "draft/call.h"
+#include "guard/lookout.h"
 #include "net/egress.h"
+#include "project/project.h"
 #include "supervisor/supervise.h"
 
 static int ns_main(char **args)
@@ -28,8 +31,16 @@ static int ns_main(char **args)
     scoped_str location = image ? xstrdup(image) : xasprintf(ROOTFS_PREFIX "%s", settings.root_dir);
     if (image_dir_open(location, &spec.image) < 0)
         return -1;
-    volumes_find_sessions(&settings.volumes);
-    return box_launch(&spec, command);
+    struct draft_call *drafts;
+    if (project_mount(&settings, !spec.image.rootfs) < 0 || volumes_guard(&settings.volumes) < 0 ||
+        !(drafts = run_drafts_begin(&settings.volumes)))
+        return -1;
+    box_tell_of_volumes(&settings, command);
+    int code = box_launch(&spec, command);
+    if (code < 0)
+        return -1;
+    run_drafts_end(drafts, &settings.volumes);
+    _exit(code);
 }
 
 const struct applet ns_applet = {

@@ -8,8 +8,11 @@
 #include "base/state.h"
 #include "box/launch.h"
 #include "box/program.h"
+#include "draft/call.h"
+#include "guard/lookout.h"
 #include "image/bytecode.h"
 #include "net/egress.h"
+#include "project/project.h"
 #include "setup/obtain.h"
 #include "spec/plan.h"
 #include "supervisor/supervise.h"
@@ -65,7 +68,8 @@ static char *prepare(struct settings *settings, struct wanted_image *wanted, str
 {
     char *location;
     /* The volumes come first, so that a bad one costs no download. The box judges what it mounts, too. */
-    if (volumes_judge(&settings->volumes) < 0 || setup_list_files(&wanted->setup) < 0 ||
+    if (project_mount(settings, str_is(settings->image, HOST_IMAGE)) < 0 ||
+        volumes_judge(&settings->volumes) < 0 || setup_list_files(&wanted->setup) < 0 ||
         obtain_find(wanted, &location) < 0)
         return NULL;
     return location ? location : make_image_apart(wanted, verdict);
@@ -122,6 +126,7 @@ static int print_chain(struct settings *settings, const char *location, char **a
 struct job {
     struct box_spec spec;
     char **argv;
+    struct draft_call *drafts;
 };
 
 static int start_proxy(void *context)
@@ -153,9 +158,12 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
                                     .require_limits = settings->require_limits,
                                     .start_helpers = start_proxy,
                                     .context = spec};
-    if (supervise(&how, &verdict))
+    if (supervise(&how, &verdict)) {
+        run_drafts_end(job->drafts, &settings->volumes);
         verdict_deliver(&verdict, sink);
+    }
     verdict_sink_close(sink);
+    box_tell_of_volumes(settings, job->argv);
     box_become_init(spec, (struct program){start_program, job});
 }
 
@@ -191,7 +199,10 @@ static int run_main(char **args)
         return print_chain(settings, location, job.argv);
     if (!settings->no_pyc_cache)
         bytecode_start(location, &job.spec.image);
-    volumes_find_sessions(&settings->volumes);
+    if (volumes_guard(&settings->volumes) < 0 || !(job.drafts = run_drafts_begin(&settings->volumes))) {
+        verdict_not_started(&not_started);
+        verdict_deliver(&not_started, &sink);
+    }
     run_box(&job, &sink);
 }
 

@@ -4,6 +4,9 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/statfs.h>
 
 #include "base/bare.h"
@@ -135,4 +138,43 @@ int wait_readable(int fd, long long span)
 {
     struct timespec time = to_timespec(span);
     return ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, span == NEVER ? NULL : &time, NULL);
+}
+
+int lock_named_dir(int dir, const char *path, int how)
+{
+    scoped_fd fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat held, named;
+    if (fd < 0)
+        return -1;
+    while (flock(fd, how) < 0)
+        if (errno != EINTR)
+            return -1;
+    if (fstat(fd, &held) < 0 || fstatat(dir, path, &named, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    errno = ENOENT;
+    return same_file(&held, &named) ? fd_take(&fd) : -1;
+}
+
+int lock_file(int dir, const char *path, int how)
+{
+    scoped_fd fd = openat(dir, path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -1 : fd_take(&fd);
+}
+
+int memory_file(const struct buf *contents)
+{
+    scoped_fd file = memfd_create("kern", MFD_CLOEXEC);
+    return file < 0 || write_all(file, contents->data, contents->len) < 0 || lseek(file, 0, SEEK_SET) < 0
+               ? -1
+               : fd_take(&file);
+}
+
+int copy_rest(int from, int to)
+{
+    /* The first shares the blocks where it can, but does not work between all filesystems. */
+    ssize_t moved;
+    while ((moved = copy_file_range(from, NULL, to, NULL, INT_MAX, 0)) > 0 ||
+           (moved < 0 && (moved = sendfile(to, from, NULL, INT_MAX)) > 0))
+        continue;
+    return (int)moved;
 }

@@ -67,6 +67,8 @@ struct dirent *dir_next(DIR *dir);
 int write_all(int fd, const void *data, size_t len);
 /* Appends the rest of `fd`. More than `limit` bytes is EFBIG. */
 int read_all(int fd, struct buf *into, size_t limit);
+/* Copies the rest of one regular file to another. */
+int copy_rest(int from, int to);
 int read_file(int dir, const char *path, struct buf *into, size_t limit);
 /* One read of a kernel file, NUL-terminated. Returns its length. */
 ssize_t read_small(int dir, const char *path, char *into, size_t size);
@@ -74,6 +76,13 @@ ssize_t read_small(int dir, const char *path, char *into, size_t size);
 printf_like(3) int write_small(int dir, const char *path, const char *format, ...);
 /* Makes a file that does not exist yet. */
 int create_file(int dir, const char *path, mode_t mode, const void *data, size_t len);
+
+/* These two return an fd that holds a lock; `how` is as for flock(2). The first fails with ENOENT if the
+ * directory was removed before the lock was had. The second makes the file if it is missing. */
+int lock_named_dir(int dir, const char *path, int how);
+int lock_file(int dir, const char *path, int how);
+/* A file with no name that holds those bytes, open at its start. */
+int memory_file(const struct buf *contents);
 
 /* "/proc/self/fd/N", for the calls that take no fd. */
 struct fd_link {

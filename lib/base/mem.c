@@ -154,3 +154,14 @@ void heap_keep_room(void)
             free(holes[i]);
     }
 }
+
+static int text_order(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strv_sort(struct strv *list)
+{
+    if (list->count)
+        qsort(list->items, list->count, sizeof *list->items, text_order);
+}

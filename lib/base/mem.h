@@ -50,7 +50,9 @@ static inline const char *str_after(const char *text, const char *prefix)
     return strncmp(text, prefix, len) == 0 ? text + len : NULL;
 }
 
-/* Whether `text` is in a NULL-terminated list. */
+/* A list of strings that ends in NULL. */
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+/* Whether `text` is in such a list. */
 bool str_in(const char *text, const char *const *list);
 
 /* Once anything was added, even nothing, `data` is NUL-terminated. */
@@ -79,6 +81,7 @@ struct strv {
 void strv_add(struct strv *list, const char *text);
 void strv_add_owned(struct strv *list, char *text);
 void strv_extend(struct strv *list, char *const *items);
+void strv_sort(struct strv *list);
 bool strv_has(const struct strv *list, const char *text);
 /* What follows `prefix` in the first string that starts so, or NULL. */
 const char *strv_after(const struct strv *list, const char *prefix);

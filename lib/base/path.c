@@ -45,18 +45,33 @@ int open_regular_in_root(int root, const char *path)
     return S_ISREG(info.st_mode) ? fd_take(&fd) : -1;
 }
 
+int read_regular(int dir, const char *path, struct buf *into, size_t limit)
+{
+    struct stat info;
+    scoped_fd fd = open_restricted(dir, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_SYMLINKS);
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return -1;
+    errno = S_ISREG(info.st_mode) ? EFBIG : EINVAL;
+    if (!S_ISREG(info.st_mode) || (size_t)info.st_size > limit)
+        return -1;
+    into->data = xrealloc(into->data, into->room = (size_t)info.st_size + 1);
+    ssize_t got = read(fd, into->data, (size_t)info.st_size);
+    into->data[into->len = got < 0 ? 0 : (size_t)got] = '\0';
+    return got < 0 ? -1 : read_all(fd, into, limit - into->len);
+}
+
 static void cut_to(struct buf *path, size_t len)
 {
     path->len = len;
     path->data[len] = '\0';
 }
 
-/* With no `root`, nothing is taken for a symlink. */
-static char *walk(const int *root, const char *path)
+/* With no `root`, nothing is taken for a symlink. A relative path begins at `start`, which is resolved. */
+static char *walk(const int *root, const char *start, const char *path, struct strv *passed)
 {
     scoped_buf done = {0};
     scoped_str pending = xstrdup(path);
-    buf_add(&done, "", 0);
+    buf_add(&done, start, path[0] == '/' ? 0 : strlen(start));
     int links = 0;
     for (char *rest = pending, *name; (name = strsep(&rest, "/"));) {
         if (!*name || str_is(name, "."))
@@ -77,6 +92,8 @@ static char *walk(const int *root, const char *path)
             errno = ELOOP;
             return NULL;
         }
+        if (passed)
+            strv_add_owned(passed, xasprintf("/%s", done.data));
         cut_to(&done, target[0] == '/' ? 0 : parent);
         rest = xasprintf("%.*s/%s", (int)len, target, rest ? rest : "");
         free(pending);
@@ -87,29 +104,39 @@ static char *walk(const int *root, const char *path)
 
 char *path_resolve(int root, const char *path)
 {
-    return walk(&root, path);
+    return walk(&root, "", path, NULL);
 }
 
 char *path_clean(const char *path)
 {
-    return walk(NULL, path);
+    return walk(NULL, "", path, NULL);
+}
+
+char *path_follow(const char *dir, const char *path, struct strv *links)
+{
+    scoped_fd root = open("/", O_PATH | O_CLOEXEC);
+    scoped_str resolved = root < 0 ? NULL : walk(&root, dir + (*dir == '/'), path, links);
+    return resolved ? xasprintf("/%s", resolved) : NULL;
 }
 
 char *path_absolute(const char *path)
 {
     scoped_str cwd = path[0] == '/' ? xstrdup("") : getcwd(NULL, 0);
-    scoped_fd root = open("/", O_PATH | O_CLOEXEC);
-    if (!cwd || root < 0)
-        return NULL;
-    scoped_str whole = xasprintf("%s/%s", cwd, path);
-    scoped_str resolved = path_resolve(root, whole);
-    return resolved ? xasprintf("/%s", resolved) : NULL;
+    return cwd ? path_follow(cwd, path, NULL) : NULL;
 }
 
 bool path_within(const char *path, const char *dir)
 {
     const char *rest = str_after(path, dir);
     return rest && (!*rest || *rest == '/' || !*dir || rest[-1] == '/');
+}
+
+const char *path_below(const char *path, const char *dir)
+{
+    if (!path || !path_within(path, dir))
+        return NULL;
+    path += strlen(dir);
+    return path + (*path == '/');
 }
 
 const char *path_base(const char *path)
@@ -126,7 +153,7 @@ char *path_parent(const char *path)
 
 char *path_join(const char *dir, const char *name)
 {
-    return xasprintf("%s%s%s", dir, *dir ? "/" : "", name);
+    return xasprintf("%s%s%s", dir, *dir && !str_is(dir, "/") ? "/" : "", name);
 }
 
 bool path_next_prefix(const char *path, struct buf *prefix)

@@ -11,6 +11,8 @@ int open_in_root(int root, const char *path, int flags);
 int open_resolved(int root, const char *path, int flags);
 /* Opens `path` for reading if it is a regular file, as open_in_root would find it. */
 int open_regular_in_root(int root, const char *path);
+/* Reads a regular file whose path holds no symlink into an empty buffer. More than `limit` bytes is EFBIG. */
+int read_regular(int dir, const char *path, struct buf *into, size_t limit);
 /* openat2(2), close-on-exec. */
 int open_restricted(int dir, const char *path, int flags, unsigned resolve);
 
@@ -21,9 +23,14 @@ char *path_resolve(int root, const char *path);
 char *path_clean(const char *path);
 /* The host's absolute path, resolved as far as it exists. */
 char *path_absolute(const char *path);
+/* The same for a path that may be relative to `dir`, which is such a result. Each symlink on the way is added
+ * to `links`, unless that is NULL. */
+char *path_follow(const char *dir, const char *path, struct strv *links);
 
 /* Whether `path` is `dir` or lies below it. */
 bool path_within(const char *path, const char *dir);
+/* The rest of such a path: "" for `dir` itself, and NULL for one that lies elsewhere. */
+const char *path_below(const char *path, const char *dir);
 const char *path_base(const char *path);
 /* Everything before the last component: "" for "a", "/" for "/a". */
 char *path_parent(const char *path);

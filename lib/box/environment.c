@@ -46,6 +46,17 @@ static void place_settings(struct strv *list, const struct home *home)
         strv_add_owned(list, xasprintf("NUGET_FALLBACK_PACKAGES=%s", packages));
 }
 
+/* As activating its venv would, whatever PATH is by now. */
+static int enter_project(const struct project_facts *project)
+{
+    scoped_strv variables = {0};
+    if (project->programs)
+        strv_add_owned(&variables, xasprintf("PATH=%s%s", project->programs, getenv("PATH")));
+    if (project->venv)
+        strv_add_owned(&variables, xasprintf("VIRTUAL_ENV=%s", project->venv));
+    return put_all(&variables);
+}
+
 int env_enter_box(const struct box_spec *spec, const struct home *home)
 {
     const struct settings *settings = spec->settings;
@@ -75,5 +86,5 @@ int env_enter_box(const struct box_spec *spec, const struct home *home)
     clearenv();
     if (put_all(&defaults) < 0 || put_all(&spec->image.config.env) < 0 || put_all(&proxy) < 0)
         return -1;
-    return env_apply(&settings->env);
+    return env_apply(&settings->env) < 0 ? -1 : enter_project(&settings->of_project);
 }

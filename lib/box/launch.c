@@ -20,6 +20,7 @@
 #include "mirrors/mirrors.h"
 #include "net/network.h"
 #include "rootfs/rootfs.h"
+#include "spec/guard_words.h"
 
 bool box_process_limit_binds(void)
 {
@@ -245,5 +246,15 @@ int box_launch(struct box_spec *spec, char **command)
     /* PID 1 reports the program's ending itself, unless it is killed. */
     if (WIFSIGNALED(status))
         status_send((struct report){.kind = REPORT_EXIT, .exit.wait_status = status});
-    _exit(exit_code_of(status));
+    return exit_code_of(status);
+}
+
+void box_tell_of_volumes(const struct settings *settings, char *const *command)
+{
+    scoped_strv notes = {0};
+    guard_notes(&settings->volumes, guard_topics_for(command), NULL, &notes);
+    if (settings->of_project.note)
+        strv_add(&notes, settings->of_project.note);
+    for (size_t i = 0; i < notes.count; i++)
+        status_note("%s", notes.items[i]);
 }

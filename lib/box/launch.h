@@ -13,3 +13,5 @@ _Noreturn void box_become_init(struct box_spec *spec, struct program program);
 int box_launch(struct box_spec *spec, char **command);
 /* RLIMIT_NPROC does not bind root, under whatever name. Trying is the only way to know who this is. */
 bool box_process_limit_binds(void);
+/* For a single run: notes what its volumes withhold from it. */
+void box_tell_of_volumes(const struct settings *settings, char *const *command);

@@ -22,6 +22,7 @@ struct cell_box {
     bool is_due;       /* its supervisor asks whether the request has really run past its deadline */
     bool is_measuring; /* its supervisor has yet to say that the volumes are measured */
     bool was_made_ahead;
+    uint64_t guards_version;
     uint64_t made_from; /* the state of the files that it mounts, just before it was ordered */
 };
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "cell/outcome.h"
+#include "spec/guard_words.h"
 
 /* Output waits this long at first, so that a brief cell's whole answer wakes the caller once. A timer that
  * is due before the next tick would cost more than it saves. */
@@ -71,6 +72,7 @@ void exchange_end(struct exchange *exchange)
 {
     leave_queue(exchange);
     cell_file_remove(&exchange->file);
+    overseen_call_end(&exchange->overseen, NULL);
     if (exchange->box)
         pool_give_back(exchange->pool, exchange->box, exchange_kernel(exchange), false);
     exchange->box = NULL;
@@ -112,7 +114,8 @@ static void conclude(struct exchange *exchange, struct outcome *outcome)
     outcome->is_forked = exchange->is_forked;
     outcome->why_slow = exchange->why_slow;
     outcome->state_lost |= lost_state != NULL;
-    outcome->warnings = exchange->pool->supervisor->sandbox->warnings;
+    outcome->sandbox = exchange->pool->supervisor->sandbox;
+    outcome->guard_topics = exchange->guard_topics;
     outcome_send(outcome, &exchange->peer->settings, exchange->transcript, &exchange->events);
     strv_free(&exchange->pool->supervisor->sandbox->warnings);
     line_flush(exchange->events.writer);
@@ -134,8 +137,7 @@ static void send_cell(struct exchange *exchange)
     const struct language *language = exchange->request.language;
     const struct volumes *mounts =
         box->dirs ? &box->dirs->mounts : &exchange->pool->supervisor->sandbox->mounts;
-    exchange->file =
-        cell_file_make(mounts->items[0].source, &exchange->request.line.code, language->own_files);
+    exchange->file = cell_file_make(&mounts->items[0], &exchange->request.line.code, language->own_files);
     scoped_str name = xasprintf("%s%s", exchange->file.stem, language->extension);
     snprintf(token, TOKEN_LEN + 1, "%016llx", (unsigned long long)now() * 0x9e3779b97f4a7c15ULL);
     snprintf(side, sizeof side, "%d", exchange->transcript ? MODEL_IMAGE_SIDE : 0);
@@ -179,7 +181,6 @@ static void command(struct exchange *exchange, const char *next)
     send(exchange->box->fds[BOX_CONTROL], lines.data, lines.len, MSG_NOSIGNAL);
 }
 
-/* Otherwise the runner would wait for the rest, and the code would be blamed for a timeout. */
 static void cancel_running(struct exchange *exchange, const char *why)
 {
     if (exchange->claims.done)
@@ -205,6 +206,7 @@ static void feed(struct exchange *exchange)
     spool_free(input);
 }
 
+/* Otherwise the runner would wait for the rest, and the code would be blamed for a timeout. */
 static void check_frames(struct exchange *exchange)
 {
     if (exchange->box->frames.has_failed)
@@ -304,7 +306,14 @@ void exchange_start(struct exchange *exchange)
     struct box_wish wish = wish_of(exchange, exchange->peer->dirs);
     exchange->peer->dirs = NULL;
     leave_queue(exchange);
-    struct cell_box *box = pool_take(exchange->pool, &wish);
+    const struct request *request = &exchange->request;
+    exchange->guard_topics =
+        guard_topics_for(request->language ? (char *[]){request->line.code.data, NULL} : request->argv.items);
+    bool is_ready =
+        overseen_call_begin(&exchange->overseen, &exchange->pool->supervisor->sandbox->oversight) == 0;
+    if (!is_ready)
+        own_dirs_free(wish.dirs);
+    struct cell_box *box = is_ready ? pool_take(exchange->pool, &wish) : NULL;
     use_box(exchange, box, wish.why_slow);
 }
 
@@ -406,6 +415,7 @@ static void finish(struct exchange *exchange, const struct json *verdict)
     if (exchange->mark)
         outcome.changes = tracker_end(exchange->tracker, exchange->mark);
     exchange->mark = NULL;
+    overseen_call_end(&exchange->overseen, exchange->peer->settings.no_track_files ? NULL : &outcome.changes);
     const char *fault = json_get_text(json_get(verdict, "fault"), "type");
     bool never_ran =
         str_is(fault, fault_name(FAULT_STARTUP_FAILED)) || str_is(fault, fault_name(FAULT_EXEC_FAILED));

@@ -29,6 +29,8 @@ struct exchange {
     struct pool *pool;
     struct tracker *tracker; /* NULL if files are not tracked */
     struct tracker_mark *mark;
+    struct overseen_call overseen;
+    unsigned guard_topics; /* what its verdict tells of the guards, if it fails */
     struct transcript *transcript;
     struct cell_box *box;
     struct cell_file file;

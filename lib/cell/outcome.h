@@ -2,14 +2,15 @@
 #pragma once
 
 #include "cell/claims.h"
-#include "workspace/changes.h"
+#include "cell/sandbox.h"
 
 struct outcome {
     const struct json *verdict;
     const struct claims *claims;
     struct changes changes;
-    const char *note;     /* one more, or NULL */
-    struct strv warnings; /* further notes */
+    const char *note;              /* one more, or NULL */
+    const struct sandbox *sandbox; /* which has further notes, or NULL */
+    unsigned guard_topics;
     bool truncated, state_lost, is_forked;
     const char *why_slow; /* or NULL */
 };

@@ -32,7 +32,6 @@ static uint64_t state_of(struct pool *pool)
 {
     struct sandbox *sandbox = sandbox_of(pool);
     uint64_t root = stir_mounts(rootfs_state(&sandbox->settings, &sandbox->image), &pool->host_mounts);
-    volumes_find_sessions(&sandbox->mounts);
     return volume_guard_state(&sandbox->mounts, sandbox->settings.workdir, root);
 }
 
@@ -58,10 +57,12 @@ static struct cell_box *order(struct pool *pool, uint32_t template, bool has_no_
     struct cell_box *box =
         cell_box_order(pool->supervisor, (struct box_order){template ? BOX_FORKED : BOX_PLAIN, template,
                                                             dirs ? dirs->number : 0, has_no_program});
-    if (box)
-        box->dirs = dirs;
-    else
+    if (!box) {
         own_dirs_free(dirs);
+        return NULL;
+    }
+    box->dirs = dirs;
+    box->guards_version = sandbox->oversight.version;
     return box;
 }
 
@@ -109,6 +110,8 @@ static void fill(struct pool *pool, struct kind kind, size_t wanted, bool has_ti
         return;
     if (!settings->workspace_per_call)
         sandbox_mend(sandbox_of(pool));
+    if (!pool->state_at_take && oversight_look(&sandbox_of(pool)->oversight) < 0)
+        return;
     uint64_t state = pool->state_at_take ?: state_of(pool);
     bool is_cold = kind.has_program && !kind.template;
     bool preloads =
@@ -175,16 +178,27 @@ static struct cell_box *take_waiting(struct pool *pool, struct kind kind)
     return NULL;
 }
 
-static struct cell_box *take_kernel(struct kernel *kernel)
+/* The host may have added credentials or a repository since its last cell, or saved a hidden file anew. */
+static bool keep_guarded(const struct oversight *oversight, struct cell_box *box)
+{
+    if (box->guards_version != oversight->version && oversight_guard_anew(oversight, box->init) < 0)
+        return false;
+    box->guards_version = oversight->version;
+    return true;
+}
+
+static struct cell_box *take_kernel(const struct pool *pool, struct kernel *kernel)
 {
     struct cell_box *box = kernel ? kernel->box : NULL;
     scoped_json verdict = NULL;
     if (!box)
         return NULL;
     kernel->box = NULL;
-    if (cell_box_read(box, &verdict) == BOX_NO_NEWS)
+    bool is_alive = cell_box_read(box, &verdict) == BOX_NO_NEWS;
+    if (is_alive && keep_guarded(&sandbox_of(pool)->oversight, box))
         return box;
-    const char *why = json_get_text(json_get(verdict, "fault"), "message");
+    const char *why = is_alive ? "new credentials or repositories in a volume could not be protected from it"
+                               : json_get_text(json_get(verdict, "fault"), "message");
     free(kernel->lost_state);
     kernel->lost_state = xasprintf("the kernel ended between cells, so this one ran in a new kernel%s%s",
                                    why ? ": " : "", why ? why : "");
@@ -224,7 +238,7 @@ static struct cell_box *hand_out(struct cell_box *box, struct kernel *kernel)
 
 struct cell_box *pool_take(struct pool *pool, struct box_wish *wish)
 {
-    struct cell_box *box = take_kernel(wish->kernel);
+    struct cell_box *box = take_kernel(pool, wish->kernel);
     if (box)
         return hand_out(box, wish->kernel);
     uint32_t template = is_for_python(wish) ? choose_template(pool, wish) : 0;

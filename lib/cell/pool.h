@@ -1,9 +1,9 @@
 /* The boxes that are built ahead of their requests, and the choice of one for a request. */
 #pragma once
 
+#include "base/stir.h"
 #include "cell/capture.h"
 #include "cell/templates.h"
-#include "rootfs/stir.h"
 
 struct pool {
     struct supervisor *supervisor;

@@ -4,9 +4,9 @@
 #include "base/path.h"
 #include "base/state.h"
 #include "image/bytecode.h"
+#include "project/project.h"
 #include "spec/refuse.h"
 #include "spec/wording.h"
-#include "workspace/workspace.h"
 
 #define PACKAGES_TARGET "/opt/packages"
 
@@ -14,10 +14,9 @@ static int check_targets(const struct settings *settings)
 {
     for (size_t i = 0; i < settings->volumes.count; i++) {
         const char *target = settings->volumes.items[i].target;
-        if (str_is(target, WORKSPACE_IN_BOX))
-            return fail_about(KEY(volumes),
-                              WORKSPACE_IN_BOX " is taken by the workspace; give that directory as %s",
-                              WORD(workspace));
+        if (str_is(target, settings_workspace_in_box(settings)))
+            return fail_about(KEY(volumes), "%s is taken by the workspace; give that directory as %s", target,
+                              settings->project ? WORD(project) : WORD(workspace));
         if (settings_have_network(settings) && str_is(target, PACKAGES_TARGET))
             return fail_about(KEY(volumes),
                               PACKAGES_TARGET " is where pip installs; mount that directory elsewhere");
@@ -38,17 +37,23 @@ static int judge_workspace(const char *given)
                : fail("%s %s: it is no directory", WORD(workspace), given);
 }
 
-int sandbox_check(struct sandbox *sandbox, const struct applet *applet, bool is_resumed)
+int sandbox_check(struct sandbox *sandbox, const struct applet *applet, const struct json *resume)
 {
     struct settings *settings = &sandbox->settings;
     if (settings_check(settings) < 0)
         return -1;
     settings_complete(settings, applet);
+    if (json_get_text(resume, "project"))
+        settings->project = json_get_text(resume, "project");
+    else if (settings->project && project_check(settings) < 0)
+        return -1;
+    settings->workspace = settings->project ?: settings->workspace;
+    /* A project was made with the host's git, compilers and interpreters. */
     if (!settings->image)
-        settings->image = env_value("KERN_IMAGE") ?: DEFAULT_IMAGE;
+        settings->image = env_value("KERN_IMAGE") ?: settings->project ? HOST_IMAGE : DEFAULT_IMAGE;
     if (wanted_image_from(&sandbox->wanted, settings) < 0 || check_targets(settings) < 0)
         return -1;
-    if (is_resumed)
+    if (resume)
         return 0;
     if (volumes_judge(&settings->volumes) < 0)
         return -1;
@@ -91,11 +96,12 @@ static int add_mount(struct sandbox *sandbox, struct volume mount, char *source)
 
 static int add_mounts(struct sandbox *sandbox, const struct json *resume)
 {
-    const struct settings *settings = &sandbox->settings;
-    /* Nothing on the host runs the hooks of a private one. */
+    struct settings *settings = &sandbox->settings;
     struct volume workspace = {.source = (char *)settings->workspace,
-                               .target = WORKSPACE_IN_BOX,
-                               .writable_git = !settings->workspace,
+                               .target = (char *)settings_workspace_in_box(settings),
+                               /* One that lasts for a single call has nothing to go back to. */
+                               .is_draft =
+                                   settings->draft && (settings->workspace || !settings->workspace_per_call),
                                .is_private = !settings->workspace};
     if (add_mount(sandbox, workspace,
                   workspace.source ? pin_source(&workspace, resume, make_workspace)
@@ -108,6 +114,8 @@ static int add_mounts(struct sandbox *sandbox, const struct json *resume)
         else if (add_mount(sandbox, *volume, pin_source(volume, resume, find_source)) < 0)
             return error_concerns(KEY(volumes)), -1;
     }
+    if (settings->project)
+        project_gather(settings, str_is(settings->image, HOST_IMAGE), &sandbox->mounts);
     if (!settings_have_network(settings))
         return 0;
     return add_mount(sandbox, (struct volume){.target = PACKAGES_TARGET, .is_private = true},
@@ -124,11 +132,9 @@ static int enter_session(struct sandbox *sandbox, const struct json *resume)
                                 "it has ended; open a new one");
 }
 
-int sandbox_place(struct sandbox *sandbox, const struct json *resume, bool wants_session)
+int sandbox_place(struct sandbox *sandbox, const struct json *resume)
 {
-    const struct settings *settings = &sandbox->settings;
-    bool needs_session = wants_session || !settings->workspace || settings_have_network(settings);
-    if ((needs_session && enter_session(sandbox, resume) < 0) || add_mounts(sandbox, resume) < 0)
+    if (enter_session(sandbox, resume) < 0 || add_mounts(sandbox, resume) < 0)
         return -1;
     /* An image that has been removed meanwhile is looked for like any other. */
     const char *location = json_get_text(resume, "location");
@@ -142,6 +148,7 @@ void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out)
 {
     json_open_object(out, "resume");
     json_put_text(out, "session", sandbox->session.path);
+    json_put_text(out, "project", sandbox->settings.project);
     json_put_text(out, "location", sandbox->location);
     json_put_texts(out, "variables", &sandbox->entry_variables);
     json_open_object(out, "sources");
@@ -149,6 +156,15 @@ void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out)
         json_put_text(out, sandbox->mounts.items[i].target, sandbox->mounts.items[i].source);
     json_close_object(out);
     json_close_object(out);
+}
+
+struct strv sandbox_file_options(const struct sandbox *sandbox)
+{
+    struct strv options = {0};
+    strv_add_owned(&options, sandbox->mounts.items[0].is_draft
+                                 ? xstrdup("--draft")
+                                 : xasprintf("--session=%s", sandbox->session.path));
+    return options;
 }
 
 int sandbox_use_image(struct sandbox *sandbox, const char *location)
@@ -186,9 +202,10 @@ struct settings sandbox_box_settings(struct sandbox *sandbox, const struct image
 {
     struct settings box = sandbox->settings;
     box.volumes = sandbox->mounts;
-    box.workdir = box.workdir ?: WORKSPACE_IN_BOX;
+    box.workdir = box.workdir ?: settings_workspace_in_box(&box);
     strv_extend(&box.env.from_flags, sandbox->entry_variables.items);
-    if (settings_have_network(&box))
+    scoped_str own_pip = box.of_project.venv ? path_join(box.of_project.venv, "bin/pip") : NULL;
+    if (settings_have_network(&box) && (!own_pip || access(own_pip, F_OK) < 0))
         point_pip(image, &box.env);
     return box;
 }

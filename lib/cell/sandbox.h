@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/image_dir.h"
+#include "cell/oversight.h"
 #include "setup/obtain.h"
 #include "workspace/session.h"
 
@@ -12,8 +13,9 @@ struct sandbox {
     struct wanted_image wanted;
 
     /* Once it is placed. Every source has no symlink in its path, and is mounted only while that holds. */
-    struct session session; /* its path is NULL if there is none */
-    struct volumes mounts;  /* the workspace, then the volumes, then any packages */
+    struct session session; /* its path is NULL until then */
+    struct volumes mounts; /* the workspace, then the volumes, then what a project needs, then any packages */
+    struct oversight oversight; /* of those, in the process that serves */
 
     /* Once the image is there. */
     char *location;
@@ -25,11 +27,13 @@ struct sandbox {
 /* For settings that have been filled in: completes them with the applet's defaults, checks them, and judges
  * the workspace and the volumes. It makes nothing. One that is to be resumed has been judged, and its paths
  * may lead elsewhere by now. */
-int sandbox_check(struct sandbox *sandbox, const struct applet *applet, bool is_resumed);
+int sandbox_check(struct sandbox *sandbox, const struct applet *applet, const struct json *resume);
 /* Makes its directories, and resolves every source. `resume` is what sandbox_put_resume wrote in another
- * process, or NULL. It has a session if it needs one, or with `wants_session`. */
-int sandbox_place(struct sandbox *sandbox, const struct json *resume, bool wants_session);
+ * process, or NULL. */
+int sandbox_place(struct sandbox *sandbox, const struct json *resume);
 void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out);
+/* The options with which kern-files acts for it. */
+struct strv sandbox_file_options(const struct sandbox *sandbox);
 static inline const char *sandbox_workspace(const struct sandbox *sandbox)
 {
     return sandbox->mounts.items[0].source;

@@ -37,10 +37,13 @@ void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, co
     scoped_str description = model_describe(settings);
     json_put_int(out, "protocol", PROTOCOL);
     json_put_text(out, "image", settings->image);
-    if (mounts->count)
+    if (mounts->count) {
+        scoped_strv file_options = sandbox_file_options(sandbox);
         json_put_text(out, "workspace", mounts->items[0].source);
-    else /* it is only a check */
+        json_put_texts(out, "file_options", &file_options);
+    } else { /* it is only a check */
         languages_put(out, "languages");
+    }
     json_put_text(out, "description", description);
     settings_put(settings, out, "settings");
     if (listener->path) {
@@ -296,7 +299,8 @@ static int begin(struct server *server, const struct opening *opening)
     struct sandbox *sandbox = server->sandbox;
     if (opening->listen && (server->supervisor.lifeline = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) < 0)
         return fail("keep stdout: %m");
-    if (supervisor_start(&server->supervisor) < 0 ||
+    if (oversight_open(&sandbox->oversight, &sandbox->mounts, sandbox->session.path) < 0 ||
+        supervisor_start(&server->supervisor) < 0 ||
         (!sandbox->location && setup_list_files(&sandbox->wanted.setup) < 0))
         return -1;
     return opening->listen ? listener_open(&server->listener, &sandbox->session) : 0;
@@ -313,8 +317,11 @@ static void end(struct server *server)
     }
     preparer_stop(&server->preparer);
     /* After a signal, a client that can resume finds its files again. */
-    if (server->exit_code <= 128 || !server->supervisor.can_resume)
+    if (server->exit_code <= 128 || !server->supervisor.can_resume) {
         supervisor_stop(&server->supervisor);
+        oversight_close(&server->sandbox->oversight, true);
+        session_leave(&server->sandbox->session);
+    }
 }
 
 int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *opening)
@@ -340,11 +347,15 @@ int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *
     if (begin(&server, opening) < 0) {
         struct error error = *error_recorded();
         supervisor_stop(&server.supervisor);
+        oversight_close(&sandbox->oversight, false);
+        session_leave(&sandbox->session);
         error_record(&error);
         return -1;
     }
     server.pool = pool_new(&server.supervisor);
-    server.tracker = settings->no_track_files ? NULL : tracker_new(sandbox_workspace(sandbox));
+    /* A draft knows its own changes. */
+    if (!settings->no_track_files && !sandbox->mounts.items[0].is_draft)
+        sandbox->oversight.tracker = server.tracker = tracker_new(sandbox_workspace(sandbox));
     if (!sandbox->location)
         preparer_start(&server.preparer, sandbox);
     if (opening->is_open_line)

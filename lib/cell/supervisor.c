@@ -22,17 +22,15 @@ int supervisor_start(struct supervisor *supervisor)
     scoped_fd theirs = ends[1];
     const struct session *session = &supervisor->sandbox->session;
     /* In a session of its own, as a terminal's Ctrl-C is for kern-cell to act on. */
-    supervisor->pid =
-        spawn(&(struct spawn){NO_STDIO,
-                              {theirs, session->path ? session->lock : -1, supervisor->lifeline},
-                              "kern-supervisor",
-                              .own_session = true});
+    supervisor->pid = spawn(&(struct spawn){
+        NO_STDIO, {theirs, session->lock, supervisor->lifeline}, "kern-supervisor", .own_session = true});
     if (supervisor->pid < 0)
         return fail("start the supervisor: %m");
     if (supervisor->pid == 0)
         supervisor_main(supervisor->sandbox, theirs, supervisor->lifeline);
     supervisor->socket = fd_take(&ours);
     supervisor->variables_known = supervisor->sandbox->entry_variables.count;
+    supervisor->guards_known = supervisor->sandbox->oversight.version;
     if (supervisor->can_resume)
         tell(supervisor, HOLD_SESSION);
     return 0;
@@ -66,13 +64,32 @@ static int send_variables(struct supervisor *supervisor)
     return 0;
 }
 
+static int send_guards(struct supervisor *supervisor)
+{
+    const struct sandbox *sandbox = supervisor->sandbox;
+    if (supervisor->guards_known == sandbox->oversight.version)
+        return 0;
+    scoped_buf packed = {0};
+    for (size_t i = 0; i < sandbox->mounts.count; i++)
+        guards_pack(&sandbox->mounts.items[i].guards, &packed);
+    scoped_fd file = memory_file(&packed);
+    struct supervisor_message message = {.word = TAKE_GUARDS};
+    if (file < 0 ||
+        packet_send(supervisor->socket,
+                    &(struct packet){.head = &message, sizeof message, .fds = {file}, .fd_count = 1}) < 0)
+        return -1;
+    supervisor->guards_known = sandbox->oversight.version;
+    return 0;
+}
+
 int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], struct box_order order)
 {
     char *location = supervisor->sandbox->location;
     struct supervisor_message message = {MAKE_BOX, order};
     struct packet packet = {&message, sizeof message, location, strlen(location), .fd_count = BOX_FDS};
     memcpy(packet.fds, fds, BOX_FDS * sizeof *fds);
-    if (send_variables(supervisor) == 0 && packet_send(supervisor->socket, &packet) == 0)
+    if (send_variables(supervisor) == 0 && send_guards(supervisor) == 0 &&
+        packet_send(supervisor->socket, &packet) == 0)
         return 0;
     if (errno != EPIPE && errno != ECONNRESET && errno != EBADF)
         return fail("start a box: %m");
@@ -87,6 +104,4 @@ void supervisor_stop(struct supervisor *supervisor)
 {
     tell(supervisor, LEAVE_SESSION);
     await_end(supervisor);
-    /* It may have been killed, and in its user namespace it has no power over files of other owners. */
-    session_leave(&supervisor->sandbox->session);
 }

@@ -32,6 +32,7 @@ struct supervisor {
     int lifeline;
     bool can_resume;        /* the client has been told how */
     size_t variables_known; /* to it, of the Entrypoint's */
+    uint64_t guards_known;  /* their version */
     pid_t pid;
     int socket;
 };
@@ -42,7 +43,8 @@ int supervisor_start(struct supervisor *supervisor);
 int supervisor_order_box(struct supervisor *supervisor, const int fds[BOX_FDS], struct box_order order);
 /* Just before the client is told how to resume. */
 void supervisor_allow_resume(struct supervisor *supervisor);
-/* Returns when every box is gone, and the session is left. */
+/* Returns when every box is gone. The caller must still leave the session: the supervisor may have been
+ * killed, and in its user namespace it has no power over files of other owners. */
 void supervisor_stop(struct supervisor *supervisor);
 
 /* ---- Between supervisor.c and the process itself, in supervisor_main.c ---- */
@@ -51,6 +53,7 @@ void supervisor_stop(struct supervisor *supervisor);
 struct supervisor_message {
     enum supervisor_word {
         ADD_VARIABLE, /* of the Entrypoint's, which comes after it */
+        TAKE_GUARDS,  /* those of each mount, from a file that comes with it */
         MAKE_BOX,
         HOLD_SESSION,
         LEAVE_SESSION

@@ -1,5 +1,5 @@
 /* The supervisor makes once what its boxes share: the place of their cgroups, the proxy, an outer user
- * namespace, and the search of the volumes. The first box builds the root, and the later ones copy it. */
+ * namespace, and the root. The first box builds that, and the later ones copy it. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -11,13 +11,13 @@
 #include "base/procs.h"
 #include "base/spawn.h"
 #include "base/state.h"
+#include "base/stir.h"
 #include "box/launch.h"
 #include "cell/order.h"
 #include "cell/own_dirs.h"
 #include "cell/supervisor.h"
 #include "net/egress.h"
 #include "rootfs/rootfs.h"
-#include "rootfs/stir.h"
 #include "runner/languages.h"
 #include "setup/entrypoint.h"
 #include "supervisor/fleet.h"
@@ -151,7 +151,6 @@ static void make_box(struct maker *maker, struct box_order wish, const char *loc
     }
     spec->egress = maker->egress.channel;
     spec->no_proxy = maker->egress.no_proxy;
-    volumes_find_sessions(&maker->settings.volumes);
     spec->kind = wish.kind;
     struct fleet_order order = {control,   box_namespaces(spec), wish.has_no_program, maker->root_state,
                                 wish.kind, wish.template,        wish.dirs != 0};
@@ -159,6 +158,19 @@ static void make_box(struct maker *maker, struct box_order wish, const char *loc
         return;
     use_own_directories(&maker->settings.volumes, wish.dirs);
     become_box(spec, fds);
+}
+
+static int take_guards(struct volumes *mounts, int file)
+{
+    scoped_buf packed = {0};
+    if (read_all(file, &packed, SIZE_MAX) < 0)
+        return -1;
+    const char *at = packed.data;
+    for (size_t i = 0; i < mounts->count; i++) {
+        guards_free(&mounts->items[i].guards);
+        mounts->items[i].guards = guards_unpack(&at);
+    }
+    return 0;
 }
 
 /* Until kern-cell is gone or has said its last word. Returns whether to hold the session then. */
@@ -178,6 +190,9 @@ static bool serve(struct maker *maker, int socket)
         text[got - (ssize_t)sizeof message] = '\0';
         if (message.word == ADD_VARIABLE)
             strv_add(&maker->sandbox->entry_variables, text);
+        /* No box may be made without them. kern-cell starts another supervisor, which has them from birth. */
+        if (message.word == TAKE_GUARDS && take_guards(&maker->sandbox->mounts, packet.fds[0]) < 0)
+            return false;
         if (packet.fd_count == BOX_FDS)
             make_box(maker, message.order, text, packet.fds);
         packet_close_fds(&packet);
@@ -211,8 +226,7 @@ void supervisor_main(struct sandbox *sandbox, int socket, int lifeline)
     if (holds_session)
         await_letting_go(lifeline);
     /* The lock is one with kern-cell's, which is waiting for this process or has ended. */
-    if (session->path)
-        flock(session->lock, LOCK_UN);
+    flock(session->lock, LOCK_UN);
     session_leave(session);
     _exit(0);
 }

@@ -83,7 +83,7 @@ static int claim(struct store *store)
     if (check_format(store, made) < 0)
         return -1;
     for (struct dirent *entry; (entry = dir_next(listing));)
-        if (!str_in(entry->d_name, parts) && !str_is(entry->d_name, "lost+found"))
+        if (!str_in(entry->d_name, parts) && !str_in(entry->d_name, LIST("drafts", "lost+found")))
             return fail("%s is not a kern store, and holds %s; set KERN_HOME to an empty directory",
                         store->path, entry->d_name);
     /* In this order, as another kern may be making the store: it writes the version before anything else. */

@@ -9,7 +9,8 @@
 
 struct mcp_sandbox {
     const char *description, *workspace;
-    bool has_kernel;
+    bool has_kernel, has_draft;
+    struct strv file_options; /* for kern-files */
     /* Is kern-cell in a new process, as if it had been sent an "open" line. Returns its exit code. */
     int (*serve)(void *context);
     void *context;

@@ -181,18 +181,18 @@ static char *list_tools(const struct mcp_peer *peer, const struct json *params, 
         return mcp_error_reply(request->id, MCP_INVALID_PARAMS, "unknown cursor: the tools come on one page");
     request->kind = MCP_LISTED;
     struct json_out *out = begin_result(request);
-    mcp_tools_put(out, request->revision, peer->sandbox);
+    mcp_tools_put(out, request->revision, peer);
     if (request->revision >= MCP_2026_07_28)
         put_no_caching(out);
     return end_message(out);
 }
 
-static char *call_tool(const struct json *params, struct mcp_request *request)
+static char *call_tool(const struct mcp_peer *peer, const struct json *params, struct mcp_request *request)
 {
     const struct json *token = json_get(json_get(params, "_meta"), "progressToken");
     request->progress_token = is_id(token) ? token : NULL;
     request->arguments = json_get(params, "arguments");
-    if (mcp_tool_find(json_get_text(params, "name"), &request->tool) < 0)
+    if (mcp_tool_find(peer, json_get_text(params, "name"), &request->tool) < 0)
         return mcp_error_reply(request->id, MCP_INVALID_PARAMS, last_error());
     if (request->arguments && request->arguments->type != JSON_NULL && !is_object(request->arguments))
         return mcp_error_reply(request->id, MCP_INVALID_PARAMS, "arguments must be an object");
@@ -234,7 +234,7 @@ static char *answer(struct mcp_peer *peer, const char *method, const struct json
     if (refusal)
         return refusal;
     if (str_is(method, "tools/call"))
-        return call_tool(params, request);
+        return call_tool(peer, params, request);
     if (str_is(method, "tools/list"))
         return list_tools(peer, params, request);
     if (str_is(method, "ping"))

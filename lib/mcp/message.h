@@ -24,8 +24,10 @@ enum mcp_error {
 enum mcp_tool {
     TOOL_RUN_CODE,
     TOOL_WRITE_FILE,
+    TOOL_EDIT_FILE,
     TOOL_READ_FILE,
     TOOL_LIST_FILES,
+    TOOL_SHOW_CHANGES, /* last, as only a server with a draft has it */
     TOOL_COUNT
 };
 
@@ -46,6 +48,7 @@ struct mcp_request {
 struct mcp_peer {
     enum mcp_revision revision; /* of the handshake */
     const char *sandbox;        /* its description */
+    bool has_draft;
 };
 
 /* Takes any JSON value but a batch. Returns the reply, if there is one that need not wait. */

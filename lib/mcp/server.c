@@ -28,7 +28,6 @@ struct server {
     struct cell_link cell;
     struct file_job files;
     struct call *running, *filing; /* what those two are busy with, unless it was cancelled */
-    const char *workspace;
     int signals, signal;
     int64_t warm_at, leave_at;
 };
@@ -83,7 +82,7 @@ static bool start_next(struct server *server)
     }
     while (call && call->request.tool == TOOL_RUN_CODE)
         call = call->next;
-    if (call && file_job_start(&server->files, &call->request, server->workspace) < 0) {
+    if (call && file_job_start(&server->files, &call->request, cell->sandbox) < 0) {
         finish(server, call, mcp_content_end(mcp_content_begin(&call->request), last_error(), true));
         return true;
     }
@@ -218,7 +217,7 @@ static bool serve(struct server *server)
         }
         if (fds[AT_FILES].revents && file_job_read(&server->files)) {
             finish(server, server->filing,
-                   file_job_reply(&server->files, &server->filing->request, server->workspace));
+                   file_job_reply(&server->files, &server->filing->request, server->cell.sandbox));
             server->filing = NULL;
         }
         if (fds[AT_CLIENT_IN].revents)
@@ -255,12 +254,11 @@ int mcp_catch_signals(void)
 int mcp_serve(const struct mcp_sandbox *sandbox, int signals)
 {
     struct server server = {
-        .calls = {.peer = {MCP_2025_11_25, sandbox->description},
+        .calls = {.peer = {MCP_2025_11_25, sandbox->description, sandbox->has_draft},
                   .replies = line_writer_open(STDOUT_FILENO),
                   .on_cancel = on_cancel},
         .requests = {.fd = STDIN_FILENO, .limit = REQUEST_MAX},
         .cell = {.sandbox = sandbox},
-        .workspace = sandbox->workspace,
         .signals = signals,
         .warm_at = now() + HANDSHAKE,
         .leave_at = NEVER,

@@ -91,5 +91,6 @@ int mcp_settings_read(struct settings *settings)
     for (const struct opt *setting = setting_rows; setting->name; setting++)
         if (setting->variable && !settings_has(settings, setting) && read_variable(settings, setting) < 0)
             return -1;
-    return settings->workspace && !(settings->workspace = find_workspace(settings->workspace)) ? -1 : 0;
+    const char **folder = settings->project ? &settings->project : &settings->workspace;
+    return *folder && !(*folder = find_workspace(*folder)) ? -1 : 0;
 }

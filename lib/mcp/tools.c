@@ -11,7 +11,9 @@ struct argument {
         ARGUMENT_TEXT,
         ARGUMENT_PATH,
         ARGUMENT_LANGUAGE,
-        ARGUMENT_SECONDS
+        ARGUMENT_SECONDS,
+        ARGUMENT_LINES,
+        ARGUMENT_SWITCH
     } type;
     bool required;
     const char *description;
@@ -19,13 +21,13 @@ struct argument {
 
 #define PATH_ROW                                                                                             \
     {                                                                                                        \
-        "path", ARGUMENT_PATH, true, "The file's path, relative to /workspace."                              \
+        "path", ARGUMENT_PATH, true, "The file's path, relative to the workspace."                           \
     }
 
 static const struct tool {
     const char *name, *title, *description;
     bool read_only;
-    struct argument arguments[4];
+    struct argument arguments[5];
 } tools[TOOL_COUNT] = {
     [TOOL_RUN_CODE] = {"run_code",
                        "Run code in a sandbox",
@@ -49,37 +51,73 @@ static const struct tool {
     [TOOL_WRITE_FILE] =
         {"write_file",
          "Write a workspace file",
-         "Write a text file in the sandbox's /workspace, where run_code finds it. Replaces the file if "
+         "Write a text file in the sandbox's workspace, where run_code finds it. Replaces the file if "
          "it exists, and makes missing folders.",
          false,
          {PATH_ROW, {"content", ARGUMENT_TEXT, true, "The whole text of the file."}}},
+    [TOOL_EDIT_FILE] =
+        {"edit_file",
+         "Edit a workspace file",
+         "Replace an exact piece of a text file in the sandbox's workspace, and leave the rest as it is. "
+         "Nothing changes unless the piece occurs exactly once, or replace_all is set.",
+         false,
+         {PATH_ROW,
+          {"old_string", ARGUMENT_TEXT, true, "The text to replace, with its indentation."},
+          {"new_string", ARGUMENT_TEXT, true, "What takes its place."},
+          {"replace_all", ARGUMENT_SWITCH, false, "Replace it wherever it occurs."}}},
     [TOOL_READ_FILE] =
         {"read_file",
          "Read a workspace file",
-         "Read a file in the sandbox's /workspace. Long text is cut in the middle. An image comes back "
+         "Read a file in the sandbox's workspace. Long text is cut in the middle. An image comes back "
          "as an image. For any other binary file you get its size, and where the user finds it.",
          true,
-         {PATH_ROW}},
+         {PATH_ROW,
+          {"offset", ARGUMENT_LINES, false, "The first line to read. A file starts at line 1."},
+          {"limit", ARGUMENT_LINES, false, "How many lines to read."}}},
     [TOOL_LIST_FILES] = {"list_files",
                          "List the workspace's files",
-                         "List the files in the sandbox's /workspace and its folders, with their sizes.",
+                         "List the files in the sandbox's workspace and its folders, with their sizes.",
                          true,
                          {{"path", ARGUMENT_PATH, false, "List only this folder."}}},
+    [TOOL_SHOW_CHANGES] = {"show_changes",
+                           "Show the draft's changes",
+                           "Show, as a patch, all that the draft changes in the user's folder so far. Only "
+                           "the user can apply it.",
+                           true,
+                           {{"path", ARGUMENT_PATH, false, "Show only this file or folder."}}},
 };
 
-int mcp_tool_find(const char *name, enum mcp_tool *tool)
+static size_t tool_count(const struct mcp_peer *peer)
 {
-    for (*tool = 0; *tool < TOOL_COUNT; ++*tool)
+    return peer->has_draft ? TOOL_COUNT : TOOL_SHOW_CHANGES;
+}
+
+int mcp_tool_find(const struct mcp_peer *peer, const char *name, enum mcp_tool *tool)
+{
+    scoped_buf known = {0};
+    for (*tool = 0; *tool < tool_count(peer); ++*tool) {
         if (str_is(name, tools[*tool].name))
             return 0;
+        buf_printf(&known, "%s%s",
+                   !*tool                         ? ""
+                   : *tool + 1 < tool_count(peer) ? ", "
+                                                  : " and ",
+                   tools[*tool].name);
+    }
     scoped_str shown = model_phrase(name, 80);
-    return fail("unknown tool '%s'; there are run_code, write_file, read_file and list_files", shown);
+    return fail("unknown tool '%s'; there are %s", shown, known.data);
 }
 
 static const char *known_languages(void)
 {
     static const char *names;
     return names ?: (names = language_names());
+}
+
+int64_t mcp_lines(const struct json *value)
+{
+    double number = value && value->type == JSON_NUMBER ? strtod(value->text, NULL) : -1;
+    return number >= 0 && number < 1e15 && number == (double)(int64_t)number ? (int64_t)number : -1;
 }
 
 /* NULL if the value will do. */
@@ -94,6 +132,10 @@ static const char *expectation(const struct argument *argument, const struct jso
                                                                                : "a path, such as data.csv";
     case ARGUMENT_LANGUAGE:
         return language_find(text) ? NULL : known_languages();
+    case ARGUMENT_LINES:
+        return value->type == JSON_NUMBER && mcp_lines(value) >= 0 ? NULL : "a whole number of lines";
+    case ARGUMENT_SWITCH:
+        return value->type == JSON_TRUE || value->type == JSON_FALSE ? NULL : "true or false";
     default:
         return value->type == JSON_NUMBER && strtod(value->text, NULL) > 0 ? NULL
                                                                            : "a number of seconds above 0";
@@ -138,7 +180,11 @@ static void put_schema(struct json_out *out, const struct argument *arguments)
     json_open_object(out, "properties");
     for (const struct argument *argument = arguments; argument->name; argument++) {
         json_open_object(out, argument->name);
-        json_put_text(out, "type", argument->type == ARGUMENT_SECONDS ? "number" : "string");
+        json_put_text(out, "type",
+                      argument->type == ARGUMENT_SECONDS  ? "number"
+                      : argument->type == ARGUMENT_LINES  ? "integer"
+                      : argument->type == ARGUMENT_SWITCH ? "boolean"
+                                                          : "string");
         json_put_text(out, "description", argument->description);
         if (argument->type == ARGUMENT_LANGUAGE) {
             json_open_array(out, "enum");
@@ -157,12 +203,12 @@ static void put_schema(struct json_out *out, const struct argument *arguments)
     json_close_object(out);
 }
 
-void mcp_tools_put(struct json_out *out, enum mcp_revision revision, const char *sandbox)
+void mcp_tools_put(struct json_out *out, enum mcp_revision revision, const struct mcp_peer *peer)
 {
     json_open_array(out, "tools");
-    for (const struct tool *tool = tools; tool < tools + TOOL_COUNT; tool++) {
+    for (const struct tool *tool = tools; tool < tools + tool_count(peer); tool++) {
         bool runs_code = tool == &tools[TOOL_RUN_CODE];
-        scoped_str description = runs_code ? xasprintf("%s\n\n%s", tool->description, sandbox) : NULL;
+        scoped_str description = runs_code ? xasprintf("%s\n\n%s", tool->description, peer->sandbox) : NULL;
         json_open_object(out, NULL);
         json_put_text(out, "name", tool->name);
         json_put_text(out, "description", runs_code ? description : tool->description);

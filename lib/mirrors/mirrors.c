@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/config_file.h"
 #include "base/fd.h"
 #include "base/state.h"
-#include "mirrors/config_file.h"
 
 #define SEPARATORS " \t\n\"',{}"
 

@@ -3,9 +3,10 @@
 #include "base/authorities.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/stir.h"
 #include "base/units.h"
 #include "mirrors/mirrors.h"
-#include "rootfs/stir.h"
+#include "rootfs/git_files.h"
 
 /* A copy, not a mount: on the host these are often symlinks into /run. */
 static int append_host_file(struct buf *into, const char *path)
@@ -75,7 +76,7 @@ int etc_files_write(struct layer *layer, const struct box_spec *spec, const stru
         (identity->group.len && layer_put(layer, "/etc/group", identity->group.data) < 0) ||
         (spec->mirrors && spec->mirrors->npmrc.len &&
          layer_put(layer, MIRRORS_NPMRC, spec->mirrors->npmrc.data) < 0) ||
-        (has_authorities(spec) && write_authorities(layer, spec) < 0))
+        (has_authorities(spec) && write_authorities(layer, spec) < 0) || git_files_write(layer, settings) < 0)
         return -1;
     return settings->writable || settings->write_through ? write_apt_settings(layer, spec) : 0;
 }

@@ -1,4 +1,4 @@
-/* The box's home, which is read-only, and where its caches go. */
+/* The box's home, which is read-only but in a project, and where its caches go. */
 #pragma once
 
 #include "rootfs/identity.h"
@@ -8,11 +8,11 @@ struct home {
     const char *dir;
     /* In the home, if the image or a volume has something there. Otherwise NULL, and caches go to /tmp. */
     char *cache;
-    bool needs_mount; /* for that to be writable */
-    int kept;         /* what the image has there, or -1 */
+    char *writable; /* that or the whole home, if it needs a mount to be so; or NULL */
+    int kept;       /* what the image has there, or -1 */
 };
 
 /* `image` is -1 for the host image. */
 struct home home_find(const struct box_spec *spec, int image, const struct identity *identity);
-/* The mount for its cache. What is written there goes to `tmpfs`. */
-int home_make_cache(const struct home *home, int tmpfs);
+/* The mount for `writable`. What is written there goes to `tmpfs`. */
+int home_make_writable(const struct home *home, int tmpfs);

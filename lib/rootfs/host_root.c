@@ -5,8 +5,8 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/stir.h"
 #include "rootfs/mount.h"
-#include "rootfs/stir.h"
 
 /* Links into /usr on most hosts, and directories of their own on older ones. */
 static const char *const program_dirs[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};

@@ -66,18 +66,29 @@ int mount_bind(int from_dir, const char *from, int to_dir, const char *to, unsig
 
 int mount_detach(int mount)
 {
-    return (int)syscall(SYS_umount2, fd_link(mount).path, UMOUNT_DETACH);
+    /* There may be no /proc by which to name it. */
+    scoped_fd before = open(".", O_PATH | O_CLOEXEC);
+    int result = fchdir(mount) < 0 ? -1 : (int)syscall(SYS_umount2, ".", UMOUNT_DETACH);
+    return before >= 0 && fchdir(before) < 0 ? -1 : result;
 }
 
 /* Paths go by fd, so a comma or colon in them cannot add an option or a layer. */
-int mount_new_overlay(const char *lower, int changes, const char *upper)
+int mount_new_overlay(const char *lower, int changes, const char *upper, bool is_volatile)
 {
     scoped_str beneath = xasprintf("lowerdir=%s", lower);
     scoped_str above = xasprintf("upperdir=%s/%s", fd_link(changes).path, upper);
     scoped_str work = xasprintf("workdir=%s/work", fd_link(changes).path);
     if ((mkdirat(changes, upper, 0755) < 0 && errno != EEXIST) || mkdirat(changes, "work", 0700) < 0)
         return -1;
-    return mount_new("overlay", MOUNT_PLAIN, (const char *[]){beneath, above, work, "userxattr", NULL});
+    return mount_new(
+        "overlay", MOUNT_PLAIN,
+        (const char *[]){beneath, above, work, "userxattr", is_volatile ? "volatile" : NULL, NULL});
+}
+
+int mount_drop_caches(int mount)
+{
+    scoped_fd context = (int)syscall(SYS_fspick, mount, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+    return context < 0 ? -1 : (int)syscall(SYS_fsconfig, context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }
 
 int mount_freeze(int mount)

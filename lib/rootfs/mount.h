@@ -3,6 +3,7 @@
 #pragma once
 
 #include <linux/mount.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define MOUNT_PLAIN (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
@@ -22,8 +23,11 @@ int mount_bind(int from_dir, const char *from, int to_dir, const char *to, unsig
 /* Takes a mount out of the tree again. It lasts while it is in use. */
 int mount_detach(int mount);
 /* A writable overlay. `lower` has paths with colons between them. What is written goes to `upper`, which
- * is made in the directory `changes` if it is missing. */
-int mount_new_overlay(const char *lower, int changes, const char *upper);
+ * is made in the directory `changes` if it is missing. A volatile one syncs nothing. */
+int mount_new_overlay(const char *lower, int changes, const char *upper, bool is_volatile);
+/* An overlay remembers what it has looked up, and so misses what changes beneath it. This has it forget all
+ * that is not in use. */
+int mount_drop_caches(int mount);
 /* Makes one mount read-only, and leaves those on it as they are. */
 int mount_freeze(int mount);
 

@@ -2,13 +2,14 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/stir.h"
 #include "rootfs/etc_files.h"
 #include "rootfs/host_root.h"
 #include "rootfs/kernel_fs.h"
 #include "rootfs/mount.h"
 #include "rootfs/stage.h"
-#include "rootfs/stir.h"
 #include "rootfs/volume_guard.h"
+#include "spec/draft_link.h"
 #include "spec/refuse.h"
 #include "spec/wording.h"
 
@@ -23,7 +24,7 @@ struct planned_mount {
 struct build {
     const struct box_spec *spec;
     const struct home *home;
-    struct volume cache;
+    struct volume in_home;
     struct planned_mount *plan;
     size_t count;
     struct stage stage;
@@ -87,6 +88,17 @@ static int await_measuring(void)
     return result == 0 && read(done, &(char){0}, 1) < 0 ? fail("wait for the disk cap: %m") : result;
 }
 
+static int mount_draft(const struct build *build, struct planned_mount *planned)
+{
+    const char *draft = planned->volume->draft;
+    scoped_str path = path_join(draft, DRAFT_CHANGES);
+    scoped_fd changes = open(path, O_PATH | O_CLOEXEC);
+    scoped_fd keeper = changes < 0 ? -1 : draft_link_connect(draft);
+    if (keeper < 0 || (planned->tree = draft_link_ask(keeper, ASK_MOUNT)) < 0)
+        return fail("mount the draft of %s: %m", planned->volume->source);
+    return caps_watched(&build->spec->caps, CAP_DISK) ? show_volume(changes) : 0;
+}
+
 static int clone_volume(const struct build *build, struct planned_mount *planned)
 {
     const struct volume *volume = planned->volume;
@@ -94,6 +106,8 @@ static int clone_volume(const struct build *build, struct planned_mount *planned
     scoped_fd source = volume_open(volume);
     if (source < 0)
         return error_concerns(KEY(volumes)), -1;
+    if (volume->is_draft)
+        return mount_draft(build, planned);
     if (fstat(source, &info) < 0 ||
         (planned->tree = mount_clone(source, "", volume->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN)) < 0)
         return fail("mount %s: %m", volume->source);
@@ -123,11 +137,11 @@ static int plan_mount(struct build *build, const struct volume *volume)
     return (planned->tree = new_tmpfs(build, "1777", volume->size, true)) < 0 ? -1 : 0;
 }
 
-static int plan_cache(struct build *build)
+static int plan_home(struct build *build)
 {
-    build->cache.target = build->home->cache;
-    int tree = home_make_cache(build->home, new_tmpfs(build, "755", 0, true));
-    *array_push(build->plan, build->count) = (struct planned_mount){&build->cache, tree, .is_dir = true};
+    build->in_home.target = build->home->writable;
+    int tree = home_make_writable(build->home, new_tmpfs(build, "755", 0, true));
+    *array_push(build->plan, build->count) = (struct planned_mount){&build->in_home, tree, .is_dir = true};
     return tree < 0 ? -1 : 0;
 }
 
@@ -140,7 +154,7 @@ static int plan_mounts(struct build *build)
     for (size_t i = 0; i < COUNT(defaults); i++)
         if (plan_mount(build, &defaults[i]) < 0)
             return -1;
-    if (build->home->needs_mount && plan_cache(build) < 0)
+    if (build->home->writable && plan_home(build) < 0)
         return -1;
     if (!rootfs_has_disk_cap(build->spec))
         return 0;
@@ -191,20 +205,28 @@ static const char *point_hint(void)
 
 static int attach_planned(const struct build *build)
 {
+    const struct stage *stage = &build->stage;
+    struct guard_site site = {&build->spec->settings->volumes,
+                              stage->root,
+                              stage->empty_dir,
+                              stage->empty_file,
+                              stage->layer.dir,
+                              -1,
+                              0};
+    bool is_stand_in = build->spec->kind == BOX_TEMPLATE;
     for (size_t i = 0; i < build->count; i++) {
         const struct planned_mount *planned = &build->plan[i];
-        scoped_fd point = stage_open_point(&build->stage, planned->point, planned->is_dir);
-        bool is_stand_in = build->spec->kind == BOX_TEMPLATE;
-        if (point < 0 || (is_stand_in && !planned->is_dir
-                              ? mount_bind(build->stage.empty_file, "", point, "", MOUNT_READ_ONLY)
-                              : mount_attach(planned->tree, point, "")) < 0)
+        scoped_fd point = stage_open_point(stage, planned->point, planned->is_dir);
+        if (point >= 0 && planned->volume->source && planned->is_dir && !is_stand_in) {
+            if (volume_attach_guarded(&site, planned->volume, planned->tree, point) < 0)
+                return -1;
+        } else if (point < 0 || (is_stand_in && !planned->is_dir
+                                     ? mount_bind(stage->empty_file, "", point, "", MOUNT_READ_ONLY)
+                                     : mount_attach(planned->tree, point, "")) < 0) {
             return fail("mount on %s: %m%s", planned->volume->target, point_hint());
-        if (planned->volume->source && planned->is_dir && !is_stand_in &&
-            volume_guard(planned->tree, planned->volume, &build->spec->settings->volumes,
-                         build->stage.empty_dir, build->stage.empty_file) < 0)
-            return -1;
+        }
     }
-    return 0;
+    return is_stand_in ? 0 : volumes_warn_git(&site);
 }
 
 static int finish_dev(const struct build *build)

@@ -69,7 +69,8 @@ static int new_overlay(struct stage *stage, bool writable)
         buf_printf(&lower, "%s:", fd_link(stage->sources->bytecode).path);
     buf_printf(&lower, "%s", fd_link(stage->layer.image).path);
     if (writable)
-        return mount_new_overlay(lower.data, stage->scratch < 0 ? stage->dir : stage->scratch, "layer");
+        return mount_new_overlay(lower.data, stage->scratch < 0 ? stage->dir : stage->scratch, "layer",
+                                 false);
     scoped_str setting = xasprintf("lowerdir=%s", lower.data);
     return mount_new("overlay", MOUNT_READ_ONLY, (const char *[]){setting, "userxattr", NULL});
 }

@@ -52,7 +52,6 @@ static void greet_node(struct frame_writer *frames, struct field bytecode)
     queue_items(frames, FRAME_GREETING, (struct buf){0}, (const char *[]){node_runner, node_results, NULL});
 }
 
-#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define SCRIPT "/dev/fd/3"
 #define AND_GET ", and get what it prints and the files it wrote."
 #define AND_GET_VALUE ", and get what it prints, the value of its last expression, and the files it wrote."

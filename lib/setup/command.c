@@ -17,8 +17,6 @@
 #define OUTPUT_SHOWN (32 * KIB)
 #define BETWEEN_WORDS " \t\n\"'=;&|()<>"
 
-#define ONE_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* An index of the user's own may be at an address that is otherwise closed. */
 static void allow_index(struct settings *box, const char *url)
 {
@@ -45,8 +43,8 @@ static void allow_index(struct settings *box, const char *url)
 
 static void allow_indexes(struct settings *box, const char *command)
 {
-    const char *const *options = ONE_OF("-i", "--index-url", "--extra-index-url", "--index",
-                                        "--default-index", "--find-links", "--registry");
+    const char *const *options = LIST("-i", "--index-url", "--extra-index-url", "--index", "--default-index",
+                                      "--find-links", "--registry");
     scoped_mirrors mirrors = mirrors_read(&(struct strv){0});
     scoped_str words = xstrdup(command);
     const char *before = "";
@@ -151,7 +149,7 @@ static char *find_left_behind(const struct setup *setup, const struct buf *outpu
 {
     scoped_str words = xasprintf("%s package.json package-lock.json pyproject.toml", setup->settings->setup);
     for (char *rest = words, *word; (word = strsep(&rest, BETWEEN_WORDS));)
-        if (*word && has_any(output, ONE_OF(word)) && is_left_behind(setup, word))
+        if (*word && has_any(output, LIST(word)) && is_left_behind(setup, word))
             return xstrdup(word);
     return NULL;
 }
@@ -168,17 +166,17 @@ static char *advise(const struct setup *setup, const struct json *verdict, const
         return xasprintf("; it does not see %s unless that is named in %s", missing, WORD(setup_files));
     if (refused.len && settings->setup_egress.count)
         return xasprintf("; %s refused %s", WORD(setup_egress), refused.data);
-    if (has_any(output, ONE_OF("E401", "401 Unauthorized", "401 Error", "401 Client Error", "error 401",
-                               "User for ")))
+    if (has_any(output,
+                LIST("E401", "401 Unauthorized", "401 Error", "401 Client Error", "error 401", "User for ")))
         return xasprintf(
             "; a server wants credentials (HTTP 401), which a set-up gets only from the variables named "
             "in %s, such as PIP_INDEX_URL or NPM_TOKEN",
             WORD(setup_env));
     bool is_filtered = !settings->setup_host_network && !settings->setup_egress.count;
     if (is_filtered &&
-        (refused.len || has_any(output, ONE_OF("Connection refused", "ECONNREFUSED", "Failed to connect",
-                                               "resolve", "name resolution", "EAI_AGAIN", "bad address",
-                                               "unreachable", "UnknownHost"))))
+        (refused.len ||
+         has_any(output, LIST("Connection refused", "ECONNREFUSED", "Failed to connect", "resolve",
+                              "name resolution", "EAI_AGAIN", "bad address", "unreachable", "UnknownHost"))))
         return xasprintf(
             "; it has only an HTTP proxy, and not the host's loopback or link-local addresses%s%s; %s host "
             "gives it the host's whole network",

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <sys/sendfile.h>
 
 #include "base/fd.h"
 #include "base/id_map.h"
@@ -18,14 +17,7 @@ struct copy {
 int copy_file(int from, int dir, const char *path, mode_t mode)
 {
     scoped_fd to = from < 0 ? -1 : openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (to < 0)
-        return -1;
-    /* The first shares blocks where the filesystem can. */
-    ssize_t moved;
-    while ((moved = copy_file_range(from, NULL, to, NULL, INT_MAX, 0)) > 0 ||
-           (moved < 0 && (moved = sendfile(to, from, NULL, INT_MAX)) > 0))
-        ;
-    return moved < 0 ? -1 : close(fd_take(&to));
+    return to < 0 || copy_rest(from, to) < 0 ? -1 : close(fd_take(&to));
 }
 
 static int copy_named_file(int from_dir, const char *name, int top, const char *path, mode_t mode)

@@ -29,8 +29,8 @@ const char *const credential_names[] = {".ssh",
                                         ".config/doctl",
                                         ".config/rclone",
                                         NULL};
-const char *const engine_socket_names[] = {"docker.sock", "podman.sock",    "containerd.sock",
-                                           "crio.sock",   "buildkitd.sock", NULL};
+static const char *const engine_socket_names[] = {"docker.sock", "podman.sock",    "containerd.sock",
+                                                  "crio.sock",   "buildkitd.sock", NULL};
 
 static const char *const system_dirs[] = {"/",    "/etc", "/root", "/boot", "/home",
                                           "/usr", "/var", "/run",  NULL};

@@ -9,6 +9,5 @@ int refuse_source_again(int fd, const char *given);
 int refuse_future_source(const char *given);
 int refuse_target(const char *target);
 
-/* Paths, relative to a directory, that hold credentials or reach a container engine. Each list ends in NULL.
- */
-extern const char *const credential_names[], *const engine_socket_names[];
+/* Paths, relative to a directory, that hold credentials. The list ends in NULL. */
+extern const char *const credential_names[];

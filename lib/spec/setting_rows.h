@@ -82,7 +82,13 @@
         .help = "a plain directory as the root") \
     SETTING_ROW(bool, write_through, "write-through", .parse = opt_flag, .tags = OF_NS, \
         .help = "let the box change that directory itself") \
-    SETTING_ROW(struct volumes, volumes, "volume", 'v', "SRC:DST[:ro]", opt_volume, .tags = OF_NS | IN_ALL, \
+    SETTING_ROW(const char *, project, "project", .value = "DIR", .parse = opt_text, .tags = OF_NS | IN_ALL, \
+        .key = "project", .form = &as_text, .variable = "KERN_MCP_PROJECT", \
+        .help = "work in DIR, at its own path, with its git and its venv") \
+    SETTING_ROW(bool, draft, "draft", .parse = opt_flag, .tags = OF_NS | IN_ALL, \
+        .key = "draft", .form = &as_switch, .variable = "KERN_MCP_DRAFT", \
+        .help = "keep changes to it in a draft, until kern draft applies them") \
+    SETTING_ROW(struct volumes, volumes, "volume", 'v', "SRC:DST[:ro|draft]", opt_volume, .tags = OF_NS | IN_ALL, \
         .key = "mounts", .form = &as_mounts, \
         .help = "mount a host file or directory") \
     OTHER_FLAG(mount, volumes, "mount", .value = "source=SRC,target=DST[,readonly]", .parse = opt_mount, \

@@ -176,6 +176,10 @@ int settings_check(const struct settings *settings)
     if (settings->egress.count && settings->host_network)
         return fail_about(KEY(egress), "%s and %s%s exclude each other; give one", WORD(egress), network,
                           str_after(network, "--") ? " host" : "");
+    if (settings->project && settings->workspace)
+        return fail_about(KEY(project),
+                          "%s and %s exclude each other, as the project is the workspace; give one",
+                          WORD(project), WORD(workspace));
     if (settings->setup_egress.count && settings->setup_host_network)
         return fail_about(KEY(setup_egress), "%s and %s host exclude each other; give one",
                           WORD(setup_egress), WORD(setup_host_network));

@@ -36,9 +36,20 @@ enum {
     IN_ALL = IN_RUN | IN_SANDBOX,
 };
 
+#define WORKSPACE_IN_BOX "/workspace"
+
+/* What lib/project has found out about --project, beside its volumes. Each may be NULL. */
+struct project_facts {
+    char *venv;
+    char *programs;                 /* directories for the front of PATH, each followed by a colon */
+    char *git_config, *git_ignored; /* the user's name and email, and the patterns that their git ignores */
+    char *note;
+};
+
 /* One that is not set is zero, which for a cap means none. */
 struct settings {
     struct opt_uses given;
+    struct project_facts of_project;
 #define FIELD(type, field, ...) type field;
 #define NO_FIELD(...)
     SETTING_ROWS(FIELD, NO_FIELD)
@@ -71,4 +82,10 @@ struct caps settings_caps(const struct settings *settings);
 static inline bool settings_have_network(const struct settings *settings)
 {
     return settings->host_network || settings->egress.count;
+}
+
+/* Where a sandbox's boxes have its workspace. */
+static inline const char *settings_workspace_in_box(const struct settings *settings)
+{
+    return settings->project ?: WORKSPACE_IN_BOX;
 }

@@ -156,19 +156,20 @@ static int add_volume(const struct opt *setting, struct settings *settings, stru
 
 static int read_mounts(const struct opt *setting, const struct json *value, struct settings *settings)
 {
-#define MOUNTS_SHAPE "map each source to a target, or to a target and \"ro\" or \"rw\""
+#define MOUNTS_SHAPE "map each source to a target, or to a target and \"ro\", \"rw\" or \"draft\""
     if (!is_null(value) && value->type != JSON_OBJECT)
         return must(MOUNTS_SHAPE);
     json_each (item, value) {
         bool pair = item->type == JSON_ARRAY && item->first && item->first->next && !item->first->next->next;
         const char *target = json_text(pair ? item->first : item),
                    *mode = pair ? json_text(item->first->next) : "rw";
-        if (!target || !(str_is(mode, "ro") || str_is(mode, "rw")))
+        if (!target || !mode || !str_in(mode, LIST("ro", "rw", "draft")))
             return must(MOUNTS_SHAPE);
         if (add_volume(setting, settings,
                        (struct volume){.source = item->key,
                                        .target = (char *)target,
-                                       .read_only = str_is(mode, "ro")}) < 0)
+                                       .read_only = str_is(mode, "ro"),
+                                       .is_draft = str_is(mode, "draft")}) < 0)
             return -1;
     }
     return 0;
@@ -182,7 +183,10 @@ static void write_mounts(const struct opt *setting, const void *field, struct js
         const struct volume *volume = &volumes->items[i];
         if (volume->source)
             json_put_texts(out, volume->source,
-                           &(struct strv){(char *[]){volume->target, volume->read_only ? "ro" : "rw"}, 2});
+                           &(struct strv){(char *[]){volume->target, volume->read_only  ? "ro"
+                                                                     : volume->is_draft ? "draft"
+                                                                                        : "rw"},
+                                          2});
     }
     json_close_object(out);
 }

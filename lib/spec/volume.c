@@ -4,7 +4,6 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/session_root.h"
 #include "base/units.h"
 #include "spec/refuse.h"
 #include "spec/wording.h"
@@ -14,6 +13,8 @@ int volumes_add(struct volumes *volumes, struct volume wanted)
     const char *source = wanted.source, *target = wanted.target;
     if (source && !*source)
         return fail("the source is empty");
+    if (wanted.is_draft && wanted.read_only)
+        return fail("a draft is there to be written, so it cannot be read-only; give one of the two");
     if (refuse_target(target) < 0)
         return -1;
     scoped_str relative = path_clean(target);
@@ -39,13 +40,16 @@ int opt_volume(const char *text, void *dest)
     if (!target || (rest && strchr(rest, '/')))
         return fail(
             "expected SRC:DST or SRC:DST:ro; for a path with a colon, use --mount source=SRC,target=DST");
-    bool read_only = false;
+    bool read_only = false, is_draft = false;
     for (const char *mode; (mode = strsep(&rest, ","));) {
         read_only |= str_is(mode, "ro");
-        if (!str_is(mode, "ro") && !str_in(mode, harmless))
-            return fail("unknown mode '%s'; expected ro or rw", mode);
+        is_draft |= str_is(mode, "draft");
+        if (!str_in(mode, LIST("ro", "draft")) && !str_in(mode, harmless))
+            return fail("unknown mode '%s'; expected ro, rw or draft", mode);
     }
-    return volumes_add(dest, (struct volume){.source = source, .target = target, .read_only = read_only});
+    return volumes_add(
+        dest,
+        (struct volume){.source = source, .target = target, .read_only = read_only, .is_draft = is_draft});
 }
 
 /* Cuts off one comma-separated field. As in Docker, one in double quotes may hold commas, and "" for a quote.
@@ -73,7 +77,7 @@ int opt_mount(const char *text, void *dest)
     scoped_str copy = xstrdup(text);
     const char *type = "bind";
     char *source = NULL, *target = NULL;
-    bool read_only = false, no_symlinks = false, writable_git = false;
+    bool read_only = false, no_symlinks = false, writable_git = false, is_draft = false;
     int64_t size = 0;
     for (char *rest = copy, *value; (value = next_field(&rest));) {
         const char *key = strsep(&value, "=");
@@ -83,6 +87,8 @@ int opt_mount(const char *text, void *dest)
             no_symlinks = true;
         else if (!value && str_is(key, "writable-git"))
             writable_git = true;
+        else if (!value && str_is(key, "draft"))
+            is_draft = true;
         else if (value && str_is(key, "type"))
             type = value;
         else if (value && (str_is(key, "source") || str_is(key, "src")))
@@ -90,17 +96,17 @@ int opt_mount(const char *text, void *dest)
         else if (value && (str_is(key, "target") || str_is(key, "dst") || str_is(key, "destination")))
             target = value;
         else if (!value || !str_is(key, "tmpfs-size"))
-            return fail("unknown field '%s'; expected type, source, target, readonly, no-symlinks, "
+            return fail("unknown field '%s'; expected type, source, target, readonly, draft, no-symlinks, "
                         "writable-git or tmpfs-size",
                         key);
         else if (parse_tmpfs_size(value, &size) < 0)
             return -1;
     }
-    if (!str_is(type, source ? "bind" : "tmpfs") || !target || (source ? size != 0 : read_only))
+    if (!str_is(type, source ? "bind" : "tmpfs") || !target || (source ? size != 0 : read_only || is_draft))
         return fail(
             "expected type=bind,source=SRC,target=DST[,readonly] or type=tmpfs,target=DST[,tmpfs-size=SIZE]");
-    return volumes_add(
-        dest, (struct volume){source, target, read_only, size, no_symlinks, writable_git, .sessions = NULL});
+    return volumes_add(dest, (struct volume){source, target, read_only, size, no_symlinks, writable_git,
+                                             is_draft, .draft = NULL});
 }
 
 int opt_tmpfs(const char *text, void *dest)
@@ -157,10 +163,27 @@ int volumes_judge(struct volumes *volumes)
     return 0;
 }
 
-void volumes_find_sessions(struct volumes *volumes)
+int volume_open_path(const struct volume *volume, const char *path, int flags)
 {
-    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++) {
-        free(volume->sessions);
-        volume->sessions = volume->source && !volume->is_private ? session_root_pin(volume->source) : NULL;
-    }
+    if (volume->view)
+        return open_resolved(volume->view, path, flags);
+    scoped_str whole = *path ? path_join(volume->source, path) : xstrdup(volume->source);
+    return open_restricted(AT_FDCWD, whole, flags, RESOLVE_NO_SYMLINKS);
+}
+
+const struct volume *volumes_holder(const struct volumes *volumes, const char *path)
+{
+    const struct volume *inner = NULL;
+    for (const struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
+        if (path_within(path, volume->target) && (!inner || strlen(volume->target) > strlen(inner->target)))
+            inner = volume;
+    return inner;
+}
+
+bool volume_keeps_guard(const struct volumes *volumes, const struct volume *volume, const struct guard *guard)
+{
+    scoped_str path = path_join(volume->target, guard->path);
+    if (!guard_hides(guard) && (volume->read_only || (volume->writable_git && str_is(guard->path, ".git"))))
+        return false;
+    return volumes_holder(volumes, path) == volume;
 }

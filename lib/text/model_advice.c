@@ -2,14 +2,13 @@
 
 #include <signal.h>
 
+#include "spec/guard_words.h"
 #include "spec/wording.h"
 
 enum {
     NOTES_SHOWN = 8,
     HOSTS_SHOWN = 10
 };
-
-#define ONE_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 #define hint(into, ...) excerpt_mark(into, "[sandbox hint] " __VA_ARGS__)
 
@@ -26,6 +25,11 @@ static bool failed(const struct situation *situation)
 static bool in_kernel(const struct situation *situation)
 {
     return situation->settings->kernel && situation->language && situation->language->can_wait;
+}
+
+static const char *workspace(const struct situation *situation)
+{
+    return settings_workspace_in_box(situation->settings);
 }
 
 static const char *find_any(const char *text, const char *const *phrases)
@@ -99,7 +103,8 @@ static void advise_on_state(const struct situation *situation, struct excerpt *i
     if (lost && lost->type == JSON_TRUE)
         hint(into,
              "Python was restarted: all variables and imports are gone, so define them again. The files in "
-             "/workspace are kept.");
+             "%s are kept.",
+             workspace(situation));
     else if (in_kernel(situation) && str_is(fault_type(situation), "timeout"))
         hint(into, "The variables are kept, as they were when the code was interrupted.");
     else if (!in_kernel(situation) && situation->language &&
@@ -107,7 +112,8 @@ static void advise_on_state(const struct situation *situation, struct excerpt *i
                     situation->language->undefined_error))
         hint(into,
              "Every call starts a new interpreter. If an earlier call defined or imported that name, do so "
-             "again; only files in /workspace carry over.");
+             "again; only files in %s carry over.",
+             workspace(situation));
 }
 
 /* Where the two differ, for the modules that models import most. */
@@ -142,13 +148,13 @@ static const char *package_of(const char *module)
  * alone, as its package is there already. */
 static char *install_command(const struct situation *situation)
 {
-    const char *name = complaint(situation, ONE_OF("No module named '", "No module named "));
+    const char *name = complaint(situation, LIST("No module named '", "No module named "));
     size_t len = name ? strspn(name, NAME_LETTERS) : 0;
     if (len && len < 64 && strchr("'\n", name[len])) {
         scoped_str module = xstrndup(name, len);
         return xasprintf("pip install %s", package_of(module));
     }
-    name = complaint(situation, ONE_OF("Cannot find module '", "Cannot find package '"));
+    name = complaint(situation, LIST("Cannot find module '", "Cannot find package '"));
     len = name && !strchr("./-", *name) ? strspn(name, NAME_LETTERS "@/.-") : 0;
     if (!len || len >= 64 || name[len] != '\'')
         return NULL;
@@ -161,7 +167,7 @@ static void advise_on_missing(const struct situation *situation, struct excerpt 
 {
     const struct settings *settings = situation->settings;
     scoped_str here = install_command(situation);
-    if (complaint(situation, ONE_OF("No module named 'IPython'")))
+    if (complaint(situation, LIST("No module named 'IPython'")))
         hint(into,
              "IPython is not installed, but `display` is built in and needs no import. It takes figures, "
              "frames and PIL images, or with raw=True, a dict such as {\"text/html\": text}.");
@@ -184,12 +190,12 @@ static void advise_on_missing(const struct situation *situation, struct excerpt 
              "without it, or ask the user to set %s to `%s`.",
              WORD(setup), here);
     else if (!settings->host_network && !settings->egress.count &&
-             complaint(situation, ONE_OF("externally-managed-environment", "No matching distribution found")))
+             complaint(situation, LIST("externally-managed-environment", "No matching distribution found")))
         hint(into,
              "With no network, pip cannot install anything, not even in a virtual environment. Do "
              "without the package, or ask the user to install it with %s.",
              WORD(setup));
-    else if (complaint(situation, ONE_OF(": command not found", ": not found\n")))
+    else if (complaint(situation, LIST(": command not found", ": not found\n")))
         hint(into,
              "A command is missing from this image, where you cannot install system packages. Use "
              "another, or ask the user for an image or a %s that has it.",
@@ -200,9 +206,9 @@ static void advise_on_network(const struct situation *situation, struct excerpt 
 {
     const struct settings *settings = situation->settings;
     const char *const *signs =
-        ONE_OF("Temporary failure in name resolution", "Temporary failure resolving",
-               "Name or service not known", "Could not resolve host", "Network is unreachable",
-               "unable to resolve host", "EAI_AGAIN", "ENETUNREACH", "ENOTFOUND");
+        LIST("Temporary failure in name resolution", "Temporary failure resolving",
+             "Name or service not known", "Could not resolve host", "Network is unreachable",
+             "unable to resolve host", "EAI_AGAIN", "ENETUNREACH", "ENOTFOUND");
     scoped_buf hosts = {0};
     size_t count = 0;
     json_each (host, json_get(situation->verdict, "egress_denied")) {
@@ -233,25 +239,63 @@ static void advise_on_network(const struct situation *situation, struct excerpt 
     }
 }
 
+/* The description has said it all once. Returns whether a guard explains why something is read-only. */
+static bool advise_on_guards(const struct situation *situation, struct excerpt *into)
+{
+    const struct volumes *volumes = &situation->settings->volumes;
+    scoped_strv notes = {0};
+    scoped_str output = xasprintf("%s\n%s", situation->out, situation->err);
+    bool was_refused = complaint(
+        situation, LIST("Read-only file system", "read-only file system", "resource busy", "kern hides"));
+    if (was_refused)
+        guard_notes(volumes, TOPIC_READ_ONLY | TOPIC_HIDDEN, output, &notes);
+    else if (failed(situation))
+        guard_notes(volumes, TOPIC_HIDDEN, situation->err, &notes);
+    bool is_explained = was_refused && notes.count;
+    if (complaint(situation, LIST("not a git repository")))
+        guard_notes(volumes, TOPIC_MISSING_GIT, NULL, &notes);
+    for (size_t i = 0; i < notes.count; i++) {
+        scoped_str text = model_phrase(notes.items[i], 600);
+        excerpt_mark(into, "[sandbox note] %s", text);
+    }
+    return is_explained;
+}
+
+static bool has_draft(const struct volumes *volumes)
+{
+    for (size_t i = 0; i < volumes->count; i++)
+        if (volumes->items[i].is_draft)
+            return true;
+    return false;
+}
+
 static void advise_on_files(const struct situation *situation, struct excerpt *into)
 {
+    const char *place = workspace(situation);
     const char *missing =
-        complaint(situation, ONE_OF("No such file or directory: '", "no such file or directory, open '"));
-    if (!situation->settings->writable &&
-        complaint(situation, ONE_OF("Read-only file system", "read-only file system")))
-        hint(into,
-             "That path is read-only in the sandbox. Write in /workspace, or in /tmp for this call alone.");
-    if (complaint(situation, ONE_OF("No space left on device", "no space left on device")))
-        hint(into, "/tmp and /dev/shm are small, as they are held in memory. Put large files in /workspace.");
+        complaint(situation, LIST("No such file or directory: '", "no such file or directory, open '"));
+    if (!advise_on_guards(situation, into) && !situation->settings->writable &&
+        complaint(situation, LIST("Read-only file system", "read-only file system")))
+        hint(into, "That path is read-only in the sandbox. Write in %s, or in /tmp for this call alone.",
+             place);
+    if (has_draft(&situation->settings->volumes) &&
+        complaint(situation, LIST("cross-device link", "Cross-device link")))
+        hint(into, "In a draft, a directory that was there before cannot be renamed in one step. Use mv or "
+                   "shutil.move, which copy it, and then git add.");
+    if (complaint(situation, LIST("No space left on device", "no space left on device")))
+        hint(into, "/tmp and /dev/shm are small, as they are held in memory. Put large files in %s.", place);
+    if (missing && str_after(missing, place))
+        missing = NULL;
     if (missing && str_after(missing, "/tmp/") && !in_kernel(situation))
-        hint(into, "Every call starts with an empty /tmp. Keep files for later calls in /workspace.");
+        hint(into, "Every call starts with an empty /tmp. Keep files for later calls in %s.", place);
     else if (missing &&
              (str_after(missing, "/home/") || str_after(missing, "/Users/") || str_after(missing, "/mnt/")))
         hint(
             into,
             "The sandbox does not see the user's own folders. Ask the user to put the file in the workspace, "
-            "which is /workspace here.");
-    if (complaint(situation, ONE_OF("EOF when reading a line")))
+            "which is %s here.",
+            place);
+    if (complaint(situation, LIST("EOF when reading a line")))
         hint(into,
              "Nobody can type an answer, as stdin is at its end. Put the input in the code or in a file.");
 }

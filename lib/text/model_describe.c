@@ -1,4 +1,5 @@
 /* What a tool's description says of the sandbox behind it. */
+#include "base/path.h"
 #include "base/units.h"
 #include "text/model_excerpt.h"
 #include "text/model_text.h"
@@ -78,7 +79,8 @@ static void describe_image(const struct settings *settings, struct buf *text)
 
 static void describe_state(const struct settings *settings, struct buf *text)
 {
-    buf_printf(text, " Code starts in /workspace, whose files last from call to call. %s",
+    scoped_str workspace = model_phrase(settings_workspace_in_box(settings), 300);
+    buf_printf(text, " Code starts in %s, whose files last from call to call. %s", workspace,
                settings->kernel ? "So do Python's variables and imports."
                                 : "Nothing else does: every call has new variables, processes and /tmp.");
     size_t listed = 0;
@@ -88,11 +90,45 @@ static void describe_state(const struct settings *settings, struct buf *text)
         buf_printf(text, "%s%s (%s)", listed++ ? ", " : " Also mounted: ", target,
                    !volume->source     ? "scratch space"
                    : volume->read_only ? "read-only"
+                   : volume->is_draft  ? "a draft"
                                        : "writable and kept");
     }
     buf_printf(text, "%s %s", listed ? "." : "",
                settings->writable ? "Changes anywhere else are thrown away."
-                                  : "Apart from /tmp, the rest is read-only.");
+               : settings->project
+                   ? "Apart from /tmp and the home, which are thrown away, the rest is read-only."
+                   : "Apart from /tmp, the rest is read-only.");
+}
+
+/* It does not depend on a search, as the user may add a repository or a .env at any time. */
+static void describe_guards(const struct settings *settings, struct buf *text)
+{
+    bool has_draft = settings->draft, has_real = settings->workspace && !settings->draft,
+         writes_real = has_real, writes_git = false;
+    for (const struct volume *volume = settings->volumes.items;
+         volume < settings->volumes.items + settings->volumes.count; volume++) {
+        bool is_real = volume->source && !volume->is_draft;
+        has_draft |= volume->is_draft;
+        has_real |= is_real;
+        writes_real |= is_real && !volume->read_only;
+        writes_git |= is_real && !volume->read_only &&
+                      (volume->writable_git || str_is(path_base(volume->target), ".git"));
+    }
+    if (has_real)
+        buf_printf(text, " The user's credentials, such as a .env file, appear empty.");
+    if (writes_real && !writes_git)
+        buf_printf(text, " The user's .git directories are read-only, so git can show but not commit; leave "
+                         "that to the user.");
+    if (has_draft)
+        buf_printf(text,
+                   " You work in a draft: the user's real files stay as they are until the user has reviewed "
+                   "and applied your changes, "
+                   "commits included. The user's credentials, such as a .env file, are left out of it.");
+    if (settings->of_project.venv)
+        buf_printf(text, " The project's virtual environment is active.");
+    scoped_str note = settings->of_project.note ? model_phrase(settings->of_project.note, 400) : NULL;
+    if (note)
+        buf_printf(text, " Note that %s.", note);
 }
 
 static void describe_limits(const struct settings *settings, struct buf *text)
@@ -137,6 +173,7 @@ char *model_describe(const struct settings *settings)
     struct buf text = {0};
     describe_image(settings, &text);
     describe_state(settings, &text);
+    describe_guards(settings, &text);
     describe_limits(settings, &text);
     describe_network(settings, &text);
     return text.data;

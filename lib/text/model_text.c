@@ -2,13 +2,12 @@
  */
 #include "text/model_text.h"
 
-#include "base/units.h"
 #include "text/model_advice.h"
+#include "text/model_files.h"
 #include "text/model_image.h"
 #include "text/model_results.h"
 
 enum {
-    FILES_SHOWN = 50,
     ADVICE_MAX = 8000,
     CHARS_MAX = 1 << 20,
     IMAGES_BYTES = 6 << 20,
@@ -102,22 +101,6 @@ static void add_unseen_error(struct excerpt *err, const struct json *error)
     excerpt_add(err, "\n", err->mid_line);
     excerpt_add(err, traceback->text, traceback->len);
     excerpt_end(err);
-}
-
-static void list_files(const struct json *files, struct excerpt *into)
-{
-    size_t count = 0;
-    json_each (file, files) {
-        if (count++ >= FILES_SHOWN)
-            continue;
-        scoped_str path = model_path(json_get_text(file, "path"));
-        int64_t size = json_get_count(file, "size");
-        excerpt_mark(into, "%s %s (%s)",
-                     str_is(json_get_text(file, "change"), "created") ? "created" : "modified", path,
-                     size_label(size < 0 ? 0 : size).text);
-    }
-    if (count > FILES_SHOWN)
-        excerpt_mark(into, "[... %zu more files ...]", count - FILES_SHOWN);
 }
 
 /* Empty if the style has nothing to say. A message is shortened to leave the rest some room. */
@@ -223,7 +206,7 @@ static char *compose(struct transcript *transcript, const struct json *verdict,
     excerpt_end(&transcript->results.text);
     add_unseen_error(&transcript->err, json_get(verdict, "error"));
     if (transcript->style->has_files)
-        list_files(json_get(verdict, "files"), &files);
+        model_list_changes(verdict, &files);
     model_advise(&(struct situation){verdict, settings, transcript->language, text_of(&transcript->out),
                                      text_of(&transcript->err), transcript->style->timeout_argument},
                  &advice);

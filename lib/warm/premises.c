@@ -1,7 +1,5 @@
 #include "warm/premises.h"
 
-#include <linux/openat2.h>
-
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
@@ -62,17 +60,13 @@ bool premises_have(const struct premises *premises, const char *name, int flag)
  * symlink, it fails with another errno than ENOENT. ENXIO means that the path is on no volume. */
 static int open_on_volume(const struct volumes *mounts, const char *path, int flags)
 {
-    const struct volume *inner = NULL;
-    for (const struct volume *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
-        if (path_within(path, mount->target) && (!inner || strlen(mount->target) > strlen(inner->target)))
-            inner = mount;
+    const struct volume *inner = volumes_holder(mounts, path);
     errno = ENXIO;
     if (!inner || !inner->source)
         return -1;
     scoped_str closed = xasprintf("%s/", path);
-    scoped_str on_host = xasprintf("%s%s", inner->source, path + strlen(inner->target));
     errno = EXDEV;
-    int fd = strstr(closed, "/../") ? -1 : open_restricted(AT_FDCWD, on_host, flags, RESOLVE_NO_SYMLINKS);
+    int fd = strstr(closed, "/../") ? -1 : volume_open_path(inner, path_below(path, inner->target), flags);
     errno = errno == ENOTDIR && flags & O_PATH ? ENOENT : errno;
     return fd;
 }

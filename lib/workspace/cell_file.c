@@ -1,7 +1,6 @@
 #include "workspace/cell_file.h"
 
 #include <fnmatch.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -51,14 +50,15 @@ static void remove_copies(struct cell_file *file)
     }
 }
 
-struct cell_file cell_file_make(const char *workspace, const struct buf *code, const char *const *wanted)
+struct cell_file cell_file_make(const struct volume *workspace, const struct buf *code,
+                                const char *const *wanted)
 {
     struct cell_file file = {"__cell__", .dir = -1};
     const char *const *pair = wanted;
     for (int number = 1; *pair && number < NAMES_MAX;) {
         bool is_wanted = code->len && memmem(code->data, code->len, pair[0], strlen(pair[0]));
         if (is_wanted && file.dir < 0)
-            file.dir = open_restricted(AT_FDCWD, workspace, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+            file.dir = volume_open_path(workspace, "", O_PATH | O_DIRECTORY);
         if (!is_wanted || add_copy(&file, pair[1], code) == 0) {
             pair += 2;
             continue;

@@ -59,6 +59,13 @@ static bool differs(int root, const struct tracker_mark *mark, const struct reco
     return !was_out_of_sight;
 }
 
+/* And not only out of sight, in a directory that cannot be read. */
+static bool is_gone(int root, const char *path)
+{
+    scoped_fd fd = open_resolved(root, path, O_PATH);
+    return fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
+}
+
 struct changes tracker_end(struct tracker *tracker, struct tracker_mark *mark)
 {
     struct survey *survey = &tracker->survey;
@@ -68,14 +75,10 @@ struct changes tracker_end(struct tracker *tracker, struct tracker_mark *mark)
     for (const struct record *old; (old = index_next_change(&survey->index, &mark->in_index, &cursor));) {
         char path[PATH_MAX];
         entry_path(old->file, path);
-        if (!old->file->stamp || !differs(survey->root, mark, old, path))
-            continue;
-        if (changes.count == CHANGES_MAX) {
-            changes.incomplete = true;
-            break;
-        }
-        *array_push(changes.items, changes.count) =
-            (struct change){xstrdup(path), old->file->size, !old->stamp};
+        if (old->file->stamp && differs(survey->root, mark, old, path))
+            changes_add(&changes, path, old->file->size, !old->stamp);
+        else if (!old->file->stamp && old->stamp && (!survey->incomplete || is_gone(survey->root, path)))
+            changes_add_deleted(&changes, path);
     }
     tracker_cancel(tracker, mark);
     changes_sort(&changes);
@@ -99,6 +102,20 @@ void tracker_drain(struct tracker *tracker)
         survey_read_events(&tracker->survey);
 }
 
+uint64_t tracker_news(struct tracker *tracker)
+{
+    struct survey *survey = &tracker->survey;
+    struct watch_news news = survey->watches ? watches_poll(survey->watches) : (struct watch_news){0};
+    if (news.events)
+        survey_read_events(survey);
+    survey->events_lost |= news.mounts;
+    /* A directory that waits for the next survey may have no watch. */
+    bool is_blind = !survey->index.root->watch || survey->events_lost;
+    for (size_t i = 0; !is_blind && i < survey->waiting.count; i++)
+        is_blind = survey->waiting.items[i]->is_dir;
+    return survey->news += is_blind;
+}
+
 void tracker_free(struct tracker *tracker)
 {
     if (!tracker)
@@ -114,8 +131,25 @@ static int change_order(const void *a, const void *b)
     return strcmp(((const struct change *)a)->path, ((const struct change *)b)->path);
 }
 
+void changes_add(struct changes *changes, const char *path, int64_t size, bool created)
+{
+    if (changes->count < CHANGES_MAX)
+        *array_push(changes->items, changes->count) = (struct change){xstrdup(path), size, created};
+    else
+        changes->incomplete = true;
+}
+
+void changes_add_deleted(struct changes *changes, const char *path)
+{
+    if (changes->deleted.count < CHANGES_MAX)
+        strv_add(&changes->deleted, path);
+    else
+        changes->incomplete = true;
+}
+
 void changes_sort(struct changes *changes)
 {
+    strv_sort(&changes->deleted);
     if (!changes->count)
         return;
     qsort(changes->items, changes->count, sizeof *changes->items, change_order);
@@ -134,5 +168,6 @@ void changes_free(struct changes *changes)
     for (size_t i = 0; i < changes->count; i++)
         free(changes->items[i].path);
     free(changes->items);
+    strv_free(&changes->deleted);
     *changes = (struct changes){0};
 }

@@ -1,4 +1,4 @@
-/* Which regular files of a workspace a request created or modified. */
+/* Which regular files of a workspace a request created, modified or deleted. */
 #pragma once
 
 #include <stdint.h>
@@ -14,6 +14,7 @@ struct change {
 struct changes {
     struct change *items; /* by path */
     size_t count;
+    struct strv deleted;
     bool incomplete; /* part of the tree could not be read, or there was more than can be listed */
 };
 
@@ -37,6 +38,12 @@ void tracker_free(struct tracker *tracker);
 /* For tests, which steer how it finds changes and check what it keeps. */
 struct survey *tracker_survey(struct tracker *tracker);
 
+/* A number that changes whenever anything in the workspace may have. It costs one system call, or none. */
+uint64_t tracker_news(struct tracker *tracker);
+
+/* Past a limit, these make the list incomplete. */
+void changes_add(struct changes *changes, const char *path, int64_t size, bool created);
+void changes_add_deleted(struct changes *changes, const char *path);
 /* By path, and each path once. */
 void changes_sort(struct changes *changes);
 void changes_free(struct changes *changes);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/spelling.h"
+#include "base/units.h"
 #include "workspace/walk.h"
 #include "workspace/whole_file.h"
 
@@ -14,17 +14,17 @@
 
 static char *allowed_path(const struct workspace *workspace, const char *given, bool writing)
 {
-    scoped_str name = name_unspell(given);
-    scoped_str path = workspace_path(name);
-    const struct protected_name *guard = path ? workspace_guard(workspace, path) : NULL;
-    if (guard && guard->protection == PROTECT_HIDDEN)
+    scoped_str path = workspace_locate(workspace->path, given);
+    const struct guard *guard = path ? workspace_guard(workspace, path) : NULL;
+    guard = guard && guard->is.kind != GUARD_LINK ? guard : NULL;
+    if (guard && guard_hides(guard) && (writing || !guard_has_stand_in(guard)))
         return fail_null(
-            "%s may hold credentials, and is hidden from boxes; kern-files --allow-protected allows it",
-            guard->name);
-    if (guard && writing)
-        return fail_null(
-            "%s is read-only, as a hook there would run on the host; kern-files --allow-protected allows it",
-            guard->name);
+            "%.300s may hold credentials, and is hidden from boxes; kern-files --allow-protected allows it",
+            guard->path);
+    if (path && writing && (guard || workspace_would_gain_git(workspace, path)))
+        return fail_null("%.300s is read-only, as a hook there would run on the host; kern-files "
+                         "--allow-protected allows it",
+                         guard ? guard->path : ".git");
     return str_take(&path);
 }
 
@@ -46,22 +46,45 @@ static int64_t copy(int from, int to, int64_t most)
     return total;
 }
 
-static int read_path(const struct workspace *workspace, const char *path, int64_t max_bytes, int to)
+static int copy_lines(int from, int to, int64_t size, struct read_bounds bounds)
+{
+    char chunk[1 << 16];
+    int64_t line = 1, end = bounds.lines < 0 ? INT64_MAX : bounds.first_line + bounds.lines;
+    for (ssize_t got;
+         size > 0 && line < end && (got = read(from, chunk, (size_t)MIN(size, (int64_t)sizeof chunk)));
+         size -= got) {
+        if (got < 0)
+            return fail("%m");
+        for (const char *at = chunk, *last = chunk + got; at < last && line < end;) {
+            const char *line_end = memchr(at, '\n', (size_t)(last - at)),
+                       *next = line_end ? line_end + 1 : last;
+            if (line >= bounds.first_line && write_all(to, at, (size_t)(next - at)) < 0)
+                return fail("%m");
+            line += line_end != NULL;
+            at = next;
+        }
+    }
+    return 0;
+}
+
+static int read_path(const struct workspace *workspace, const char *path, struct read_bounds bounds, int to)
 {
     struct stat info;
     scoped_fd fd = workspace_open_file(workspace, path, &info);
     if (fd < 0)
         return -1;
-    if (max_bytes >= 0 && info.st_size > max_bytes)
+    if (bounds.max_bytes >= 0 && info.st_size > bounds.max_bytes)
         return fail("it has %" PRId64 " bytes, more than the limit of %" PRId64, (int64_t)info.st_size,
-                    max_bytes);
+                    bounds.max_bytes);
+    if (bounds.first_line > 1 || bounds.lines >= 0)
+        return copy_lines(fd, to, info.st_size, bounds);
     return copy(fd, to, info.st_size) < 0 ? -1 : 0;
 }
 
-int file_read(const struct workspace *workspace, const char *given, int64_t max_bytes, int to)
+int file_read(const struct workspace *workspace, const char *given, struct read_bounds bounds, int to)
 {
     scoped_str path = allowed_path(workspace, given, false);
-    return path && read_path(workspace, path, max_bytes, to) == 0
+    return path && read_path(workspace, path, bounds, to) == 0
                ? 0
                : fail("read '%.300s': %s", given, last_error());
 }
@@ -124,6 +147,32 @@ int file_write(const struct workspace *workspace, const char *given, struct inpu
                : fail("write '%.300s': %s", given, last_error());
 }
 
+static int edit_path(const struct workspace *workspace, const char *path,
+                     const struct replacement *replacement)
+{
+    struct stat info;
+    scoped_buf text = {0};
+    scoped_fd old = workspace_open_file(workspace, path, &info);
+    if (old < 0)
+        return -1;
+    if (read_all(old, &text, EDITED_MAX) < 0)
+        return errno == EFBIG
+                   ? fail("it is larger than %s; change it with a program", size_label(EDITED_MAX).text)
+                   : fail("%m");
+    int count = replace_text(&text, replacement);
+    scoped_fd new = count < 0 ? -1 : memory_file(&text);
+    if (new < 0)
+        return count < 0 ? -1 : fail("%m");
+    return write_path(workspace, path, (struct input_end){-1, -1}, new) < 0 ? -1 : count;
+}
+
+int file_edit(const struct workspace *workspace, const char *given, const struct replacement *replacement)
+{
+    scoped_str path = allowed_path(workspace, given, true);
+    int count = path ? edit_path(workspace, path, replacement) : -1;
+    return count < 0 ? fail("edit '%.300s': %s", given, last_error()) : count;
+}
+
 struct listing {
     const struct workspace *workspace;
     struct changes *files;
@@ -132,11 +181,12 @@ struct listing {
 static int list_entry(const struct walk_entry *entry, void *context)
 {
     const struct listing *listing = context;
-    if (workspace_hides(listing->workspace, entry->path, &entry->info))
+    const struct guard *cover = workspace_cover(listing->workspace, entry->path, &entry->info);
+    if (cover && !guard_has_stand_in(cover))
         return WALK_PRUNE;
     if (S_ISREG(entry->info.st_mode))
-        *array_push(listing->files->items, listing->files->count) =
-            (struct change){.path = xstrdup(entry->path), .size = entry->info.st_size};
+        *array_push(listing->files->items, listing->files->count) = (struct change){
+            .path = xstrdup(entry->path), .size = cover ? (int64_t)cover->text.len : entry->info.st_size};
     return 0;
 }
 

@@ -158,12 +158,13 @@ static int stage(struct restorer *restorer, struct member *member, struct archiv
 static const char *why_left_out(const struct restorer *restorer, const struct member *member,
                                 struct archive_entry *entry)
 {
-    const struct protected_name *guard = workspace_guard(restorer->workspace, member->path);
+    const struct guard *guard = workspace_guard(restorer->workspace, member->path);
     const char *first = libarchive.entry_hardlink(entry), *text = libarchive.entry_symlink(entry);
-    if (guard && guard->protection == PROTECT_HIDDEN)
+    if (guard && guard_hides(guard))
         return "it may hold credentials";
-    if (guard && guard->exists)
-        return "the workspace's .git is read-only";
+    if (guard)
+        return guard->is.kind == GUARD_REPOSITORY ? "the workspace's .git is read-only"
+                                                  : "it is protected, as the host's git may run it";
     if (first) {
         scoped_str path = workspace_path(first);
         return path && strmap_find(&restorer->left_out, path) ? "a hard link to what is left out" : NULL;

@@ -22,25 +22,9 @@ static bool is_session_name(const char *name)
     return strlen(name) == NAME_LEN && strspn(name, "0123456789abcdef") == NAME_LEN;
 }
 
-/* Fails with ENOENT if it was removed first. */
-static int lock_dir(int dir, const char *path, int how)
-{
-    scoped_fd fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat held, named;
-    if (fd < 0)
-        return -1;
-    while (flock(fd, how) < 0)
-        if (errno != EINTR)
-            return -1;
-    if (fstat(fd, &held) < 0 || fstatat(dir, path, &named, AT_SYMLINK_NOFOLLOW) < 0)
-        return -1;
-    errno = ENOENT;
-    return same_file(&held, &named) ? fd_take(&fd) : -1;
-}
-
 static bool remove_if_unused(int dir, const char *path)
 {
-    scoped_fd lock = lock_dir(dir, path, LOCK_EX | LOCK_NB);
+    scoped_fd lock = lock_named_dir(dir, path, LOCK_EX | LOCK_NB);
     return lock >= 0 && remove_tree(dir, path) == 0;
 }
 
@@ -66,7 +50,7 @@ int session_create(struct session *session)
         if (root < 0)
             return -1;
         scoped_str name = xasprintf("%0*" PRIx64, NAME_LEN, random_number());
-        scoped_fd lock = mkdirat(root, name, 0700) < 0 ? -1 : lock_dir(root, name, LOCK_SH);
+        scoped_fd lock = mkdirat(root, name, 0700) < 0 ? -1 : lock_named_dir(root, name, LOCK_SH);
         if (lock < 0 && (errno == ENOENT || errno == EEXIST))
             continue;
         if (lock < 0 || !(session->path = fd_path(lock))) {
@@ -95,7 +79,7 @@ int session_join(struct session *session, const char *path)
 {
     *session = (struct session){.lock = -1};
     /* Checked first too, as a stranger could hold the lock of a look-alike for ever. */
-    scoped_fd lock = is_session(path) ? lock_dir(AT_FDCWD, path, LOCK_SH) : -1;
+    scoped_fd lock = is_session(path) ? lock_named_dir(AT_FDCWD, path, LOCK_SH) : -1;
     scoped_str real = lock < 0 ? NULL : fd_path(lock);
     if (!real || !is_session(real))
         return fail("join %.300s: it is no open sandbox of yours", path);

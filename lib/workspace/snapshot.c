@@ -48,7 +48,8 @@ static int add_size(const struct saver *saver, int64_t *total, int64_t size)
 static int gather(const struct walk_entry *entry, void *context)
 {
     struct saver *saver = context;
-    if (workspace_hides(saver->workspace, entry->path, &entry->info)) {
+    const struct guard *cover = workspace_cover(saver->workspace, entry->path, &entry->info);
+    if (cover && !guard_has_stand_in(cover) && cover->is.kind != GUARD_SOCKET) {
         omissions_add(&saver->omissions, entry->path, "it may hold credentials");
         return WALK_PRUNE;
     }
@@ -83,9 +84,9 @@ static int put_header(const struct saver *saver, const char *path, const struct 
     return result;
 }
 
-static int put_file(struct saver *saver, const char *path, int found, const struct stat *info)
+static int put_file(struct saver *saver, const char *path, int found, struct stat *info)
 {
-    scoped_fd fd = open(fd_link(found).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    scoped_fd fd = workspace_open_found(saver->workspace, path, found, info);
     if (fd < 0)
         return fail("read %.300s: %m", path);
     if (add_size(saver, &saver->saved, info->st_size) < 0 || put_header(saver, path, info, NULL) < 0)

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/fd.h"
+#include "base/name_reader.h"
 #include "base/path.h"
 #include "workspace/file_stamp.h"
 #include "workspace/open_files.h"
@@ -249,6 +250,7 @@ static void look_at_dir(struct round *round, struct entry *dir)
     bool watchable = survey->watches && (!dir->parent || dir->parent->watch);
     bool must_list = dir->must_list || !dir->watch;
     dir->must_list = false;
+    survey->news++;
     struct statx info = {0}; /* only a watched directory needs a true stamp */
     scoped_fd fd = open_dir(survey, dir, O_RDONLY);
     if (fd < 0 || (watchable && read_status(fd, "", &info) < 0)) {

@@ -29,6 +29,7 @@ struct survey {
     bool events_lost;     /* anything may have happened */
     bool links_in_doubt;  /* a file may have been changed through a name that it did not have before */
     uint32_t moving_name; /* the cookie of a `new_name` that was renamed and has not arrived, or 0 */
+    uint64_t news;        /* counts the events other than an open, and the directories that were read */
     size_t names_added;   /* by events since the last survey */
 
     /* These are estimates, in the unit of STAT_COST. */

@@ -51,6 +51,7 @@ static void take_event(void *context, struct entry *watched, const struct inotif
 {
     struct survey *survey = context;
     bool only_read_a_dir = event->mask == (IN_OPEN | IN_ISDIR) && watched->is_dir;
+    survey->news += (event->mask & ~(IN_OPEN | IN_ISDIR)) != 0;
     if (survey->events_lost || only_read_a_dir)
         return;
     struct entry *entry = event->len && watched->is_dir ? named_entry(survey, watched, event) : watched;

@@ -1,18 +1,10 @@
 #include "workspace/walk.h"
 
 #include <limits.h>
-#include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "base/name_reader.h"
 #include "base/path.h"
-
-/* What getdents64 gives. A DIR would double the cost of a small directory. */
-struct raw_entry {
-    uint64_t inode, offset;
-    unsigned short len;
-    unsigned char type;
-    char name[];
-};
 
 struct position {
     struct walk *walk;
@@ -20,30 +12,6 @@ struct position {
     int64_t spent;
     char *path; /* of the entry at hand */
 };
-
-void name_reader_start(struct name_reader *reader, int dir)
-{
-    reader->dir = dir;
-    reader->len = reader->offset = 0;
-    reader->failed = false;
-}
-
-const char *name_reader_next(struct name_reader *reader)
-{
-    for (;;) {
-        if (reader->offset >= reader->len) {
-            reader->offset = 0;
-            reader->len = syscall(SYS_getdents64, reader->dir, reader->batch, sizeof reader->batch);
-            reader->failed = reader->len < 0 && errno != ENOENT;
-            if (reader->len <= 0)
-                return NULL;
-        }
-        const struct raw_entry *raw = (const void *)(reader->batch + reader->offset);
-        reader->offset += raw->len;
-        if (!str_is(raw->name, ".") && !str_is(raw->name, ".."))
-            return raw->name;
-    }
-}
 
 static bool over_budget(const struct position *at)
 {

@@ -35,15 +35,3 @@ enum {
 /* Walks what is beneath `start`, a resolved path. Fails only if `visit` does. What vanishes is passed over.
  */
 int walk_tree(struct walk *walk, const char *start);
-
-/* Reads the names in one directory, which is open for reading. */
-struct name_reader {
-    int dir;
-    long len, offset;
-    bool failed; /* with errno set. A directory that was removed meanwhile only ends early */
-    _Alignas(uint64_t) char batch[32768];
-};
-
-void name_reader_start(struct name_reader *reader, int dir);
-/* The next name other than "." and "..", or NULL. */
-const char *name_reader_next(struct name_reader *reader);

@@ -6,23 +6,24 @@
 #include "base/fd.h"
 #include "base/random.h"
 
-static char *temporary_name(void)
+static char *temporary_name(const struct whole_file *file)
 {
-    return xasprintf(".kern-%016" PRIx64, random_number());
+    return file->name_to_be ? xstrdup(file->name_to_be) : xasprintf(".kern-%016" PRIx64, random_number());
 }
 
 static int open_named(struct whole_file *file, mode_t mode)
 {
-    scoped_str name = temporary_name();
+    scoped_str name = temporary_name(file);
     if ((file->fd = openat(file->dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) >= 0)
         file->name = str_take(&name);
     return file->fd;
 }
 
-int whole_file_open(struct whole_file *file, int dir, const struct stat *replaced)
+int whole_file_open_as(struct whole_file *file, int dir, const char *temporary, const struct stat *replaced)
 {
     mode_t mode = replaced ? 0600 : 0666;
-    *file = (struct whole_file){openat(dir, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode), dir, NULL};
+    *file =
+        (struct whole_file){openat(dir, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode), dir, NULL, temporary};
     if (file->fd < 0 && (errno != EOPNOTSUPP || open_named(file, mode) < 0))
         return -1;
     if (!replaced)
@@ -35,7 +36,7 @@ int whole_file_open(struct whole_file *file, int dir, const struct stat *replace
 int whole_file_publish(struct whole_file *file, int dir, const char *name)
 {
     if (!file->name) { /* a link cannot replace a file */
-        scoped_str temporary = temporary_name();
+        scoped_str temporary = temporary_name(file);
         if (linkat(AT_FDCWD, fd_link(file->fd).path, file->dir, temporary, AT_SYMLINK_FOLLOW) < 0)
             return -1;
         file->name = str_take(&temporary);

@@ -7,12 +7,14 @@
 
 struct whole_file {
     int fd;
-    int dir;    /* the caller's */
-    char *name; /* NULL while it has none, and then even a killed writer leaves nothing */
+    int dir;                /* the caller's */
+    char *name;             /* NULL while it has none, and then even a killed writer leaves nothing */
+    const char *name_to_be; /* NULL for a random one */
 };
 
 /* `replaced` may be NULL. Otherwise the new file gets its permissions and, if that is allowed, its owner. */
-int whole_file_open(struct whole_file *file, int dir, const struct stat *replaced);
+int whole_file_open_as(struct whole_file *file, int dir, const char *temporary, const struct stat *replaced);
+#define whole_file_open(file, dir, replaced) whole_file_open_as(file, dir, NULL, replaced)
 /* `dir` must be on the same filesystem. Follows no symlink at `name`. */
 int whole_file_publish(struct whole_file *file, int dir, const char *name);
 void whole_file_drop(struct whole_file *file);

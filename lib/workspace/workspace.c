@@ -1,83 +1,96 @@
 #include "workspace/workspace.h"
 
 #include <limits.h>
-#include <linux/openat2.h>
 #include <strings.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/spelling.h"
 #include "spec/refuse.h"
 #include "workspace/session.h"
 
-static void protect(struct workspace *workspace, const char *const *names, enum protection protection)
+int workspace_open(struct workspace *workspace, const char *path, const char *session, bool allow_protected)
 {
-    for (; *names; names++) {
-        struct protected_name *entry = array_push(workspace->guarded, workspace->guarded_count);
-        *entry = (struct protected_name){.name = *names, .protection = protection};
-        scoped_fd fd = open_restricted(workspace->root, *names, O_PATH, RESOLVE_BENEATH);
-        entry->exists = (fd >= 0 && fstat(fd, &entry->info) == 0) ||
-                        (!strchr(*names, '/') &&
-                         fstatat(workspace->root, *names, &entry->info, AT_SYMLINK_NOFOLLOW) == 0);
-    }
-}
-
-int workspace_open(struct workspace *workspace, const char *path, bool allow_protected)
-{
-    *workspace = (struct workspace){.root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
-    if (workspace->root < 0)
+    *workspace = (struct workspace){.root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                                    .opened = clock_read(CLOCK_REALTIME_COARSE)};
+    if (workspace->root < 0 || !(workspace->path = fd_path(workspace->root)))
         return fail("open the workspace %s: %m", path);
     if (refuse_source(workspace->root, path) < 0)
         return -1;
-    if (!allow_protected) { /* the strictest first */
-        protect(workspace, credential_names, PROTECT_HIDDEN);
-        protect(workspace, engine_socket_names, PROTECT_HIDDEN);
-        if (!is_session_dir(workspace->root)) /* the host runs no hook from a private workspace */
-            protect(workspace, (const char *[]){".git", NULL}, PROTECT_READ_ONLY);
-    }
+    if (allow_protected || is_session_dir(workspace->root)) /* all in a private one is the sandbox's own */
+        return 0;
+    struct guards *guards = &workspace->guards;
+    workspace->lookout = lookout_new(workspace->path, session, session != NULL);
+    if (lookout_look(workspace->lookout, 0, guards) < 0)
+        return -1;
+    workspace->guarded_files = xcalloc(guards->count + 1, sizeof *workspace->guarded_files);
+    for (size_t i = 0; i < guards->count; i++)
+        fstatat(workspace->root, guards->items[i].path, &workspace->guarded_files[i], AT_SYMLINK_NOFOLLOW);
     return 0;
+}
+
+void workspace_claim(struct workspace *workspace)
+{
+    struct guards now = {0};
+    if (workspace->lookout)
+        lookout_look(workspace->lookout, workspace->opened, &now);
+    guards_free(&now);
 }
 
 void workspace_close(struct workspace *workspace)
 {
     fd_drop(&workspace->root);
-    free(workspace->guarded);
+    lookout_free(workspace->lookout);
+    guards_free(&workspace->guards);
+    free(workspace->guarded_files);
+    free(workspace->path);
 }
 
-/* Without regard to case, as some filesystems are. By inode too: the name may be a symlink to this, or have a
- * short form. `info` may be NULL. */
-static const struct protected_name *match(const struct workspace *workspace, const char *path,
-                                          const struct stat *info)
+/* Without regard to case, as some filesystems are. By inode too, as a name may have a short form. `info` may
+ * be NULL. */
+static const struct guard *match(const struct workspace *workspace, const char *path, const struct stat *info)
 {
-    for (size_t i = 0; i < workspace->guarded_count; i++) {
-        const struct protected_name *entry = &workspace->guarded[i];
-        if (strcasecmp(entry->name, path) == 0 || (info && entry->exists && same_file(info, &entry->info)))
-            return entry;
+    for (size_t i = 0; i < workspace->guards.count; i++) {
+        const struct guard *guard = &workspace->guards.items[i];
+        if (strcasecmp(guard->path, path) == 0 || (info && same_file(info, &workspace->guarded_files[i])))
+            return guard;
     }
     return NULL;
 }
 
-bool workspace_hides(const struct workspace *workspace, const char *path, const struct stat *info)
+const struct guard *workspace_cover(const struct workspace *workspace, const char *path,
+                                    const struct stat *info)
 {
-    const struct protected_name *entry = match(workspace, path, info);
-    return entry && entry->protection == PROTECT_HIDDEN;
+    const struct guard *guard = match(workspace, path, info);
+    return guard && guard_hides(guard) ? guard : NULL;
 }
 
-const struct protected_name *workspace_guard(const struct workspace *workspace, const char *path)
+const struct guard *workspace_guard(const struct workspace *workspace, const char *path)
 {
-    const struct protected_name *strictest = NULL;
+    const struct guard *strictest = guards_at(&workspace->guards, "");
     scoped_buf prefix = {0};
     scoped_fd at = fcntl(workspace->root, F_DUPFD_CLOEXEC, 0);
-    while (workspace->guarded_count && path_next_prefix(path, &prefix)) {
+    while (workspace->guards.count && path_next_prefix(path, &prefix)) {
         struct stat info;
         int next = at < 0 ? -1 : openat(at, path_base(prefix.data), O_PATH | O_NOFOLLOW | O_CLOEXEC);
         fd_drop(&at);
         at = next;
-        const struct protected_name *entry =
+        const struct guard *guard =
             match(workspace, prefix.data, at >= 0 && fstat(at, &info) == 0 ? &info : NULL);
-        if (entry && (!strictest || entry->protection > strictest->protection))
-            strictest = entry;
+        if (guard && (!strictest || guard->is.kind < strictest->is.kind))
+            strictest = guard;
     }
     return strictest;
+}
+
+bool workspace_would_gain_git(const struct workspace *workspace, const char *path)
+{
+    scoped_buf prefix = {0};
+    while (workspace->lookout && path_next_prefix(path, &prefix))
+        if (strcasecmp(path_base(prefix.data), ".git") == 0)
+            return faccessat(workspace->root, prefix.data, F_OK, 0) < 0;
+    return false;
 }
 
 static const char *after_box_prefix(const char *path)
@@ -102,10 +115,26 @@ char *workspace_path(const char *given)
     return path_clean(inside);
 }
 
+char *workspace_locate(const char *workspace, const char *given)
+{
+    scoped_str name = name_unspell(given);
+    return workspace_path(path_below(name, workspace) ?: name);
+}
+
 int workspace_lookup_failed(void)
 {
     return errno == ELOOP ? fail("the path holds a symlink, and none is followed; give the real path")
                           : fail("%m");
+}
+
+int workspace_open_found(const struct workspace *workspace, const char *path, int found, struct stat *info)
+{
+    const struct guard *cover = workspace_cover(workspace, path, info);
+    /* With O_NONBLOCK, a lease that the box holds is an error and no wait. */
+    if (!cover)
+        return open(fd_link(found).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    info->st_size = (off_t)cover->text.len;
+    return memory_file(&cover->text);
 }
 
 int workspace_open_file(const struct workspace *workspace, const char *path, struct stat *info)
@@ -115,8 +144,7 @@ int workspace_open_file(const struct workspace *workspace, const char *path, str
         return workspace_lookup_failed();
     if (!S_ISREG(info->st_mode))
         return S_ISDIR(info->st_mode) ? fail("it is a directory") : fail("it is not a regular file");
-    /* With O_NONBLOCK, a lease that the box holds is an error and no wait. */
-    int fd = open(fd_link(found).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = workspace_open_found(workspace, path, found, info);
     return fd < 0 ? fail("%m") : fd;
 }
 

@@ -1,47 +1,46 @@
 /* A workspace as the host sees it. A box may be changing it, so every path is opened beneath its fd, with no
- * symlink in it. What volume_guard.c keeps from a box is kept from here too. */
+ * symlink in it. What its guards keep from a box, they keep from here too. */
 #pragma once
 
 #include <stdint.h>
 #include <sys/stat.h>
 
-#include "base/mem.h"
-
-#define WORKSPACE_IN_BOX "/workspace"
-
-enum protection {
-    PROTECT_NONE,
-    PROTECT_READ_ONLY,
-    PROTECT_HIDDEN
-};
-
-struct protected_name {
-    const char *name;
-    enum protection protection;
-    bool exists;
-    struct stat info; /* of what it leads to */
-};
+#include "guard/lookout.h"
+#include "spec/settings.h"
 
 struct workspace {
     int root;
-    struct protected_name *guarded;
-    size_t guarded_count;
+    char *path;
+    struct lookout *lookout; /* NULL if nothing is guarded */
+    struct guards guards;
+    struct stat *guarded_files; /* one for each guard */
+    int64_t opened;
 };
 
-/* Refuses what may not be a volume. */
-int workspace_open(struct workspace *workspace, const char *path, bool allow_protected);
+/* Refuses what may not be a volume. `session` is that of the sandbox which it belongs to, or NULL. */
+int workspace_open(struct workspace *workspace, const char *path, const char *session, bool allow_protected);
+/* Notes what has been written since it was opened as the sandbox's own. */
+void workspace_claim(struct workspace *workspace);
 void workspace_close(struct workspace *workspace);
 #define scoped_workspace __attribute__((cleanup(workspace_close))) struct workspace
 
 /* What a caller typed, as a resolved path: "" for the root. Records why and returns NULL if it leads out. */
 char *workspace_path(const char *given);
-/* The strictest protection on the way to a resolved path, or NULL. */
-const struct protected_name *workspace_guard(const struct workspace *workspace, const char *path);
-/* The same for one step of a walk, which has passed the directories above. */
-bool workspace_hides(const struct workspace *workspace, const char *path, const struct stat *info);
+/* The same for one that is spelled as a listing has it, and may start with the workspace's own path. */
+char *workspace_locate(const char *workspace, const char *given);
+/* The strictest guard on the way to a resolved path, or NULL. */
+const struct guard *workspace_guard(const struct workspace *workspace, const char *path);
+/* For one step of a walk, which has passed the directories above: the guard that hides the file, or NULL. */
+const struct guard *workspace_cover(const struct workspace *workspace, const char *path,
+                                    const struct stat *info);
+/* Whether writing there would make a repository, which could have the host's git run a program. */
+bool workspace_would_gain_git(const struct workspace *workspace, const char *path);
 
-/* Opens a regular file for reading, and never opens anything else. Records the cause alone. */
+/* Opens a regular file for reading, and never opens anything else. It has what a box would find in it.
+ * Records the cause alone. */
 int workspace_open_file(const struct workspace *workspace, const char *path, struct stat *info);
+/* The same for a regular file that is open as O_PATH, with its status in `info`. Sets errno. */
+int workspace_open_found(const struct workspace *workspace, const char *path, int found, struct stat *info);
 /* Records the cause alone, for the errno of a failed open_resolved. Returns -1. */
 int workspace_lookup_failed(void);
 

@@ -41,9 +41,9 @@ build_libstb() {
 }
 
 build_libmd() {
-    cp include/sha2.h "$ROOT/include"
+    cp include/sha1.h include/sha2.h "$ROOT/include"
     touch config.h
-    compile_archive md -I. -include endian.h src/sha2.c
+    compile_archive md -I. -include endian.h src/sha1.c src/sha2.c
 }
 
 build_libcap2() {

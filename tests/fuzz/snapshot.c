@@ -56,7 +56,7 @@ void fuzz_one(const char *text, size_t len)
     struct tree tree = {.root = jail_enter(), .entries_left = 100, .bytes_left = MIB};
     scoped_workspace workspace = {.root = -1};
     if (tree_apply_lines(&tree, held) == 0 && tree_finish(&tree) == 0 &&
-        workspace_open(&workspace, fd_link(tree.root).path, false) == 0) {
+        workspace_open(&workspace, fd_link(tree.root).path, NULL, false) == 0) {
         int root = tree.root;
         uint64_t all = fingerprint(root, "."), keys = fingerprint(root, ".ssh"),
                  git = fingerprint(root, ".git");

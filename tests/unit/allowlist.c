@@ -3,7 +3,7 @@
 #include "net/upstream.h"
 
 #define scoped_allowlist __attribute__((cleanup(allowlist_free))) struct allowlist
-#define LIST(...) ((const char *[]){__VA_ARGS__, NULL})
+
 /* Names the value, which the condition's text does not. */
 #define CHECK_FOR(value, condition) check_that(condition, value, __FILE__, __LINE__)
 
@@ -50,7 +50,7 @@ static bool allows_address(const char *entries, const char *text, int port)
 
 TEST(special_ranges_are_not_public_from_first_address_to_last)
 {
-    for (const char **text =
+    for (const char *const *text =
              LIST("0.0.0.0", "0.255.255.255", "10.0.0.0", "10.255.255.255", "100.64.0.0", "100.127.255.255",
                   "127.0.0.0", "127.255.255.255", "169.254.0.0", "169.254.255.255", "172.16.0.0",
                   "172.31.255.255", "192.0.0.0", "192.0.0.255", "192.168.0.0", "192.168.255.255",
@@ -63,7 +63,7 @@ TEST(special_ranges_are_not_public_from_first_address_to_last)
 
 TEST(the_neighbours_of_special_ranges_are_public)
 {
-    for (const char **text = LIST(
+    for (const char *const *text = LIST(
              "1.0.0.0", "9.255.255.255", "11.0.0.0", "100.63.255.255", "100.128.0.0", "126.255.255.255",
              "128.0.0.0", "169.253.255.255", "169.255.0.0", "172.15.255.255", "172.32.0.0", "192.167.255.255",
              "192.169.0.0", "198.17.255.255", "198.20.0.0", "223.255.255.255", "2001:200::1", "2a00::1");
@@ -73,11 +73,13 @@ TEST(the_neighbours_of_special_ranges_are_public)
 
 TEST(an_ipv4_address_inside_an_ipv6_one_is_judged_as_itself)
 {
-    for (const char **text = LIST("::ffff:127.0.0.1", "::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1",
-                                  "64:ff9b:1::1", "2002:7f00:1::", "2002:a9fe:1::");
+    for (const char *const *text =
+             LIST("::ffff:127.0.0.1", "::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::10.0.0.1", "64:ff9b:1::1",
+                  "2002:7f00:1::", "2002:a9fe:1::");
          *text; text++)
         CHECK_FOR(*text, !is_public(*text));
-    for (const char **text = LIST("::ffff:11.0.0.1", "64:ff9b::11.0.0.1", "2002:b00:1::"); *text; text++)
+    for (const char *const *text = LIST("::ffff:11.0.0.1", "64:ff9b::11.0.0.1", "2002:b00:1::"); *text;
+         text++)
         CHECK_FOR(*text, is_public(*text));
 }
 
@@ -104,7 +106,7 @@ TEST(what_is_no_plain_host_is_refused)
     char too_long[300] = "";
     memset(too_long, 'a', sizeof too_long - 1);
     struct endpoint endpoint;
-    for (const char **text =
+    for (const char *const *text =
              LIST("", ".", ".test", "a..test", "a.test..", "*", "*.test", "http://a.test", "a.test/",
                   "me@a.test", "a.test:", "a.test:0", "a.test:65536", "a.test:-1", "a.test:80x",
                   "a.test:80:80", ":80", "a b", "[a.test]", "[::1", "[]", "[fe80::1%eth0]", "2130706433",
@@ -115,10 +117,10 @@ TEST(what_is_no_plain_host_is_refused)
 
 TEST(a_name_covers_itself_and_its_subdomains_only)
 {
-    for (const char **wanted = LIST("example.test:443", "EXAMPLE.test.:80", "a.b.example.test:443"); *wanted;
-         wanted++)
+    for (const char *const *wanted = LIST("example.test:443", "EXAMPLE.test.:80", "a.b.example.test:443");
+         *wanted; wanted++)
         CHECK_FOR(*wanted, allows("other.test,example.test", *wanted));
-    for (const char **wanted =
+    for (const char *const *wanted =
              LIST("badexample.test:443", "example.test.bad:443", "test:443", "example.tes:443");
          *wanted; wanted++)
         CHECK_FOR(*wanted, !allows("example.test", *wanted));
@@ -168,14 +170,15 @@ TEST(no_proxy_holds_the_loopback_names_that_are_not_listed)
 TEST(the_hosts_no_proxy_and_the_loopback_bypass_its_proxy)
 {
     struct endpoint to = endpoint_of("a.example.test:8443");
-    for (const char **list =
+    for (const char *const *list =
              LIST("*", "example.test", ".example.test", "*.example.test", "x, 10.0.0.0/8,example.test:8443");
          *list; list++)
         CHECK_FOR(*list, upstream_bypassed(*list, &to));
-    for (const char **list = LIST("", ",", "ample.test", "example.test:443", "b.example.test"); *list; list++)
+    for (const char *const *list = LIST("", ",", "ample.test", "example.test:443", "b.example.test"); *list;
+         list++)
         CHECK_FOR(*list, !upstream_bypassed(*list, &to));
-    for (const char **text = LIST("localhost:80", "app.localhost:80", "127.9.9.9:80", "[::1]:80"); *text;
-         text++) {
+    for (const char *const *text = LIST("localhost:80", "app.localhost:80", "127.9.9.9:80", "[::1]:80");
+         *text; text++) {
         to = endpoint_of(*text);
         CHECK_FOR(*text, upstream_bypassed(NULL, &to));
     }
@@ -209,12 +212,12 @@ TEST(a_set_up_reaches_private_addresses_but_not_the_machines_own)
 {
     scoped_allowlist list = list_of("*,127.0.0.1:3141");
     list.with_private = true;
-    for (const char **text = LIST("8.8.8.8", "10.0.0.1", "192.168.1.1", "100.64.0.1", "fd12::1"); *text;
+    for (const char *const *text = LIST("8.8.8.8", "10.0.0.1", "192.168.1.1", "100.64.0.1", "fd12::1"); *text;
          text++) {
         struct in6_addr address = address_of(*text);
         CHECK(allowlist_has_address(&list, &address, 80));
     }
-    for (const char **text =
+    for (const char *const *text =
              LIST("127.0.0.1", "127.9.9.9", "0.0.0.0", "::", "::1", "169.254.169.254", "fe80::1",
                   "64:ff9b::a9fe:a9fe", "fd00:ec2::254", "100.100.100.200", "168.63.129.16");
          *text; text++) {

@@ -62,8 +62,8 @@ TEST(the_last_to_leave_a_session_removes_it)
     CHECK(refuse_source(fd, workspace) == 0);
     CHECK(session_join(&second, first.path) == 0);
     scoped_workspace opened = {.root = -1};
-    CHECK(workspace_open(&opened, workspace, false) == 0);
-    CHECK(!workspace_guard(&opened, ".git/config") && workspace_guard(&opened, ".npmrc"));
+    CHECK(workspace_open(&opened, workspace, NULL, false) == 0);
+    CHECK(!workspace_guard(&opened, ".git/config") && !workspace_would_gain_git(&opened, ".git/config"));
     session_leave(&first);
     CHECK(exists(workspace));
     session_leave(&second);

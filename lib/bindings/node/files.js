@@ -1,7 +1,8 @@
-// A workspace, through kern-files(1), which alone decides what a path may name.
+// A workspace, through kern-files(1) and kern-draft(1), which alone decide what a path may name.
 "use strict";
 
 const { Call } = require("./call.js");
+const { SandboxError } = require("./errors.js");
 const { inMemory, piecesOf, send } = require("./input.js");
 
 /** @import {Input} from "./index.js" */
@@ -25,7 +26,24 @@ class Files {
      * @type {(words: string[], path: string, how?: {input?: Input, slow?: boolean}) => Promise<Buffer>}
      */
     run(words, path, { input = "", slow = !inMemory(input) } = {}) {
-        const args = ["files", ...words, "--", this.#session.ready?.workspace, path];
+        return this.#enqueue(this.#command(words, path), input, slow);
+    }
+
+    /** @type {(words: string[], paths?: string[]) => Promise<Buffer>} */
+    draft(words, paths = []) {
+        const { ready } = this.#session;
+        if (!ready?.settings.draft) throw new SandboxError("the workspace has no draft; open the sandbox with draft: true");
+        return this.#enqueue(["draft", ...words, "--", ready.workspace, ...paths], "", true);
+    }
+
+    /** @type {(words: string[], path: string) => string[]} */
+    #command(words, path) {
+        const { ready } = this.#session;
+        return ["files", ...words, ...(ready?.file_options ?? []), "--", ready?.workspace, path];
+    }
+
+    /** @type {(args: string[], input: Input, slow: boolean) => Promise<Buffer>} */
+    #enqueue(args, input, slow) {
         const lane = slow ? Symbol() : this.#calls++ % LANES;
         const call = Promise.resolve(this.#lanes.get(lane)).then(() => this.#spawn(args, input));
         const leave = () => slow && this.#lanes.delete(lane);
@@ -35,8 +53,7 @@ class Files {
 
     /** @type {(verb: string, path: string) => void} */
     runSync(verb, path) {
-        const { binary, ready } = this.#session;
-        report(verb, binary.runSync(["files", verb, "--", ready?.workspace, path]));
+        report(verb, this.#session.binary.runSync(this.#command([verb], path)));
     }
 
     /** Resolves once the calls made so far have ended. */

@@ -13,7 +13,7 @@ export type OutputCallback = (data: Buffer) => unknown;
 export type Input = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 
 export interface Settings {
-    /** `host`, or any image that kern can pull. Default: `$KERN_IMAGE`, else `python:3.12-slim`. */
+    /** `host`, or any image that kern can pull. Default: `$KERN_IMAGE`, else `python:3.12-slim`, or `host` for a project. */
     image: string;
     /** A shell command that is run once on the image, with network. Its result is kept. */
     setup: string | null;
@@ -23,6 +23,10 @@ export interface Settings {
     setupEnv: readonly string[] | null;
     /** A host directory for `/workspace`, which is made if missing, and kept. Default: a private one. */
     workspace: string | null;
+    /** A folder to work in, at its own path, with its git and its venv. Not with `workspace`. */
+    project: string | null;
+    /** Keep changes to the project or workspace in a draft, until `apply()`. */
+    draft: boolean;
     /** Default 512. `null` lifts the cap. */
     memoryMb: number | null;
     /** Default: no cap. */
@@ -42,7 +46,7 @@ export interface Settings {
     /** The only hosts that code may reach, as `HOST[:PORT]`. Not with `network`. */
     egressAllow: readonly string[] | null;
     /** Targets in the box, by host path. */
-    mounts: Readonly<Record<string, string | readonly [target: string, mode: "ro" | "rw"]>> | null;
+    mounts: Readonly<Record<string, string | readonly [target: string, mode: "ro" | "rw" | "draft"]>> | null;
     /** Paths, or sizes by path. */
     tmpfs: readonly string[] | Readonly<Record<string, string | number>> | null;
     /** Nothing is inherited from the host. */
@@ -130,6 +134,12 @@ export interface FileInfo {
     change: "created" | "modified";
 }
 
+export interface DraftChange extends Omit<FileInfo, "change"> {
+    change: FileInfo["change"] | "deleted";
+    /** Why `apply()` takes it only by name. */
+    withheld: string | null;
+}
+
 /** An uncaught exception, on the code's own word. */
 export interface ExecutionError {
     name: string;
@@ -163,6 +173,8 @@ export class ExecutionResult {
     fault: SandboxFault | null;
     /** What the call created or modified in the workspace. */
     files: FileInfo[];
+    /** The files that it removed from there. */
+    deleted: string[];
     /** Whether output or results were cut. */
     truncated: boolean;
     results: Result[];
@@ -228,6 +240,14 @@ export class Sandbox implements AsyncDisposable {
     snapshotAsync(dest: string): Promise<void>;
     /** As `restore`, while the event loop runs on. */
     restoreAsync(src: string): Promise<void>;
+    /** What the draft changes in the real folder. */
+    changes(): Promise<DraftChange[]>;
+    /** The same, as a patch that `git apply` takes. */
+    diff(): Promise<string>;
+    /** Writes the draft, or those paths of it, to the real folder. Rejects if that has changed there too. */
+    apply(paths?: string | readonly string[] | null): Promise<void>;
+    /** Drops the draft's changes, so that the code sees the real folder again. */
+    discard(): Promise<void>;
     /** A Python interpreter on this workspace, already open. */
     kernel(options?: KernelOptions): Promise<Kernel>;
 }

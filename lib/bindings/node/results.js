@@ -42,6 +42,7 @@ class ExecutionResult {
         this.durationMs = fields.durationMs ?? 0;
         this.fault = fields.fault ?? null;
         this.files = fields.files ?? [];
+        this.deleted = fields.deleted ?? [];
         this.truncated = fields.truncated ?? false;
         this.results = fields.results ?? [];
         this.error = fields.error ?? null;

@@ -37,6 +37,9 @@ function checkPath(name, path) {
 /** @param {string} path */
 const archivePath = (path) => resolve(checkPath("the archive's path", path));
 
+/** @param {Buffer} output */
+const jsonLines = (output) => output.toString().split("\n").filter(Boolean).map((line) => JSON.parse(line));
+
 class Sandbox {
     #options;
     #settings;
@@ -123,8 +126,7 @@ class Sandbox {
 
     async listFiles(subdir = "") {
         const output = await this.#opened().files.run(["list", "--json"], checkPath("subdir", subdir) || ".");
-        const lines = output.toString().split("\n").filter(Boolean);
-        return lines.map((line) => ({ ...JSON.parse(line), change: "created" }));
+        return jsonLines(output).map((file) => ({ ...file, change: "created" }));
     }
 
     /** @param {string} dest */
@@ -145,6 +147,24 @@ class Sandbox {
     /** @param {string} src */
     async restoreAsync(src) {
         await this.#opened().files.run(["restore"], archivePath(src), { slow: true });
+    }
+
+    async changes() {
+        return jsonLines(await this.#opened().files.draft(["ls", "--json"]));
+    }
+
+    async diff() {
+        return (await this.#opened().files.draft(["diff"])).toString();
+    }
+
+    /** @type {api.Sandbox["apply"]} */
+    async apply(paths = null) {
+        const named = [paths ?? []].flat().map((path) => checkPath("each path", path));
+        if (named.length || paths === null) await this.#opened().files.draft(["apply"], named);
+    }
+
+    async discard() {
+        await this.#opened().files.draft(["discard"]);
     }
 
     /** @param {api.KernelOptions} [options] */

@@ -21,7 +21,7 @@ class Session {
     files = new Files(this);
     /** @type {Event | undefined} the latest kern-cell's */
     ready;
-    /** @type {(() => Promise<unknown>) | undefined} resolves once nothing is left of that kern-cell */
+    /** @type {(() => Promise<import("./binary.js").Ending>) | undefined} resolves once nothing is left of that kern-cell */
     #closeCell;
     /** @type {Promise<Event> | null} */
     #starting = null;
@@ -97,7 +97,10 @@ class Session {
         this.closer.close();
         // The workspace goes with the last kern-cell, so file calls end first.
         await Promise.allSettled([this.#starting, this.files.settled()]);
-        await this.#closeCell?.();
+        const ending = await this.#closeCell?.();
+        // Its last words say where a draft is kept.
+        if (ending?.said && !ending.failed) process.stderr.write(`kern: ${ending.said}\n`);
+        this.#closeCell = undefined;
     }
 
     #connect() {

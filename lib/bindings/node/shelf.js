@@ -34,7 +34,7 @@ function close(key) {
 
 /** @type {<T>(options: api.SandboxOptions, run: (sandbox: Sandbox) => Promise<T>) => Promise<T>} */
 async function lend({ signal, ...options }, run) {
-    const paths = [".", options.workspace, ...Object.keys(options.mounts ?? {})];
+    const paths = [".", options.workspace, options.project, ...Object.keys(options.mounts ?? {})];
     const key = JSON.stringify([settingsOf(options), process.env, paths.map(identity)]);
     const known = shelf.get(key);
     // Options and set-up files name more that could change. One that is still opening answers to another's signal.

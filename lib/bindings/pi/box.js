@@ -1,6 +1,6 @@
 // The sandbox of one pi session: its settings, its opening, and scripts in it.
 import { addAbortListener } from "node:events";
-import { existsSync, lstatSync, mkdirSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 import { forPrintf } from "./names.js";
@@ -14,8 +14,6 @@ const { Sandbox } = createRequire(import.meta.url)(carried ? "./sandbox/index.js
 
 export const WORKSPACE = "/workspace";
 
-const READ_ONLY_GIT = `${WORKSPACE}/.git is read-only, unless the user starts pi with KERN_PI_WRITABLE_GIT=1.`;
-
 // The dot keeps a newline at the end of the path.
 const PRELUDE = `fail() { printf '%s' "$1" >&2; exit 1; }
 path=$(printf '%b.' "$1"); shift; set -- "\${path%.}" "$@"`;
@@ -23,6 +21,8 @@ path=$(printf '%b.' "$1"); shift; set -- "\${path%.}" "$@"`;
 const VARIABLES = {
     image: "KERN_PI_IMAGE",
     setup: "KERN_PI_SETUP",
+    project: "KERN_PI_PROJECT",
+    draft: "KERN_PI_DRAFT",
     egressAllow: "KERN_PI_EGRESS",
     memoryMb: "KERN_PI_MEMORY_MB",
     pids: "KERN_PI_PIDS",
@@ -61,6 +61,7 @@ function settings() {
         pids: numberFrom(VARIABLES.pids, 512),
         diskMb: numberFrom(VARIABLES.diskMb),
         timeoutS: numberFrom(VARIABLES.timeoutS, 120),
+        draft: isOn(VARIABLES.draft),
         trackFiles: false,
         names: VARIABLES,
     };
@@ -95,7 +96,7 @@ export class Box {
     #onStatus;
     /** @type {api.Sandbox | undefined} */
     #sandbox;
-    /** @type {Promise<{sandbox: api.Sandbox, shell: "bash" | "sh", notes: string[]}> | undefined} */
+    /** @type {Promise<{sandbox: api.Sandbox, shell: "bash" | "sh"}> | undefined} */
     #opening;
     #guardsPi = false;
     #closed = false;
@@ -109,12 +110,15 @@ export class Box {
         this.#onStatus = (/** @type {string} */ status) => this.#closed || onStatus(status);
     }
 
+    /** Where the box has the project. */
+    get workspace() {
+        return process.env[VARIABLES.project] === "1" ? realpathSync(this.#project) : WORKSPACE;
+    }
+
     /** For the model. It does not wait for the image. */
     describe() {
         try {
-            const { description, mounts } = this.#configured();
-            const writableGit = Object.values(mounts ?? {}).includes(`${WORKSPACE}/.git`);
-            return writableGit ? description : `${description}\n${READ_ONLY_GIT}`;
+            return this.#configured().description;
         } catch (error) {
             return cannotOpen(error).message;
         }
@@ -139,8 +143,8 @@ export class Box {
      * @param {string} file absolute and normalised
      */
     locate(file) {
-        if (isWithin(file, WORKSPACE) || !isWithin(file, this.#project)) return file;
-        return path.join(WORKSPACE, path.relative(this.#project, file));
+        if (isWithin(file, this.workspace) || !isWithin(file, this.#project)) return file;
+        return path.join(this.workspace, path.relative(this.#project, file));
     }
 
     /**
@@ -150,18 +154,9 @@ export class Box {
      * @param {{onData: api.OutputCallback, signal?: AbortSignal, timeout?: number}} options
      */
     async command(command, style, { onData, signal, timeout }) {
-        const { sandbox, shell, notes } = await this.#ready(signal);
+        const { sandbox, shell } = await this.#ready(signal);
         const options = { onStdout: onData, onStderr: onData, signal, timeoutS: timeout, text: { style } };
-        const result = await sandbox.runCode(`exec 2>&1; ${command}`, { ...options, language: shell });
-        // What is noted of every box, such as the read-only .git, is worth repeating only after a failure.
-        if (result.success && result.text) {
-            const standing = new Set(notes.map((note) => `[sandbox note] ${note}`));
-            result.text = result.text
-                .split("\n")
-                .filter((line) => !standing.has(line))
-                .join("\n");
-        }
-        return result;
+        return sandbox.runCode(`exec 2>&1; ${command}`, { ...options, language: shell });
     }
 
     /**
@@ -195,7 +190,8 @@ export class Box {
     #configured() {
         if (this.#closed) throw new Error("the session has ended");
         if (this.#sandbox) return this.#sandbox;
-        const options = { ...settings(), workspace: this.#project, onProgress: this.#onStatus };
+        const folder = isOn(VARIABLES.project) ? "project" : "workspace";
+        const options = { ...settings(), [folder]: this.#project, onProgress: this.#onStatus };
         const [writableGit, writablePi] = [isOn("KERN_PI_WRITABLE_GIT"), isOn("KERN_PI_WRITABLE_PI")];
         // Throws if kern refuses the directory, before anything is made in it.
         new Sandbox(options);
@@ -203,9 +199,9 @@ export class Box {
         /** @type {Record<string, string | [string, "ro"]>} */
         const mounts = {};
         const git = path.join(this.#project, ".git");
-        if (writableGit && isDirectory(git)) mounts[git] = `${WORKSPACE}/.git`;
+        if (writableGit && !options.draft && isDirectory(git)) mounts[git] = `${this.workspace}/.git`;
         this.#guardsPi = !writablePi;
-        if (this.#guardsPi) mounts[this.#makePiDirectory()] = [`${WORKSPACE}/.pi`, "ro"];
+        if (this.#guardsPi) mounts[this.#makePiDirectory()] = [`${this.workspace}/.pi`, "ro"];
         return (this.#sandbox = new Sandbox({ ...options, mounts }));
     }
 
@@ -231,7 +227,7 @@ export class Box {
         this.#onStatus(sandbox.image);
         /** @type {"bash" | "sh"} */
         const shell = probe.success ? "bash" : "sh";
-        return { sandbox, shell, notes: probe.notes };
+        return { sandbox, shell };
     }
 }
 

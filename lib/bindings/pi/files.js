@@ -23,8 +23,8 @@ exec cat "$1"`;
 // /tmp is writable too, but is gone before anything can read it.
 const WRITE = `
 [ ! -e "$1" ] || [ -f "$1" ] || fail "Not a regular file: $1"
-case $1 in ${WORKSPACE}/*) mkdir -p "\${1%/*}" || exit ;; esac
-case $(readlink -f "$1") in ${WORKSPACE}/*) ;; *) fail "Only files in ${WORKSPACE} can be written, and $1 is outside it" ;; esac
+case $1 in "$PWD"/*) mkdir -p "\${1%/*}" || exit ;; esac
+case $(readlink -f "$1") in "$PWD"/*) ;; *) fail "Only files in $PWD can be written, and $1 is outside it" ;; esac
 exec cat >"$1"`;
 
 const LIST = `
@@ -58,9 +58,10 @@ const IMAGE_SIGNATURES = [
 export function inBox(create, boxFor, operations) {
     /** @type {ToolDefinition<any, any, any>["execute"]} */
     const execute = (id, params, signal, onUpdate, ctx) => {
-        const tool = create(WORKSPACE, { operations: operations(boxFor(ctx), signal) });
+        const box = boxFor(ctx);
+        const tool = create(box.workspace, { operations: operations(box, signal) });
         // The context's directory wins over the one that a tool was made with.
-        return tool.execute(id, params, signal, onUpdate, Object.create(ctx, { cwd: { value: WORKSPACE } }));
+        return tool.execute(id, params, signal, onUpdate, Object.create(ctx, { cwd: { value: box.workspace } }));
     };
     return { ...create(WORKSPACE), execute };
 }

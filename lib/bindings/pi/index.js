@@ -1,13 +1,11 @@
 // Replaces pi's file and shell tools, and `!command`. Nothing here leads back to the host's: if the sandbox cannot
 // open, each call fails and says why.
-import { Box, WORKSPACE } from "./box.js";
+import { Box } from "./box.js";
 import { editTool, lsTool, readTool, writeTool } from "./files.js";
 import { findTool, grepTool } from "./search.js";
 import { bashTool, powershellTool, userShell } from "./shell.js";
 
 /** @import {ExtensionAPI, ExtensionContext, ToolDefinition} from "@earendil-works/pi-coding-agent" */
-
-const GUIDE = `Your tools run in a sandbox, where the project is ${WORKSPACE}. Each command is one call.`;
 
 /** @param {ExtensionAPI} pi */
 export default function kern(pi) {
@@ -34,8 +32,10 @@ export default function kern(pi) {
     });
 
     pi.on("before_agent_start", ({ systemPromptOptions: prompt }, ctx) => {
-        prompt.cwd = WORKSPACE;
-        prompt.sections.sandbox = `${GUIDE}\n${boxFor(ctx).describe()}`;
+        const box = boxFor(ctx);
+        const guide = `Your tools run in a sandbox, where the project is ${box.workspace}. Each command is one call.`;
+        prompt.cwd = box.workspace;
+        prompt.sections.sandbox = `${guide}\n${box.describe()}`;
     });
 
     pi.on("session_shutdown", async () => {

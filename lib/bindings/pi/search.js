@@ -73,7 +73,7 @@ async function readIgnoreFiles(box, root, entries, signal) {
     const directories = entries
         .filter(({ names }) => names.at(-1) === ".gitignore")
         .map(({ names }) => path.join(root, ...names, ".."));
-    for (let above = path.dirname(root); isWithin(above, WORKSPACE); above = path.dirname(above))
+    for (let above = path.dirname(root); isWithin(above, box.workspace); above = path.dirname(above))
         directories.push(above);
     const stdin = unspell(directories.map((directory) => `${directory}/.gitignore\n`).join(""));
     const texts = stdin.length ? (await box.script(READ_EACH, [], { stdin, signal })).toString().split("\0") : [];
@@ -204,7 +204,7 @@ export function grepTool(boxFor) {
         async execute(_id, params, signal, _onUpdate, ctx) {
             const box = boxFor(ctx);
             const where = (params.path ?? "").replace(/^@/, "").replace(/^~(?=\/|$)/, homedir);
-            const target = box.locate(path.resolve(WORKSPACE, where));
+            const target = box.locate(path.resolve(box.workspace, where));
             const entries = await walk(box, target, signal);
             const excludes = params.glob?.startsWith("!") ?? false;
             const test = globTest(params.glob?.slice(Number(excludes)) || "*");

@@ -56,8 +56,8 @@ export function bashTool(boxFor) {
         ...builtIn,
         parameters,
         description:
-            `Execute a bash command in a fresh sandbox, in ${WORKSPACE}. Returns stdout and stderr. Long output is cut ` +
-            `to its start and end; to keep all of it, redirect it to a file in ${WORKSPACE}.`,
+            "Execute a bash command in a fresh sandbox, in the project. Returns stdout and stderr. Long output is cut " +
+            "to its start and end; to keep all of it, redirect it to a file in the project.",
         async execute(_id, { command, timeout }, signal, onUpdate, ctx) {
             const live = liveOutput((text) =>
                 onUpdate?.({ content: [{ type: "text", text }], details: undefined }),

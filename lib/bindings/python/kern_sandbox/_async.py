@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import subprocess
 import warnings
@@ -14,7 +15,7 @@ from ._waiting import LOOP, Turn, Waiter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
 
     from typing_extensions import Self
 
@@ -22,18 +23,37 @@ if TYPE_CHECKING:
     from ._types import Callback, Data, Path, Work
 
 
-async def _kern_files(
+def _kern_files(
     sandbox: AsyncSandbox, verb: list[str], path: Path, data: Source | None = None, workspace: str = ""
-) -> bytes:
-    """Runs kern-files(1), which resolves and judges every path, and returns its output."""
-    session, waiter = sandbox._opened(), sandbox._waiter
-    command = ["files", *verb, "--", workspace or session.ready["workspace"], path]
+) -> Work[bytes]:
+    """Runs kern-files(1), which resolves and judges every path."""
+    ready = sandbox._opened().ready
+    command = ["files", *verb, *ready["file_options"], "--", workspace or ready["workspace"], path]
+    return _run_applet(sandbox, command, data)
+
+
+def _kern_draft(sandbox: AsyncSandbox, verb: list[str], paths: Sequence[Path] = ()) -> Work[bytes]:
+    ready = sandbox._opened().ready
+    if not ready["settings"]["draft"]:
+        raise SandboxError("the workspace has no draft; open the sandbox with draft=True")
+    return _run_applet(sandbox, ["draft", *verb, "--", ready["workspace"], *paths])
+
+
+def _file_infos(lines: bytes) -> list[FileInfo]:
+    from ._results import FileInfo
+
+    return [FileInfo(**from_json(line.decode())[0]) for line in lines.splitlines()]
+
+
+async def _run_applet(sandbox: AsyncSandbox, command: list[Path], data: Source | None = None) -> bytes:
+    """Returns its output. `command` has the applet, a verb, and paths at its end."""
+    session, waiter, name = sandbox._opened(), sandbox._waiter, f"kern-{command[0]!s}"
     try:
         # While a byte lies unread in the socket, closing it gives kern-files an error and not the end of its
         # input. So it does not take half of a file for the whole, even if Python is killed.
         process, link = session.spawn(command, unread=b".", stderr=subprocess.PIPE)
     except (TypeError, ValueError) as error:
-        raise SandboxError(f"{path!r} is no path: {error}") from None
+        raise SandboxError(f"{command[-1]!r} is no path: {error}") from None
     try:
         with link:
             while data and (piece := await data.read(waiter)) and await waiter.send(link, piece):
@@ -47,11 +67,11 @@ async def _kern_files(
         process.terminate()  # not SIGKILL, so that it can take back what it has half done
         await waiter.after(error).call(process.communicate)
         raise
-    said = process.communicate()[1].decode("utf-8", "replace").strip().removeprefix("kern-files: ")
+    said = process.communicate()[1].decode("utf-8", "replace").strip().removeprefix(f"{name}: ")
     if process.returncode:
-        raise SandboxError(said or f"kern-files ended with code {process.returncode}")
-    if said:  # what a snapshot or restore left out; a blocking call has two more frames above this one
-        warnings.warn(f"{verb[0]}: {said}", RuntimeWarning, stacklevel=3 if waiter.can_await else 5)
+        raise SandboxError(said or f"{name} ended with code {process.returncode}")
+    if said:  # what was left out; a blocking call has two more frames above this one
+        warnings.warn(f"{command[1]!s}: {said}", RuntimeWarning, stacklevel=3 if waiter.can_await else 5)
     return b"".join(output)
 
 
@@ -128,10 +148,7 @@ class AsyncSandbox(SandboxBase, Awaited):
 
     async def list_files(self, subdir: Path = "") -> list[FileInfo]:
         """The regular files at any depth below `subdir`."""
-        from ._results import FileInfo
-
-        lines = (await _kern_files(self, ["list", "--json"], subdir or ".")).splitlines()
-        return [FileInfo(**from_json(line.decode())[0]) for line in lines]
+        return _file_infos(await _kern_files(self, ["list", "--json"], subdir or "."))
 
     async def snapshot(self, dest: Path) -> None:
         """Saves the workspace as a .tar.gz on the host."""
@@ -140,6 +157,24 @@ class AsyncSandbox(SandboxBase, Awaited):
     async def restore(self, src: Path) -> None:
         """Unpacks a .tar.gz of the host's into the workspace, and leaves other files as they are."""
         await _kern_files(self, ["restore"], src)
+
+    async def changes(self) -> list[FileInfo]:
+        """What the draft changes in the real folder."""
+        return _file_infos(await _kern_draft(self, ["ls", "--json"]))
+
+    async def diff(self) -> str:
+        """The same, as a patch that git apply takes."""
+        return (await _kern_draft(self, ["diff"])).decode("utf-8", "replace")
+
+    async def apply(self, paths: Path | Iterable[Path] | None = None) -> None:
+        """Writes the draft, or those paths of it, to the real folder. Raises if that has changed there too."""
+        named = [paths] if isinstance(paths, (str, bytes, os.PathLike)) else list(paths or ())
+        if named or paths is None:
+            await _kern_draft(self, ["apply"], named)
+
+    async def discard(self) -> None:
+        """Drops the draft's changes, so that the code sees the real folder again."""
+        await _kern_draft(self, ["discard"])
 
     def kernel(self, *, timeout_s: float | None = None) -> AsyncKernel:
         """A Python interpreter on this workspace whose variables last. Use it in an async with statement."""

@@ -49,6 +49,8 @@ class SandboxBase:
     setup_files: Sequence[Path] | None = None
     setup_env: Sequence[str] | None = None
     workspace: Path | None = None
+    project: Path | None = None
+    draft: bool = False
     memory_mb: int | None = 512
     cpus: float | None = None
     pids: int | None = 256

@@ -182,7 +182,7 @@ def run_many(
         raise SandboxError("jobs must be an iterable of jobs; put a single one in a list")
     if workers is not None and (not isinstance(workers, int) or workers < 1):
         raise SandboxError(f"workers must be a whole number above 0, not {workers!r}")
-    if sandbox_args.get("workspace") is not None:
+    if any(sandbox_args.get(name) is not None for name in ("workspace", "project")):
         raise SandboxError("each job has a private workspace; share files through mounts, or a job's files")
     runner = _Runner({name: plain(value) for name, value in sandbox_args.items()}, is_here=True)
     if executor:

@@ -37,11 +37,15 @@ class ExecutionError:
 
 @dataclass
 class FileInfo:
-    """A regular file, by its path from the root of the workspace. `change` is "created" or "modified"."""
+    """A file, by its path from the root of the workspace. `change` is "created" or "modified".
+
+    Among a draft's changes it may be "deleted", and `withheld` says why apply() takes it only by name.
+    """
 
     path: str
     size: int
     change: str = "created"
+    withheld: Optional[str] = None
 
 
 @dataclass
@@ -96,6 +100,7 @@ class ExecutionResult:
     notes: list[str] = field(default_factory=list)
     egress_denied: list[str] = field(default_factory=list)
     started: str = "cold"
+    deleted: list[str] = field(default_factory=list)
 
     @property
     def success(self) -> bool:
@@ -126,4 +131,5 @@ def from_call(call: Call) -> ExecutionResult:
         verdict["notes"],
         verdict["egress_denied"],
         verdict["started"],
+        verdict["deleted"],
     )

@@ -64,6 +64,7 @@ class Shelf:
         paths = [
             ".",
             settings["workspace"],
+            settings["project"],
             *(settings["mounts"] if isinstance(settings["mounts"], dict) else ()),
         ]
         key = open_line(settings), *os.environ.items(), *map(_identity, paths)

@@ -61,6 +61,10 @@ class Sandbox(SandboxBase, _Blocking):
     list_files = _blocking(AsyncSandbox.list_files)
     snapshot = _blocking(AsyncSandbox.snapshot)
     restore = _blocking(AsyncSandbox.restore)
+    changes = _blocking(AsyncSandbox.changes)
+    diff = _blocking(AsyncSandbox.diff)
+    apply = _blocking(AsyncSandbox.apply)
+    discard = _blocking(AsyncSandbox.discard)
 
     def kernel(self, *, timeout_s: float | None = None) -> Kernel:
         """A Python interpreter on this workspace whose variables last. Use it in a with statement."""

@@ -1,4 +1,4 @@
-/* The lines of pip.conf, .npmrc and uv.toml, which are alike as far as indexes go. */
+/* The lines of pip.conf, .npmrc, uv.toml and git's config, which are alike as far as kern reads them. */
 #pragma once
 
 #include "base/mem.h"
@@ -6,6 +6,7 @@
 enum dialect {
     DIALECT_PIP, /* a colon also ends a key, and an indented line goes on with the value */
     DIALECT_NPM,
+    DIALECT_GIT, /* keys and sections come in lower case, and a setting may follow its heading on one line */
     DIALECT_TOML /* a value goes on until its brackets are closed */
 };
 
@@ -16,7 +17,6 @@ struct config {
     size_t count;
 };
 
-void config_add(struct config *config, const char *section, const char *key, const char *value);
 void config_parse(struct config *config, const char *text, enum dialect dialect);
 /* Adds nothing if `dir` is NULL, or there is no such file. */
 void config_read(struct config *config, const char *dir, const char *name, enum dialect dialect);

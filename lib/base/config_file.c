@@ -1,11 +1,11 @@
-#include "mirrors/config_file.h"
+#include "base/config_file.h"
 
 #include <ctype.h>
 
 #include "base/fd.h"
 #include "base/units.h"
 
-void config_add(struct config *config, const char *section, const char *key, const char *value)
+static void config_add(struct config *config, const char *section, const char *key, const char *value)
 {
     *array_push(config->items, config->count) =
         (struct config_entry){xstrdup(section), xstrdup(key), xstrdup(value)};
@@ -36,14 +36,18 @@ static void cut_comment(char *line, const char *marks)
         }
 }
 
-/* pip takes Index_URL for index-url. */
+static char *fold_case(char *text, enum dialect dialect)
+{
+    for (char *at = text; (dialect == DIALECT_PIP || dialect == DIALECT_GIT) && *at; at++)
+        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at)); /* pip takes Index_URL for index-url */
+    return text;
+}
+
 static void add_assignment(struct config *config, const char *section, char *line, enum dialect dialect)
 {
     char *key = trim(strsep(&line, dialect == DIALECT_PIP ? "=:" : "="), " \t\"");
-    for (char *at = key; dialect == DIALECT_PIP && *at; at++)
-        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
     if (line && *key)
-        config_add(config, section, key, trim(line, " \t\"'"));
+        config_add(config, section, fold_case(key, dialect), trim(line, " \t\"'"));
 }
 
 void config_parse(struct config *config, const char *text, enum dialect dialect)
@@ -64,6 +68,10 @@ void config_parse(struct config *config, const char *text, enum dialect dialect)
                                     : dialect == DIALECT_TOML && is_unclosed(last->value))) {
             scoped_str before = last->value;
             last->value = xasprintf("%s%s%s", before, *before ? " " : "", line);
+        } else if (*line == '[' && dialect == DIALECT_GIT) {
+            section = fold_case(trim(strsep(&line, "]"), "[ \t"), dialect);
+            if (line)
+                add_assignment(config, section, line, dialect);
         } else if (*line == '[') {
             config_add(config, section = trim(line, "[] \t"), "", "");
         } else {
