@@ -43,6 +43,14 @@ teardown_file() {
     unit_tests python3 test_batch
 }
 
+@test "credentials and repositories that come and go" {
+    unit_tests python3 test_guards
+}
+
+@test "drafts" {
+    unit_tests python3 test_draft
+}
+
 @test "the disk cap of a sandbox" {
     unit_tests python3 test_disk
 }

@@ -17,8 +17,6 @@
 #include "spec/draft_link.h"
 #include "workspace/whole_file.h"
 
-/* Always the same, so that a second try finds what a first has left. */
-#define UNFINISHED ".kern-draft-unfinished"
 /* Holds the paths that are between one type of file and another. */
 #define IN_TRANSIT "applying"
 
@@ -85,8 +83,7 @@ static bool is_named(const struct job *job, size_t index)
     return strv_has(job->paths, job->entries.items[job->treatments[index].name].path);
 }
 
-/* A directory that is new is made for what it holds. One that gives way to a file goes with all that it
- * holds. */
+/* A directory comes with the first thing in it, and goes with the last. */
 static void choose(struct job *job)
 {
     for (size_t i = job->entries.count; i-- > 0;) {
@@ -98,8 +95,10 @@ static void choose(struct job *job)
         if (treatment->as == TREAT_AS_WITHHELD)
             is_wanted =
                 is_named(job, i) || (is_wanted && !entry->is_same && str_is(treatment->why, WHY_SETID));
-        job->is_chosen[i] = (is_wanted && treatment->as != TREAT_AS_NOTHING) ||
-                            (holds_chosen && S_ISDIR(entry->drafted.mode) && !S_ISDIR(entry->real.mode));
+        bool comes = S_ISDIR(entry->drafted.mode) && !S_ISDIR(entry->real.mode);
+        bool goes = !entry->drafted.mode && treatment->as == TREAT_AS_CHANGE;
+        job->is_chosen[i] =
+            (is_wanted && treatment->as != TREAT_AS_NOTHING) || (holds_chosen && (comes || goes));
     }
 }
 

@@ -6,7 +6,7 @@
 #include "base/path.h"
 
 /* Beside the layer, on the same tmpfs. */
-#define UNFINISHED "../unfinished"
+#define NEW_COVER "../unfinished"
 
 /* A directory of the layer lends its mode and owner to the merged one. */
 static int mirror_dirs(int covers, int folder, const char *path)
@@ -30,17 +30,16 @@ static int mirror_dirs(int covers, int folder, const char *path)
 static int put_cover(int covers, int folder, const struct guard *guard)
 {
     errno = EACCES;
-    if (!*guard->path || mirror_dirs(covers, folder, guard->path) < 0 ||
-        remove_tree(covers, UNFINISHED) < 0 ||
+    if (!*guard->path || mirror_dirs(covers, folder, guard->path) < 0 || remove_tree(covers, NEW_COVER) < 0 ||
         (guard_has_stand_in(guard)
-             ? create_file(covers, UNFINISHED,
+             ? create_file(covers, NEW_COVER,
                            guard->is.mode & (guard->is.kind == GUARD_TRACKED ? 0555 : 0777), guard->text.data,
                            guard->text.len)
-             : mknodat(covers, UNFINISHED, S_IFCHR, 0)) < 0)
+             : mknodat(covers, NEW_COVER, S_IFCHR, 0)) < 0)
         return -1;
-    if (renameat(covers, UNFINISHED, covers, guard->path) == 0)
+    if (renameat(covers, NEW_COVER, covers, guard->path) == 0)
         return 0;
-    return remove_tree(covers, guard->path) < 0 ? -1 : renameat(covers, UNFINISHED, covers, guard->path);
+    return remove_tree(covers, guard->path) < 0 ? -1 : renameat(covers, NEW_COVER, covers, guard->path);
 }
 
 static void remove_cover(int covers, const char *path)

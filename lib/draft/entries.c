@@ -237,7 +237,7 @@ static void read_dir(struct reader *reader, const struct place *place)
     } *found = xcalloc(names.count + 1, sizeof *found), *end = found;
     strv_sort(&names);
     for (size_t i = 0; i < names.count; i++) {
-        if (i && str_is(names.items[i], names.items[i - 1]))
+        if ((i && str_is(names.items[i], names.items[i - 1])) || str_is(names.items[i], UNFINISHED))
             continue;
         end->entry.path = path_join(place->path, names.items[i]);
         end->did_mask = read_entry(reader, place, &end->entry, dirs);

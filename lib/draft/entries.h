@@ -8,6 +8,9 @@
 
 #include "draft/draft.h"
 
+/* What a file is called while apply writes it. It is always the same, so that a second try finds what a first
+ * has left. */
+#define UNFINISHED ".kern-draft-unfinished"
 #define OPAQUE_ATTRIBUTE "user.overlay.opaque"
 
 struct file_state {

@@ -46,7 +46,8 @@ static int mount_overlay(struct keeper *keeper, const struct draft *draft)
     scoped_fd scratch = mount_new_tmpfs("700", 0);
     if ((keeper->dir = open(draft->path, O_PATH | O_CLOEXEC)) < 0 || remove_tree(keeper->dir, "work") < 0 ||
         (keeper->folder = open_restricted(AT_FDCWD, draft->folder, O_PATH, RESOLVE_NO_SYMLINKS)) < 0 ||
-        mount_attach(scratch, AT_FDCWD, "/dev") < 0 ||
+        (mkdirat(keeper->dir, "mounts", 0700) < 0 && errno != EEXIST) ||
+        mount_attach(scratch, keeper->dir, "mounts") < 0 ||
         (keeper->covers = make_dirs(scratch, "covers", 0755)) < 0 || mkdirat(scratch, "view", 0755) < 0)
         return fail("prepare the draft of %s: %m", draft->folder);
     scoped_str lower = xasprintf("%s:%s", fd_link(keeper->covers).path, fd_link(keeper->folder).path);
@@ -140,6 +141,7 @@ static _Noreturn void keep(const struct draft *draft, int starter, int lock)
     /* Before the last user hears that this is over. */
     mount_detach(keeper.overlay);
     close(keeper.overlay);
+    remove_tree(keeper.dir, "work"); /* its mode would stand in the way of rm -r */
     close(listener);
     close(lock);
     _exit(0);

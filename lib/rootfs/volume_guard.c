@@ -81,7 +81,7 @@ static int cover(struct guard_site *site, int mount, const struct guard *guard)
     if (!guard_hides(guard) && !is_closed)
         return is_read_only(entry) ? 0 : mount_bind(entry, "", entry, "", MOUNT_READ_ONLY);
     if (guard_has_stand_in(guard) && S_ISREG(info.st_mode))
-        return cover_with_text(site, entry, &guard->text, 0444 | (info.st_mode & 0111));
+        return cover_with_text(site, entry, &guard->text, info.st_mode & 0777);
     return mount_bind(S_ISDIR(info.st_mode) ? site->empty_dir : site->empty_file, "", entry, "",
                       MOUNT_READ_ONLY);
 }

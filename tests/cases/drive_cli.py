@@ -83,7 +83,8 @@ class Driver:
         return self.kernel.run(request)
 
     def files(self, verb, path, *options, data=b""):
-        command = ["kern", "files", verb, *options, "--", self.sandbox.ready["workspace"], path]
+        ready = self.sandbox.ready
+        command = ["kern", "files", verb, *options, *ready["file_options"], "--", ready["workspace"], path]
         done = subprocess.run(command, input=data, capture_output=True, check=False)
         if done.returncode:
             raise Raised("SandboxError", done.stderr.decode())

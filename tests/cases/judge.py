@@ -136,6 +136,9 @@ def run_step(driver, step, where):
         key: value for key, value in step.items() if key not in (call, "expect", "raises", "message")
     }
     arguments[CALLS[call]] = step[call]
+    # Under emulation, a shell can take more than a second to print its first line.
+    if os.environ.get("SLOW") and 0 < arguments.get("timeout_s", 0) <= 1:
+        arguments["timeout_s"] *= 10
     if call == "write_file":
         arguments["data"] = base64.b64encode(arguments["data"].encode()).decode()
     value = value_of(driver.call(call, **arguments), step, where)
