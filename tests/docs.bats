@@ -21,9 +21,10 @@ examples() {
     examples "$SOURCE/man/kern-recipes.7.md"
 }
 
-@test "the examples of kern-cell and kern-files do what they say" {
+@test "the examples of kern-cell, kern-files and kern-draft do what they say" {
     examples "$SOURCE/man/kern-cell.1.md"
     examples "$SOURCE/man/kern-files.1.md"
+    examples "$SOURCE/man/kern-draft.1.md"
 }
 
 @test "a wrong example of each kind is caught" {

@@ -64,6 +64,18 @@ scenario() {
     scenario tools files
 }
 
+@test "mcp: a file is edited exactly, and read by its lines" {
+    scenario tools edits
+}
+
+@test "mcp: in a repository, deletions show, and .git is spoken of only where it explains a failure" {
+    scenario tools repository
+}
+
+@test "mcp: in a project's draft the client sees the changes, and a person applies them" {
+    scenario tools draft
+}
+
 # bats test_tags=once
 @test "mcp: charts and image files come back as images that a model can take" {
     scenario tools images

@@ -61,6 +61,10 @@ slept() {
     passes node "$TESTS/streams.test.js"
 }
 
+@test "node: drafts" {
+    passes node "$TESTS/draft.test.js"
+}
+
 # bats test_tags=once
 @test "options, errors and the calls on Node 18" {
     needs node-oldest

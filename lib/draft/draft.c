@@ -217,9 +217,11 @@ void draft_close_aloud(struct draft *draft)
     if (draft->dir >= 0 && !is_private(draft->folder))
         shell_quote(&folder, draft->folder);
     size_t count = leave(draft, folder.len);
-    if (count && folder.len)
-        say("the draft of %s has %zu change%s; see kern draft diff %s, then apply or discard", folder.data,
-            count, count > 1 ? "s" : "", folder.data);
+    if (!count || !folder.len)
+        return;
+    say_as("kern");
+    say("the draft of %s has %zu change%s; see kern draft diff %s, then apply or discard", folder.data, count,
+        count > 1 ? "s" : "", folder.data);
 }
 
 int drafts_list(struct strv *folders)

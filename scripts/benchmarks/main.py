@@ -8,6 +8,7 @@ import images
 import load
 import peers
 import podman
+import projects
 import start
 import tracking
 from timing import header
@@ -25,6 +26,7 @@ SECTIONS = {
     "kernel": cells.bench_kernel,
     "import": cells.bench_import,
     "tracking": tracking.bench,
+    "projects": projects.bench,
     "threads": cells.bench_threads,
     "load": load.bench_at_once,
     "memory": load.bench_memory,

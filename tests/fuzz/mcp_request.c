@@ -12,7 +12,7 @@ static void require_reply(const struct json *reply)
 
 void fuzz_one(const char *text, size_t len)
 {
-    struct calls calls = {.peer = {MCP_2025_03_26, "A sandbox."}};
+    struct calls calls = {.peer = {MCP_2025_03_26, "A sandbox.", .has_draft = true}};
     size_t lines = 0;
     for (const char *end = text + len, *stop; text < end; text = stop + 1, lines++) {
         stop = memchr(text, '\n', (size_t)(end - text));
@@ -27,7 +27,7 @@ void fuzz_one(const char *text, size_t len)
                                                              : NULL;
         REQUIRE(!needed || json_get(call->arguments, needed)->type == JSON_STRING);
         REQUIRE(call->tool == TOOL_RUN_CODE || call->tool == TOOL_LIST_FILES ||
-                json_get_text(call->arguments, "path"));
+                call->tool == TOOL_SHOW_CHANGES || json_get_text(call->arguments, "path"));
         calls_finish(&calls, calls.first, mcp_content_end(mcp_content_begin(call), "done", false));
     }
     REQUIRE(!calls.count && !calls.bytes);

@@ -29,7 +29,7 @@ def revisions():
             listed = server.ask("tools/list")["result"]
             same(
                 [tool["name"] for tool in listed["tools"]],
-                ["run_code", "write_file", "read_file", "list_files"],
+                ["run_code", "write_file", "edit_file", "read_file", "list_files"],
             )
             ran = server.call("run_code", code="echo 42", language="sh")
             same(text_of(ran), "42\n[exit 0]")

@@ -60,7 +60,7 @@ def files():
             language="sh",
         )
         long = server.text("read_file", path="long")
-        has(long, "1\n2\n", "characters cut", "\n99999\n", "Use run_code")
+        has(long, "1\n2\n", "characters cut", "\n99999\n", "Pass offset and limit")
         assert len(long) < 16500
         has(server.text("read_file", path="huge"), "y\ny\n", f"only the start of a file of {17 << 20} bytes")
         has(
@@ -70,12 +70,12 @@ def files():
         )
 
         os.mkdir("new/work/.git")
+        Path("new/work/.npmrc").write_text("_authToken=1")
         for path in ["../out", "/etc/passwd", "e/passwd", "p", "d", "absent", ".npmrc"]:
             has(server.text("read_file", failed=True, path=path), path)
         for path in ["../out", os.path.abspath("out"), "p", ".git/hooks/pre-commit"]:
             assert " --" not in server.text("write_file", failed=True, path=path, content="x")
         same((os.listdir("new"), os.listdir("new/work/.git")), (["work"], []))
-        has(server.run("true", language="sh"), "[sandbox note] /workspace/.git is read-only")
 
         server.run("mkdir m; cd m; seq 3000 | xargs touch", language="sh")
         has(server.text("list_files", path="m"), "m/1 (0 bytes)", "characters cut", "There are 3000 files")
@@ -83,6 +83,63 @@ def files():
         os.rename("new/work", "new/moved")
         os.symlink("moved", "new/work")
         has(server.text("read_file", failed=True, path="long"), "open the workspace")
+
+
+def edits():
+    with Server(workspace="work") as server:
+        Path("work/f").write_bytes(b"one\r\ntwo \xe9\r\ntwo\r\n")
+        os.chmod("work/f", 0o750)
+        for old, why in ("two", "more than once"), ("three", "not in it"), ("", "is empty"):
+            has(server.text("edit_file", failed=True, path="f", old_string=old, new_string="x"), why)
+        same(server.text("edit_file", path="f", old_string="one\ntwo", new_string="1\ntwo"), "edited f in 1 place")
+        has(server.text("edit_file", path="f", old_string="two", new_string="", replace_all=True), "2 places")
+        same((Path("work/f").read_bytes(), os.stat("work/f").st_mode & 0o777), (b"1\r\n \xe9\r\n\r\n", 0o750))
+
+        server.run("seq 4000000 >long", language="sh")
+        same(
+            server.text("read_file", path="long", offset=3999990, limit=2),
+            "3999990\n3999991\n[sandbox note] These are lines 3999990 to 3999991. The file goes on at offset 3999992.",
+        )
+        same(server.text("read_file", path="long", offset=4000000), "4000000\n")
+        has(server.text("read_file", path="long", offset=4000001), "ends before line 4000001")
+        *lines, note = server.text("read_file", path="long", limit=100000).splitlines()
+        same(lines, [str(number + 1) for number in range(len(lines))])
+        has(note, f"goes on at offset {len(lines) + 1}.")
+        has(server.text("read_file", failed=True, path="long", limit=1.5), "whole number")
+
+
+def repository():
+    os.system("git init -q p && cd p && mkdir src docs && touch docs/a $(seq -f src/%g 30) && echo KEY=1 >.env")
+    with Server(workspace="p") as server:
+        has(server.description(), ".git directories are read-only", "such as a .env file")
+        same(server.run("ls -d .git .env; false", failed=True, language="sh"), ".env\n.git\n[exit 1]")
+        has(server.run("git add docs", failed=True, language="sh"), "[sandbox note] /workspace/.git is read-only")
+        has(server.run("rm .env", failed=True, language="sh"), "[sandbox note] /workspace/.env appears empty")
+        listed = server.text("list_files").splitlines()
+        same((listed[0], listed[-1][-7:], len(listed)), ("docs/a (0 bytes)", ": .git/", 32))
+        has(server.text("list_files", path=".git"), ".git/HEAD")
+        same(server.run("rm -rf src docs", language="sh"), "[files]\ndeleted docs/a\ndeleted 30 files in src/\n[exit 0]")
+        same(server.ask("tools/call", name="show_changes")["error"]["code"], -32602)
+
+
+def draft():
+    os.system("git init -q p && echo old >p/f && echo KEY=secret >p/.env && mkdir p/dir && touch p/dir/f")
+    project = os.path.realpath("p")
+    with Server(project="p", draft=1, image="") as server:
+        has(server.description(), "image host", f"Code starts in {project},", "You work in a draft")
+        has(server.text("show_changes"), "no such changes")
+        server.text("edit_file", path=f"{project}/f", old_string="old", new_string="new")
+        server.text("write_file", path=".env", content="KEY=own")
+        commit = "cat f; git add f; git -c user.name=x -c user.email=x commit -qm 1"
+        has(server.run(commit, language="sh"), "new\n[files]\nchanged ", " files in .git/\n[exit 0]")
+        has(server.run("import os; os.rename('dir', 'x')", failed=True), "Use mv")
+        patch = server.text("show_changes")
+        has(patch, "-old\n+new\n", "withheld, and not shown: .env")
+        assert "secret" not in patch + server.text("show_changes", path=".env")
+        same(Path("p/f").read_text(), "old\n")
+        same(os.system("kern draft apply p 2>/dev/null && kern draft discard p"), 0)
+        same(Path("p/f").read_text(), "new\n")
+        same(server.run("git log --format=%s; ls -A", language="sh"), "1\n.git\ndir\nf\n[exit 0]")
 
 
 def images():

@@ -99,7 +99,7 @@ class Session {
         await Promise.allSettled([this.#starting, this.files.settled()]);
         const ending = await this.#closeCell?.();
         // Its last words say where a draft is kept.
-        if (ending?.said && !ending.failed) process.stderr.write(`kern: ${ending.said}\n`);
+        if (ending?.said && !ending.failed) process.stderr.write(`${ending.said}\n`);
         this.#closeCell = undefined;
     }
 

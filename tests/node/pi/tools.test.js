@@ -13,7 +13,7 @@ const PIXEL =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 const SECRET = "only-the-host-has-this";
 const DEFAULTS = Object.fromEntries(
-    "MEMORY_MB TIMEOUT EGRESS WRITABLE_GIT WRITABLE_PI".split(" ").map((name) => [`KERN_PI_${name}`, ""]),
+    "MEMORY_MB TIMEOUT EGRESS WRITABLE_GIT WRITABLE_PI PROJECT DRAFT".split(" ").map((name) => [`KERN_PI_${name}`, ""]),
 );
 
 const outside = project({ secret: SECRET });
@@ -195,6 +195,17 @@ test(".git and .pi, from which the host runs code, are read-only but for their o
             ["write", { path: planted[1 - index], content: "x" }, /Read-only/],
         );
     }
+});
+
+test("as a project with a draft, the tools work at the real path, and the folder stays as it is", async () => {
+    await use({ KERN_PI_PROJECT: "1", KERN_PI_DRAFT: "1" });
+    await expect(
+        ["write", { path: `${root}/drafted`, content: "x" }, `Successfully wrote to ${root}/drafted`],
+        ["bash", { command: 'rm -r src; printf "%s %s" "$PWD" "$(cat drafted)"' }, `${root} x`],
+        ["grep", { pattern: "^x$" }, "drafted:1: x"],
+    );
+    assert.deepEqual([fs.existsSync(`${root}/drafted`), fs.existsSync(`${root}/src`)], [false, true]);
+    execFileSync("kern", ["draft", "discard", root]);
 });
 
 test("a fault is told apart from a failure, with the setting's name, and long output is cut", async () => {
