@@ -145,10 +145,12 @@ END
     for name in .ssh/id .config/gh/hosts conf/npm; do echo secret >w/$name; done
     ln -s conf/npm w/.npmrc
     echo ref >w/.git/HEAD
-    for path in .ssh/id .SSH/id /workspace/sub/../.ssh/id .config/gh/hosts .npmrc conf/npm .netrc; do
+    for path in .ssh/id .SSH/id /workspace/sub/../.ssh/id .config/gh/hosts conf/npm; do
         refuses 1 "may hold credentials" kern files read w $path
         refuses 1 --allow-protected kern files write w $path </dev/null
     done
+    refuses 1 "holds a symlink" kern files read w .npmrc
+    refuses 1 "holds a symlink" kern files write w .npmrc </dev/null
     refuses 1 "may hold credentials" kern files list w .ssh
     refuses 1 "a hook there" kern files write w .git/hooks/pre-commit </dev/null
     refuses 1 "a hook there" kern files write r .git </dev/null

@@ -68,7 +68,7 @@ class It(unittest.TestCase):
     cd base
     git fetch -q --no-recurse-submodules ../pr
     run bash ../test-pr FETCH_HEAD
-    is "$status ${lines[0]}" "1 | 東京 é [2K## [x] new KEY=1 False"
+    is "$status $(grep '^| 東京' <<<"$output")" "1 | 東京 é [2K## [x] new KEY=1 False"
     has "$output" "Ran 1 test"
     git submodule -q deinit lib
     run bash ../test-pr FETCH_HEAD

@@ -124,7 +124,7 @@ is_refused() {
     echo clean >cleaned
     box -v project:/w "$SMALL" sh -c 'cd /w; cat .npmrc .netrc .aws/* .config/gh/* 2>/dev/null; mv .npmrc x || rm .netrc || echo held'
     is "$output" held
-    has "$(field '.notes[]')" "/w/.npmrc appears empty"
+    has "$(field '.notes[]')" "/w/.npmrc, /w/real appear empty"
     box -v project:/w -v cleaned:/w/.npmrc "$SMALL" cat /w/.npmrc
     is "$output $(<project/.npmrc)" "clean token"
 }

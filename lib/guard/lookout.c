@@ -75,7 +75,7 @@ struct guard *round_add(struct round *round, const char *path, enum guard_kind k
     fstatat(round->root, path, &info, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH);
     /* A mount is lost when the host unlinks its name, even if the same file is back there. These directories
      * change all the time, and cannot be unlinked while they hold anything. */
-    bool is_busy = S_ISDIR(info.st_mode) && kind != GUARD_CREDENTIALS;
+    bool is_busy = S_ISDIR(info.st_mode) && kind >= GUARD_SESSIONS;
     struct guard *guard = array_push(round->guards.items, round->guards.count);
     *guard = (struct guard){
         xstrdup(path),
@@ -83,13 +83,12 @@ struct guard *round_add(struct round *round, const char *path, enum guard_kind k
     return guard;
 }
 
-/* Its owner, who is the box's user, can open it again. */
 static void judge_closed(struct round *round, const char *path)
 {
     struct stat info;
     if (fstatat(round->root, path, &info, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0 &&
         info.st_uid == geteuid() && !round_is_own(round, path, false))
-        round_add(round, path, GUARD_CREDENTIALS, NULL);
+        round_add(round, path, GUARD_CLOSED, NULL);
 }
 
 static void judge(struct round *round, const struct lead *lead)

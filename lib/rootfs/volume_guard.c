@@ -78,7 +78,9 @@ static int cover(struct guard_site *site, int mount, const struct guard *guard)
     scoped_fd entry = open_or_closed_dir(mount, guard->path, &is_closed);
     if (entry < 0 || fstat(entry, &info) < 0)
         return is_absent() ? 0 : -1;
-    if (!guard_hides(guard) && !is_closed)
+    /* On a read-only mount, its mode cannot be changed. */
+    bool stays_closed = guard->is.kind == GUARD_CLOSED && !(info.st_mode & S_IXUSR);
+    if ((!guard_hides(guard) || stays_closed) && !is_closed)
         return is_read_only(entry) ? 0 : mount_bind(entry, "", entry, "", MOUNT_READ_ONLY);
     if (guard_has_stand_in(guard) && S_ISREG(info.st_mode))
         return cover_with_text(site, entry, &guard->text, info.st_mode & 0777);

@@ -10,6 +10,7 @@ enum guard_kind {
     /* These appear empty. */
     GUARD_CREDENTIALS,
     GUARD_SOCKET,
+    GUARD_CLOSED,   /* a directory that could not be searched, and that the box's user could open again */
     GUARD_SESSIONS, /* the private workspaces of sandboxes */
     /* These hold `text` in place of their own. */
     GUARD_TRACKED,   /* the next, where git's version could not be had. Its text is empty */

@@ -63,7 +63,8 @@ const struct guard *workspace_cover(const struct workspace *workspace, const cha
                                     const struct stat *info)
 {
     const struct guard *guard = match(workspace, path, info);
-    return guard && guard_hides(guard) ? guard : NULL;
+    /* A walk fails on a closed directory by itself, and says why. */
+    return guard && guard_hides(guard) && guard->is.kind != GUARD_CLOSED ? guard : NULL;
 }
 
 const struct guard *workspace_guard(const struct workspace *workspace, const char *path)

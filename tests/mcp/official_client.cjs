@@ -22,7 +22,7 @@ async function main() {
   const env = { KERN_HOME, KERN_OFFLINE, TMPDIR, KERN_MCP_IMAGE: "host", KERN_MCP_MEMORY_MB: "300" };
   await client.connect(new StdioClientTransport({ command: "kern", args: ["mcp"], env }));
   assert.equal(client.getServerVersion().name, "kern-sandbox");
-  assert.equal((await client.listTools()).tools.length, 4);
+  assert.equal((await client.listTools()).tools.length, 5);
 
   for (const step of require("./analysis.json")) {
     const call = { name: step.tool, arguments: step.arguments };

@@ -18,7 +18,7 @@ ECHO = {"code": "echo 1", "language": "sh"}
 async def analysis():
     async with Client(SERVER) as client:
         same((client.protocol_version, client.server_info.name), ("2026-07-28", "kern-sandbox"))
-        same(len((await client.list_tools()).tools), 4)
+        same(len((await client.list_tools()).tools), 5)
         for step in json.loads(Path(__file__).with_name("analysis.json").read_text()):
             result = await client.call_tool(step["tool"], step["arguments"])
             has(result.content[-1].text, step["has"])
@@ -53,7 +53,7 @@ async def handshake(revision):
         await session.send_notification(types.InitializedNotification())
         same(session.protocol_version, revision)
         await session.send_ping()
-        same(len((await session.list_tools()).tools), 4)
+        same(len((await session.list_tools()).tools), 5)
         same((await session.call_tool("run_code", ECHO)).content[0].text, "1\n[exit 0]")
 
 
