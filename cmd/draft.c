@@ -1,12 +1,13 @@
 #include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "applets.h"
 #include "base/fd.h"
 #include "base/id_map.h"
 #include "base/path.h"
+#include "base/spawn.h"
 #include "base/spelling.h"
-#include "base/state.h"
 #include "draft/apply.h"
 #include "draft/pager.h"
 #include "draft/patch.h"
@@ -170,8 +171,14 @@ static int do_without(const char *folder, char *const *paths)
 static void gain_access(void)
 {
     scoped_fd proc = open("/proc", O_PATH | O_CLOEXEC);
-    if (caller_uid())
-        enter_user_namespace(proc, (struct ids){geteuid(), getegid()});
+    struct ids own = {geteuid(), getegid()};
+    /* A host's policy can let a process in and then refuse it its ids, and there is no way back. */
+    int status = -1;
+    pid_t trial = own.uid ? spawn(&(struct spawn){NO_STDIO, .kept = {proc}}) : -1;
+    if (trial == 0)
+        _exit(enter_user_namespace(proc, own) < 0);
+    if (trial > 0 && waitpid(trial, &status, 0) == trial && !status)
+        enter_user_namespace(proc, own);
 }
 
 static int act(const struct verb *verb, struct draft *draft, char *const *words,

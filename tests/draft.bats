@@ -76,8 +76,7 @@ has_no_draft() {
     is "$(git log --format='%s %ae' config | xargs)" "second tester@example.test first tester@example.test"
     is "$(git show --name-only --format= HEAD) $(git stash show --name-only) $(git status --porcelain | xargs)" "a b M .env.test ?? .env"
     is "$(grep -l secret .env .env.test .git/config | wc -l)" 3
-    cd ..
-    has_no_draft
+    lacks "$(kern draft ls --all)" "$PWD"
 }
 
 @test "the draft's git follows a commit that the host makes" {
@@ -155,10 +154,10 @@ modified tool! created up!"
     cp -a p copy
     drafted 'printf "no end" >>text; rm -r gone was-*; printf "caf\351\n" >latin; printf "\0\1" >binary; echo 2 | tee -a a*/é; chmod +x tool
         ln -s text link; : >empty; mkdir was-file; echo 1 | tee was-file/f was-dir "new é"; printf "a\r\n" >crlf'
-    kern draft diff p >patch
-    iconv -f UTF-8 patch >/dev/null
-    has "$(<patch)" "diff --git a/empty b/empty"
-    (cd copy && git apply ../patch)
+    kern draft diff p >changes.patch
+    iconv -f UTF-8 changes.patch >/dev/null
+    has "$(<changes.patch)" "diff --git a/empty b/empty"
+    (cd copy && git apply ../changes.patch)
     kern draft apply p
     is "$(tree copy)" "$(tree p)"
 }

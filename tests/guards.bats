@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What a box may not see or change in a volume. python/test_guards.py has what changes while a sandbox is open.
-# shellcheck disable=SC2016,SC2154 # for the box's shell; set by the helpers
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # for the box's shell; set by the helpers
 load support/helpers
 load support/repos
 

@@ -1,6 +1,7 @@
 /* Paths inside a tree that somebody else filled. These set errno and record no message. */
 #pragma once
 
+#include <errno.h>
 #include <sys/types.h>
 
 #include "base/mem.h"
@@ -26,6 +27,12 @@ char *path_absolute(const char *path);
 /* The same for a path that may be relative to `dir`, which is such a result. Each symlink on the way is added
  * to `links`, unless that is NULL. */
 char *path_follow(const char *dir, const char *path, struct strv *links);
+
+/* Whether a look-up has failed because there is no such file, or none without a symlink on the way. */
+static inline bool is_missing(int cause)
+{
+    return cause == ENOENT || cause == ENOTDIR || cause == ELOOP;
+}
 
 /* Whether `path` is `dir` or lies below it. */
 bool path_within(const char *path, const char *dir);

@@ -78,7 +78,7 @@ static int save_table(struct reader *reader)
 
 static void pass_over(const struct reader *reader, const char *path)
 {
-    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
+    if (is_missing(errno))
         return;
     if (!reader->entries->is_partial)
         error_set("read %.300s in the draft of %s: %m", path, reader->draft->folder);

@@ -128,9 +128,9 @@ static void judge_path(struct round *round, const char *name, const char *path, 
 {
     struct stat info = {0};
     struct git_id id;
-    /* In a directory that is closed, the box covers that. */
+    /* One that cannot be examined is hidden. If its directory is closed, the box covers that. */
     if (fstatat(round->root, path, &info, AT_SYMLINK_NOFOLLOW) < 0
-            ? errno != EACCES
+            ? is_missing(errno)
             : S_ISLNK(info.st_mode) || round_is_own(round, path, false))
         return;
     __attribute__((cleanup(checkout_free))) struct checkout checkout = find_checkout(round, path);
@@ -145,7 +145,7 @@ static void judge_path(struct round *round, const char *name, const char *path, 
 void judge_credentials(struct round *round, const char *name)
 {
     scoped_strv links = {0};
-    scoped_str path = round_follow(round, round->lookout->source, name, &links);
+    scoped_str path = round_follow(round, name, &links);
     struct stat info;
     if (!path || !*path || (links.count && round_is_own(round, name, false)))
         return;

@@ -34,10 +34,10 @@ void lookout_free(struct lookout *lookout)
     free(lookout);
 }
 
-char *round_follow(const struct round *round, const char *dir, const char *path, struct strv *links)
+char *round_follow(const struct round *round, const char *path, struct strv *links)
 {
-    scoped_str reached = path_follow(dir, path, links);
-    const char *inside = path_below(reached, round->lookout->source);
+    scoped_str reached = path_follow(round->lookout->source, path, links);
+    const char *inside = reached ? path_below(reached, round->lookout->source) : path;
     return inside ? xstrdup(inside) : NULL;
 }
 
@@ -143,9 +143,10 @@ int lookout_look(struct lookout *lookout, int64_t busy_since, struct guards *gua
     struct search *search = &lookout->search;
     scoped_fd root = open_restricted(AT_FDCWD, lookout->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
     struct round round = {lookout, root, busy_since, .checkout = NULL};
-    /* If it is a file, there is nothing to guard. If it is gone, the box says so. */
-    if (root < 0 ? errno != ENOTDIR && errno != ENOENT && errno != ELOOP && errno != EACCES
-                 : search_run(search, root) < 0)
+    /* If it is a file, there is nothing to guard. A sandbox's box says why its volume cannot be had. */
+    bool is_no_matter =
+        root < 0 && (errno == ENOTDIR || errno == ENOENT || (errno == ELOOP && search->will_repeat));
+    if (root < 0 ? !is_no_matter : search_run(search, root) < 0)
         return fail_about(KEY(volumes), "search %s for credentials: %m", lookout->source);
     for (size_t i = 0; root >= 0 && i < search->dir_count; i++)
         for (size_t lead = 0; lead < search->dirs[i].lead_count; lead++)

@@ -16,8 +16,11 @@ enum {
 static void clean_config(struct round *round, const char *path, const struct strv *links)
 {
     scoped_buf text = {0};
-    if (read_regular(round->root, path, &text, 16 * MIB) < 0)
+    if (read_regular(round->root, path, &text, 16 * MIB) < 0) {
+        if (!is_missing(errno) && errno != EINVAL && !round_is_own(round, path, false))
+            round_add(round, path, GUARD_CREDENTIALS, links);
         return;
+    }
     scoped_buf cleaned = credentials_removed(&text);
     if (cleaned.len != text.len && !round_is_own(round, path, false))
         round_add(round, path, GUARD_CLEANED, links)->text = buf_take(&cleaned);
@@ -115,7 +118,7 @@ void judge_dot_git(struct round *round, const char *path)
     if (round_is_own(round, path, true))
         return;
     scoped_strv links = {0};
-    scoped_str target = round_follow(round, source, path, &links);
+    scoped_str target = round_follow(round, path, &links);
     scoped_str whole = path_join(source, path);
     scoped_str checkout = path_parent(whole);
     scoped_repository repository = {0};

@@ -23,8 +23,8 @@ struct round {
     struct git_index index;
 };
 
-/* Where a path leads from a directory of the host's, as a path from the root; NULL if that is elsewhere. */
-char *round_follow(const struct round *round, const char *dir, const char *path, struct strv *links);
+/* Where a path leads in the directory; NULL if that is elsewhere. */
+char *round_follow(const struct round *round, const char *path, struct strv *links);
 /* Whether the sandbox has made what is at that path. A file that the host changes is the host's from then on.
  * With `by_birth` it stays the sandbox's, as a repository does. */
 bool round_is_own(struct round *round, const char *path, bool by_birth);

@@ -118,10 +118,14 @@ static int read_dir(struct search *search, size_t index, int root)
     dir->entries = 0;
     forget_leads(dir);
     scoped_fd fd = open_resolved(root, dir->path, O_RDONLY | O_DIRECTORY);
-    if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+    if (fd < 0 && is_missing(errno))
         return 0;
-    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+    if (fd < 0 && errno != EACCES && errno != EPERM && errno != ENOTCONN)
         return -1;
+    if (fd < 0) { /* or it is a FUSE mount of another user's, or one whose server is gone */
+        add_lead(dir, "", LEAD_CLOSED);
+        return 0;
+    }
     bool is_dot_git = strcasecmp(*dir->path ? path_base(dir->path) : search->name, ".git") == 0;
     bool is_gits = is_dot_git || is_in_dot_git(dir->path) || str_is(search->name, ".git");
     scoped_strv below = {0};
@@ -130,7 +134,7 @@ static int read_dir(struct search *search, size_t index, int root)
     bool is_git_dir =
         read_entries(search, dir, &reader, is_gits, &below) == (HAS_HEAD | HAS_OBJECTS) || is_dot_git;
     if (reader.failed)
-        add_lead(dir, "", LEAD_CLOSED);
+        return -1;
     if (is_git_dir)
         add_lead(dir, "", LEAD_GIT_DIR);
     if (!*dir->path)
@@ -176,7 +180,9 @@ int search_run(struct search *search, int root)
         add_dir(search, xstrdup(""));
     for (size_t i = 0; i < search->dir_count; i++) {
         uint64_t stamp = search->will_repeat ? stamp_of(root, search->dirs[i].path, tick) : 0;
-        if ((!stamp || stamp != search->dirs[i].stamp) && read_dir(search, i, root) < 0)
+        bool is_as_it_was = stamp && stamp == search->dirs[i].stamp;
+        search->dirs[i].stamp = 0;
+        if (!is_as_it_was && read_dir(search, i, root) < 0)
             return -1;
         search->dirs[i].stamp = stamp;
     }

@@ -38,7 +38,7 @@ struct search {
     bool is_partial;
 };
 
-/* Fails, with errno set, if this process runs short of something. */
+/* Fails, with errno set, if a directory cannot be read for another cause than its mode. */
 int search_run(struct search *search, int root);
 void search_free(struct search *search);
 /* Whether a resolved path has a component called .git. */

@@ -88,8 +88,14 @@ static int await_measuring(void)
     return result == 0 && read(done, &(char){0}, 1) < 0 ? fail("wait for the disk cap: %m") : result;
 }
 
-static int mount_draft(const struct build *build, struct planned_mount *planned)
+static int mount_draft(const struct build *build, struct planned_mount *planned, int source)
 {
+    struct stat folder;
+    if (build->spec->caller.uid && fstat(source, &folder) == 0 &&
+        (folder.st_uid != geteuid() || folder.st_gid != getegid()))
+        status_note("%s has another owner or group, and a draft cannot change such files; run kern under "
+                    "that group, with sg",
+                    planned->volume->source);
     const char *draft = planned->volume->draft;
     scoped_str path = path_join(draft, DRAFT_CHANGES);
     scoped_fd changes = open(path, O_PATH | O_CLOEXEC);
@@ -107,7 +113,7 @@ static int clone_volume(const struct build *build, struct planned_mount *planned
     if (source < 0)
         return error_concerns(KEY(volumes)), -1;
     if (volume->is_draft)
-        return mount_draft(build, planned);
+        return mount_draft(build, planned, source);
     if (fstat(source, &info) < 0 ||
         (planned->tree = mount_clone(source, "", volume->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN)) < 0)
         return fail("mount %s: %m", volume->source);

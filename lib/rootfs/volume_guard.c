@@ -33,11 +33,6 @@ static int cover_with_text(struct guard_site *site, int entry, const struct buf 
     return mount_bind(site->texts, name, entry, "", MOUNT_READ_ONLY);
 }
 
-static bool is_absent(void)
-{
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
-}
-
 /* A directory's owner can open it again, so one that is closed must be covered in place of what it holds. */
 static int open_or_closed_dir(int mount, const char *path, bool *is_closed)
 {
@@ -77,7 +72,7 @@ static int cover(struct guard_site *site, int mount, const struct guard *guard)
         return -1;
     scoped_fd entry = open_or_closed_dir(mount, guard->path, &is_closed);
     if (entry < 0 || fstat(entry, &info) < 0)
-        return is_absent() ? 0 : -1;
+        return is_missing(errno) ? 0 : -1;
     /* On a read-only mount, its mode cannot be changed. */
     bool stays_closed = guard->is.kind == GUARD_CLOSED && !(info.st_mode & S_IXUSR);
     if ((!guard_hides(guard) || stays_closed) && !is_closed)
@@ -123,7 +118,7 @@ static int pin_all(const struct volume *volume, int mount, const struct strv *pi
 {
     for (size_t i = 0; i < pins->count; i++) {
         scoped_fd entry = open_resolved(mount, pins->items[i], O_PATH | O_NOFOLLOW);
-        if (entry < 0 ? !is_absent() && errno != EACCES
+        if (entry < 0 ? !is_missing(errno) && errno != EACCES
                       : !is_mount_root(entry) && mount_bind(entry, "", entry, "", MOUNT_PLAIN) < 0)
             return fail("hold %s/%s in place: %m", volume->target, pins->items[i]);
     }

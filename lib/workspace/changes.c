@@ -63,7 +63,7 @@ static bool differs(int root, const struct tracker_mark *mark, const struct reco
 static bool is_gone(int root, const char *path)
 {
     scoped_fd fd = open_resolved(root, path, O_PATH);
-    return fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
+    return fd < 0 && is_missing(errno);
 }
 
 struct changes tracker_end(struct tracker *tracker, struct tracker_mark *mark)

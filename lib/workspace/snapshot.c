@@ -121,7 +121,7 @@ static int put_path(struct saver *saver, const char *path, mode_t *type)
     struct stat info;
     scoped_fd found = open_resolved(saver->workspace->root, path, O_PATH | O_NOFOLLOW);
     if (found < 0 || fstat(found, &info) < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : fail("read %.300s: %m", path);
+        return is_missing(errno) ? 0 : fail("read %.300s: %m", path);
     *type = info.st_mode;
     if (S_ISREG(info.st_mode))
         return put_file(saver, path, found, &info);

@@ -62,11 +62,6 @@ void survey_free(struct survey *survey)
     free(survey->path);
 }
 
-static bool has_vanished(void)
-{
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
-}
-
 static void enqueue(struct round *round, struct entry *entry)
 {
     if (!entry->queued)
@@ -185,7 +180,7 @@ static void look_at_file(struct round *round, struct entry *file)
     }
     struct statx info;
     if (round->parent_fd < 0 || read_status(round->parent_fd, file->name, &info) < 0) {
-        if (!has_vanished())
+        if (!is_missing(errno))
             enqueue_listing(round, file->parent);
         forget(survey, file);
     } else if (!S_ISREG(info.stx_mode)) {
@@ -214,7 +209,7 @@ static bool list_names(struct round *round, struct entry *dir, int fd, bool unob
         if ((round->budget_spent += (int64_t)len + WALK_ENTRY_COST) > WALK_BUDGET)
             return false;
         if (len >= PATH_MAX || read_status(fd, name, &info) < 0) {
-            whole &= len < PATH_MAX && has_vanished();
+            whole &= len < PATH_MAX && is_missing(errno);
             continue;
         }
         bool is_dir = S_ISDIR(info.stx_mode), full = index->files + index->dirs >= ENTRIES_MAX;
@@ -254,7 +249,7 @@ static void look_at_dir(struct round *round, struct entry *dir)
     struct statx info = {0}; /* only a watched directory needs a true stamp */
     scoped_fd fd = open_dir(survey, dir, O_RDONLY);
     if (fd < 0 || (watchable && read_status(fd, "", &info) < 0)) {
-        bool unreadable = !has_vanished();
+        bool unreadable = !is_missing(errno);
         survey->incomplete |= unreadable;
         forget(survey, dir);
         if (unreadable && watchable)
@@ -324,7 +319,7 @@ static bool follow_root(struct survey *survey, const struct statx *info)
         survey->root_stamp = stamp_of(&opened);
     else
         fd_drop(&survey->root);
-    survey->incomplete = survey->root < 0 && !has_vanished();
+    survey->incomplete = survey->root < 0 && !is_missing(errno);
     survey->local = survey->root >= 0 && is_local_filesystem(survey->root);
     return true;
 }

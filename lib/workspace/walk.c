@@ -20,7 +20,7 @@ static bool over_budget(const struct position *at)
 
 static int pass_over(struct walk *walk, const char *path)
 {
-    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
+    if (is_missing(errno))
         return 0;
     if (!walk->incomplete)
         error_set("read %.300s: %s", *path ? path : "the workspace",

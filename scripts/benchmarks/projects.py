@@ -43,7 +43,12 @@ def bench() -> None:
         )
         bound_row("what a checkout of 5,000 files adds to `kern run`, as a volume", volume - base, "ms", 5)
         for what, own in ("as a project", project), ("as a project with a draft", draft):
-            row(f"`kern run` with that checkout {what}", f"{own:.1f} ms", f"an empty volume, {base:.1f} ms", f"{own / base:.2f}×")
+            row(
+                f"`kern run` with that checkout {what}",
+                f"{own:.1f} ms",
+                f"an empty volume, {base:.1f} ms",
+                f"{own / base:.2f}×",
+            )
 
         with kern.Sandbox(project=checkout, draft=True) as drafted, kern.Sandbox(project=checkout) as real:
             own, peer = sustained(5, 0.4, prints_one(drafted.run_code), prints_one(real.run_code))
@@ -52,4 +57,9 @@ def bench() -> None:
         fill(empty / "node_modules", 100_000)
         output(f"sync -f {empty}")
         (own,) = take_turns(100, runner(["kern", "run", *ways[-1], "host", "/bin/true"]))
-        row("`kern run` in a draft of 100,000 files of dependencies", f"{own:.1f} ms", f"of an empty folder, {empty_draft:.1f} ms", f"{own / empty_draft:.2f}×")
+        row(
+            "`kern run` in a draft of 100,000 files of dependencies",
+            f"{own:.1f} ms",
+            f"of an empty folder, {empty_draft:.1f} ms",
+            f"{own / empty_draft:.2f}×",
+        )

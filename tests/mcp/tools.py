@@ -91,7 +91,10 @@ def edits():
         os.chmod("work/f", 0o750)
         for old, why in ("two", "more than once"), ("three", "not in it"), ("", "is empty"):
             has(server.text("edit_file", failed=True, path="f", old_string=old, new_string="x"), why)
-        same(server.text("edit_file", path="f", old_string="one\ntwo", new_string="1\ntwo"), "edited f in 1 place")
+        same(
+            server.text("edit_file", path="f", old_string="one\ntwo", new_string="1\ntwo"),
+            "edited f in 1 place",
+        )
         has(server.text("edit_file", path="f", old_string="two", new_string="", replace_all=True), "2 places")
         same((Path("work/f").read_bytes(), os.stat("work/f").st_mode & 0o777), (b"1\r\n \xe9\r\n\r\n", 0o750))
 
@@ -109,16 +112,24 @@ def edits():
 
 
 def repository():
-    os.system("git init -q p && cd p && mkdir src docs && touch docs/a $(seq -f src/%g 30) && echo KEY=1 >.env")
+    os.system(
+        "git init -q p && cd p && mkdir src docs && touch docs/a $(seq -f src/%g 30) && echo KEY=1 >.env"
+    )
     with Server(workspace="p") as server:
         has(server.description(), ".git directories are read-only", "such as a .env file")
         same(server.run("ls -d .git .env; false", failed=True, language="sh"), ".env\n.git\n[exit 1]")
-        has(server.run("git add docs", failed=True, language="sh"), "[sandbox note] /workspace/.git is read-only")
+        has(
+            server.run("git add docs", failed=True, language="sh"),
+            "[sandbox note] /workspace/.git is read-only",
+        )
         has(server.run("rm .env", failed=True, language="sh"), "[sandbox note] /workspace/.env appears empty")
         listed = server.text("list_files").splitlines()
         same((listed[0], listed[-1][-7:], len(listed)), ("docs/a (0 bytes)", ": .git/", 32))
         has(server.text("list_files", path=".git"), ".git/HEAD")
-        same(server.run("rm -rf src docs", language="sh"), "[files]\ndeleted docs/a\ndeleted 30 files in src/\n[exit 0]")
+        same(
+            server.run("rm -rf src docs", language="sh"),
+            "[files]\ndeleted docs/a\ndeleted 30 files in src/\n[exit 0]",
+        )
         same(server.ask("tools/call", name="show_changes")["error"]["code"], -32602)
 
 

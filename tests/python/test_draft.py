@@ -77,7 +77,9 @@ class Drafts(Case):
     def test_calls_file_calls_and_snapshots_see_the_draft(self):
         sandbox = self.open()
         sandbox.write_file(self.work / "given.py", "VALUE = 1")
-        result = sandbox.run_code("import given, os; open(__file__).close(); os.remove('src/a'); open('b', 'w').write('22')")
+        result = sandbox.run_code(
+            "import given, os; open(__file__).close(); os.remove('src/a'); open('b', 'w').write('22')"
+        )
         self.assertEqual((self.listed(result.files), result.deleted), (["created b"], ["src/a"]))
         self.assertEqual([file.path for file in sandbox.list_files()], ["b", "given.py"])
         self.assertEqual(sandbox.changes()[0], kern.FileInfo("b", 2, "created"))
@@ -98,7 +100,9 @@ class Drafts(Case):
             result = sandbox.run_code("import colorsys; print(hasattr(colorsys, 'MINE'))")
         self.assertEqual((result.stdout, result.started), ("False\n", "forked"))
         sandbox.write_file("colorsys.py", "MINE = 1")
-        self.assertEqual(sandbox.run_code("import colorsys; print(hasattr(colorsys, 'MINE'))").stdout, "True\n")
+        self.assertEqual(
+            sandbox.run_code("import colorsys; print(hasattr(colorsys, 'MINE'))").stdout, "True\n"
+        )
 
     def test_calls_and_kernels_see_what_the_host_saves_meanwhile_but_no_credentials(self):
         sandbox = self.open(prewarm=2)
@@ -112,7 +116,9 @@ class Drafts(Case):
             for runner in sandbox, kernel:
                 result = runner.run_code(read)
                 names = [f"n{earlier}" for earlier in range(number + 1)]
-                self.assertEqual((result.stdout, result.files), (f"{number}" + "\n".join([*names, "src\n"]), []))
+                self.assertEqual(
+                    (result.stdout, result.files), (f"{number}" + "\n".join([*names, "src\n"]), [])
+                )
 
     def test_a_kernel_writes_on_after_apply_to_a_file_and_a_directory_that_it_holds(self):
         sandbox = self.open()
@@ -204,14 +210,26 @@ class Drafts(Case):
         edits = "rm -r file dir gone; mkdir -p file/sub; echo 2 | tee file/sub/f dir edited; ln -s dir link; chmod 750 file"
         direct = self.dir / "direct"
         direct.mkdir()
-        subprocess.run(["sh", "-c", f"umask 022; {start}; {edits}"], cwd=direct, check=True, capture_output=True)
+        subprocess.run(
+            ["sh", "-c", f"umask 022; {start}; {edits}"], cwd=direct, check=True, capture_output=True
+        )
         kills = 0
         for call in "unlinkat", "mkdirat", "linkat", "renameat,renameat2", "symlinkat", "syncfs":
             for nth in range(1, 13):
                 shutil.rmtree(self.work)
                 self.work.mkdir()
                 subprocess.run(["sh", "-c", f"umask 022; {start}"], cwd=self.work, check=True)
-                run = ["kern", "run", "--project", self.work, "--draft", "host", "sh", "-c", f"umask 022; {edits}"]
+                run = [
+                    "kern",
+                    "run",
+                    "--project",
+                    self.work,
+                    "--draft",
+                    "host",
+                    "sh",
+                    "-c",
+                    f"umask 022; {edits}",
+                ]
                 subprocess.run(run, check=True, capture_output=True)
                 apply = ["kern", "draft", "apply", self.work]
                 killer = ["strace", "-o", os.devnull, "-e", f"inject={call}:signal=KILL:when={nth}"]

@@ -49,7 +49,10 @@ class Guards(Case):
 
     def test_a_snapshot_has_the_sandboxes_own_files_and_gives_them_to_another(self):
         self.put("hosts/.env")
-        with kern.Sandbox(workspace=self.work) as sandbox, self.assertWarnsRegex(RuntimeWarning, "hosts/.env"):
+        with (
+            kern.Sandbox(workspace=self.work) as sandbox,
+            self.assertWarnsRegex(RuntimeWarning, "hosts/.env"),
+        ):
             self.shell(sandbox, "echo own >.env")
             sandbox.snapshot(self.dir / "s.tgz")
         with kern.Sandbox(workspace=self.dir / "other") as other, warnings.catch_warnings():

@@ -28,7 +28,11 @@ def stamp(*numbers):
     return state
 
 
-rows = [f"{stamp((folder / 'replaced').stat().st_mode & 0o777):x} 0 2 replaced", "0 0 0 new", "0 0 0 replaced/new"]
+rows = [
+    f"{stamp((folder / 'replaced').stat().st_mode & 0o777):x} 0 2 replaced",
+    "0 0 0 new",
+    "0 0 0 replaced/new",
+]
 for path in "removed", "replaced/old":
     real = (folder / path).stat()
     rows.append(f"{stamp(real.st_ino, real.st_size, real.st_ctime_ns):x} 0 0 {path}")
