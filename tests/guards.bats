@@ -2,6 +2,7 @@
 # What a box may not see or change in a volume. python/test_guards.py has what changes while a sandbox is open.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154 # for the box's shell; set by the helpers
 load support/helpers
+load support/cells
 load support/repos
 
 # in_volume SCRIPT [OPTION...]: with ./p at /w.
@@ -179,6 +180,19 @@ git_sees_no_change() {
     in_volume 'git status; cat a/.env b/.env'
     lacks "$output$(field '.notes[]')" secret
     lacks "$(field '.notes[]')" other
+}
+
+@test "a kernel that cannot be given a new guard is replaced" {
+    mkdir p bin
+    # Only the process that adds the guards opens that path.
+    printf '#!/bin/sh\nexec strace -f -o /dev/null -P /proc/fs -e inject=openat,open:error=EIO %q "$@"\n' "$(type -P kern)" >bin/kern
+    chmod +x bin/kern
+    PATH=$PWD/bin:$PATH start_cell --kernel --no-warm --timeout 2m --workspace p host
+    ask "$(code 'x = 1')" .exit_code
+    files p .env=secret
+    ask "$(code 'print("x" in globals(), open(".env").read())')" '"\(.state_lost) \(.notes[0])"'
+    stop_cell
+    has "$(stream stdout)$ANSWER" "False true the kernel ended between cells, so this one ran in a new kernel: new credentials"
 }
 
 # bats test_tags=once

@@ -232,8 +232,8 @@ int drafts_list(struct strv *folders)
     scoped_dir listing = store.dir < 0 ? NULL : dir_open(store.dir, "drafts");
     for (struct dirent *entry; (entry = dir_next(listing));) {
         scoped_buf folder = {0};
-        scoped_str file = path_join(entry->d_name, "folder");
-        if (read_file(dirfd(listing), file, &folder, PATH_MAX) == 0 && folder.len)
+        scoped_str file = xasprintf("drafts/%s/folder", entry->d_name);
+        if (read_file(store.dir, file, &folder, PATH_MAX) == 0 && folder.len)
             strv_add(folders, folder.data);
     }
     return 0;

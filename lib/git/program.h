@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "git/index.h"
 
 /* A directory in TMPDIR for git to work in, where it finds no repository and no settings. */

@@ -9,6 +9,7 @@ import subprocess
 from unittest import mock
 
 import kern_sandbox as kern
+
 from support import Case, in_a_loop, processes
 
 NAMES = ["a", "b", "c d", "é"]

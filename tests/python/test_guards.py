@@ -1,10 +1,10 @@
 """Credentials and repositories that come and go while a sandbox is open."""
 
-import os
 import subprocess
 import warnings
 
 import kern_sandbox as kern
+
 from support import Case
 
 GIT = "git -c user.name=x -c user.email=x@example.test"
@@ -89,15 +89,6 @@ class Guards(Case):
                 kernel.run_code("x = 41")
                 self.keeps_up(kernel.run_code)
                 self.assertEqual(kernel.run_code("print(x + 1)").stdout, "42\n")
-
-    def test_a_kernel_that_cannot_be_guarded_is_replaced(self):
-        if not os.getuid():
-            self.skipTest("root can enter the namespace of any process")
-        with kern.Sandbox(workspace=self.work) as sandbox, sandbox.kernel() as kernel:
-            kernel.run_code("import ctypes; ctypes.CDLL(None).prctl(4, 0)  # undumpable")
-            self.put(".env")
-            result = kernel.run_code("print(open('.env').read())")
-            self.assertEqual(result.stdout, "\n")
 
     def test_closing_a_directory_does_not_make_its_files_the_sandboxes_own(self):
         self.put("a/b/.env")
