@@ -66,6 +66,7 @@ in_volume() {
 
 # Tracked files with and without local secrets, and untracked ones that git does not ignore.
 git_sees_no_change() {
+    mkdir -p p/.b && touch p/.b/{1..400} # so that the index is read in two steps
     files p .npmrc=save-exact=true .env.test=KEY=committed a/.env=KEY=fill-in .docker/Dockerfile=FROM source=1
     : >p/.env.ci
     git -C p add -A

@@ -153,7 +153,10 @@ char *path_parent(const char *path)
 
 char *path_join(const char *dir, const char *name)
 {
-    return xasprintf("%s%s%s", dir, *dir && !str_is(dir, "/") ? "/" : "", name);
+    size_t dir_len = strlen(dir), name_len = strlen(name), joint = dir_len && !str_is(dir, "/");
+    char *path = xrealloc(NULL, dir_len + joint + name_len + 1);
+    memcpy(mempcpy(mempcpy(path, dir, dir_len), "/", joint), name, name_len + 1);
+    return path;
 }
 
 bool path_next_prefix(const char *path, struct buf *prefix)

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <sha1.h>
 #include <sha2.h>
 #include <stdio.h>
@@ -127,23 +128,46 @@ static const uint8_t *find_link(struct cursor *cursor)
     return NULL;
 }
 
+static void read_whole(struct git_index *index)
+{
+    struct cursor cursor;
+    scoped_str path = str_take(&index->unread);
+    buf_free(&index->own);
+    read_regular(AT_FDCWD, path, &index->own, GIB);
+    const uint8_t *link = begin(&cursor, &index->own, index->id_len) ? find_link(&cursor) : NULL;
+    if (!link)
+        return;
+    scoped_str dir = path_parent(path);
+    scoped_buf shared = {0};
+    buf_printf(&shared, "%s/sharedindex.", dir);
+    for (size_t i = 0; i < index->id_len; i++)
+        buf_printf(&shared, "%02x", link[i]);
+    read_regular(AT_FDCWD, shared.data, &index->shared, GIB);
+}
+
+static bool may_be_split(const char *dir)
+{
+    scoped_dir listing = opendir(dir);
+    for (struct dirent *entry; (entry = dir_next(listing));)
+        if (str_after(entry->d_name, "sharedindex."))
+            return true;
+    return !listing;
+}
+
+/* The paths are sorted, so the usual question, about a .env at the top, needs only the start. */
 struct git_index git_index_read(const struct repository *repository)
 {
     scoped_config config = {0};
     git_config_read(&config, repository->common, "config");
     bool is_sha256 = str_is(config_get(&config, "extensions", "objectformat"), "sha256");
-    struct git_index index = {.id_len = is_sha256 ? SHA256_DIGEST_LENGTH : SHA1_DIGEST_LENGTH};
-    struct cursor cursor;
-    scoped_str path = path_join(repository->dir, "index");
-    read_regular(AT_FDCWD, path, &index.own, GIB);
-    const uint8_t *link = begin(&cursor, &index.own, index.id_len) ? find_link(&cursor) : NULL;
-    if (link) {
-        scoped_buf shared = {0};
-        buf_printf(&shared, "%s/sharedindex.", repository->dir);
-        for (size_t i = 0; i < index.id_len; i++)
-            buf_printf(&shared, "%02x", link[i]);
-        read_regular(AT_FDCWD, shared.data, &index.shared, GIB);
-    }
+    struct git_index index = {.id_len = is_sha256 ? SHA256_DIGEST_LENGTH : SHA1_DIGEST_LENGTH,
+                              path_join(repository->dir, "index")};
+    scoped_fd file =
+        open_restricted(AT_FDCWD, index.unread, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_SYMLINKS);
+    char start[16 << 10];
+    ssize_t len = file < 0 || may_be_split(repository->dir) ? -1 : pread(file, start, sizeof start, 0);
+    if (len > 0)
+        buf_add(&index.own, start, (size_t)len);
     return index;
 }
 
@@ -151,23 +175,41 @@ void git_index_free(struct git_index *index)
 {
     buf_free(&index->own);
     buf_free(&index->shared);
+    free(str_take(&index->unread));
 }
 
-static bool find_in(const struct buf *file, const char *path, struct git_id *id)
+enum answer {
+    NOT_THERE,
+    FOUND,
+    ENDED_EARLY
+};
+
+static enum answer find_in(const struct buf *file, const char *path, struct git_id *id)
 {
     struct cursor cursor;
-    for (bool is_open = begin(&cursor, file, id->len); is_open && next(&cursor);)
-        if (cursor.path[0] == path[0] && path_within(cursor.path, path)) {
+    size_t len = strlen(path);
+    if (!begin(&cursor, file, id->len))
+        return ENDED_EARLY;
+    while (next(&cursor)) {
+        if (strncmp(cursor.path, path, len) > 0)
+            return NOT_THERE;
+        if (path_within(cursor.path, path)) {
             memcpy(id->bytes, cursor.fields + ID_AT, id->len);
-            return true;
+            return FOUND;
         }
-    return false;
+    }
+    return cursor.left ? ENDED_EARLY : NOT_THERE;
 }
 
-bool git_index_find(const struct git_index *index, const char *path, struct git_id *id)
+bool git_index_find(struct git_index *index, const char *path, struct git_id *id)
 {
     id->len = index->id_len;
-    return find_in(&index->own, path, id) || find_in(&index->shared, path, id);
+    enum answer answer = find_in(&index->own, path, id);
+    if (answer == ENDED_EARLY && index->unread) {
+        read_whole(index);
+        answer = find_in(&index->own, path, id);
+    }
+    return answer == FOUND || find_in(&index->shared, path, id) == FOUND;
 }
 
 /* With the wrong length of an id, an entry's path does not have the length that its flags give. */

@@ -46,7 +46,7 @@ static void add_matches(const char *const *names, const char *entry, struct strv
 
 void credentials_named(const char *entry, bool is_dir, struct strv *into)
 {
-    if (entry[0] != '.' && strncasecmp(entry, "id_", 3) != 0)
+    if (entry[0] != '.' && ((entry[0] != 'i' && entry[0] != 'I') || strncasecmp(entry, "id_", 3) != 0))
         return;
     if (!is_dir && is_dotenv(entry)) /* such a directory is a virtual environment */
         strv_add(into, entry);

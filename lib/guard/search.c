@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/name_reader.h"
+#include "base/parallel.h"
 #include "base/path.h"
 #include "base/stir.h"
 #include "guard/names.h"
@@ -13,6 +14,12 @@ static const char *const dependency_trees[] = {
     "node_modules", "bower_components", "site-packages", "dist-packages", "__pycache__", ".mypy_cache",
     ".ruff_cache",  ".pnpm-store",      ".fingerprint",  ".tox",          ".nox",        NULL};
 
+/* So many directories take longer than a thread's start. */
+enum {
+    READS_FOR_A_THREAD = 40,
+    STATS_FOR_A_THREAD = 400
+};
+
 /* The entries by which a git directory is known. */
 enum {
     HAS_HEAD = 1 << 0,
@@ -21,8 +28,8 @@ enum {
 
 bool is_in_dot_git(const char *path)
 {
-    for (const char *at = path; (at = strcasestr(at, ".git")); at++)
-        if ((at == path || at[-1] == '/') && (!at[4] || at[4] == '/'))
+    for (const char *at = path; (at = strchr(at, '.')); at++)
+        if ((at == path || at[-1] == '/') && strncasecmp(at, ".git", 4) == 0 && (!at[4] || at[4] == '/'))
             return true;
     return false;
 }
@@ -41,12 +48,14 @@ static void forget_leads(struct searched_dir *dir)
     dir->leads = NULL;
 }
 
+/* Takes over the path. */
 static void add_dir(struct search *search, char *path)
 {
     bool is_known = search->will_repeat && strmap_find(&search->known, path);
     bool is_wanted = !is_known && !str_is(path, search->skipped);
     bool fits = search->dir_count < SEARCH_DIRS_MAX && strlen(path) < PATH_MAX - NAME_MAX;
-    search->is_partial |= is_wanted && !fits;
+    if (is_wanted && !fits)
+        search->is_partial = true;
     if (!is_wanted || !fits) {
         free(path);
         return;
@@ -83,22 +92,28 @@ static unsigned char type_of(const struct name_reader *reader, const char *name)
     return must_ask ? IFTODT(info.st_mode) : reader->type;
 }
 
+/* This is asked of every entry, and the first letter settles nearly all. */
+static unsigned sign_of(const char *name)
+{
+    if (name[0] != 'H' && name[0] != 'o' && name[0] != 'c')
+        return 0;
+    return str_is(name, "HEAD") ? HAS_HEAD : str_in(name, LIST("objects", "commondir")) ? HAS_OBJECTS : 0;
+}
+
 /* Returns the signs of a git directory that it has. */
 static unsigned read_entries(struct search *search, struct searched_dir *dir, struct name_reader *reader,
-                             bool is_gits, struct strv *below)
+                             bool is_gits)
 {
     unsigned signs = 0;
+    size_t entries_before = search->entries;
     for (const char *name; (name = name_reader_next(reader));) {
-        if (search->entries >= SEARCH_ENTRIES_MAX) {
+        if (entries_before + dir->entries >= SEARCH_ENTRIES_MAX) {
             search->is_partial = true;
             break;
         }
-        search->entries++;
         dir->entries++;
         unsigned char type = type_of(reader, name);
-        signs |= str_is(name, "HEAD")                                   ? HAS_HEAD
-                 : str_is(name, "objects") || str_is(name, "commondir") ? HAS_OBJECTS
-                                                                        : 0;
+        signs |= sign_of(name);
         if (type == DT_SOCK)
             add_lead(dir, name, LEAD_SOCKET);
         else if (name[0] == '.' && strcasecmp(name, ".git") == 0)
@@ -106,14 +121,14 @@ static unsigned read_entries(struct search *search, struct searched_dir *dir, st
         else if (!is_gits && add_credentials(dir, name, type == DT_DIR))
             continue;
         if (type == DT_DIR && (is_gits || !str_in(name, dependency_trees)))
-            strv_add(below, name);
+            buf_add(&dir->below, name, strlen(name) + 1);
     }
+    search->entries += dir->entries;
     return signs;
 }
 
-static int read_dir(struct search *search, size_t index, int root)
+static int read_dir(struct search *search, struct searched_dir *dir, int root)
 {
-    struct searched_dir *dir = &search->dirs[index];
     search->entries -= dir->entries;
     dir->entries = 0;
     forget_leads(dir);
@@ -128,23 +143,16 @@ static int read_dir(struct search *search, size_t index, int root)
     }
     bool is_dot_git = strcasecmp(*dir->path ? path_base(dir->path) : search->name, ".git") == 0;
     bool is_gits = is_dot_git || is_in_dot_git(dir->path) || str_is(search->name, ".git");
-    scoped_strv below = {0};
     struct name_reader reader;
     name_reader_start(&reader, fd);
-    bool is_git_dir =
-        read_entries(search, dir, &reader, is_gits, &below) == (HAS_HEAD | HAS_OBJECTS) || is_dot_git;
+    bool is_git_dir = read_entries(search, dir, &reader, is_gits) == (HAS_HEAD | HAS_OBJECTS) || is_dot_git;
     if (reader.failed)
         return -1;
     if (is_git_dir)
         add_lead(dir, "", LEAD_GIT_DIR);
     if (!*dir->path)
         add_credentials_of_root(dir, search->name);
-    /* Code can make any directory look like a git directory, but cannot give one of the host's that name. */
-    const char *path = dir->path;
-    for (size_t i = 0; i < below.count; i++)
-        if (!is_git_dir || (is_gits ? str_in(below.items[i], LIST("modules", "worktrees"))
-                                    : !str_is(below.items[i], "objects")))
-            add_dir(search, path_join(path, below.items[i]));
+    dir->kind = !is_git_dir ? DIR_PLAIN : is_gits ? DIR_OF_GIT : DIR_LIKE_GIT;
     return 0;
 }
 
@@ -172,21 +180,53 @@ static void start_anew_if_sparse(struct search *search)
         search_free(search);
 }
 
+struct pass {
+    struct search *search;
+    int root;
+    int64_t tick;
+    atomic_int cause; /* of a failure */
+};
+
+static void visit(void *context, size_t index)
+{
+    struct pass *pass = context;
+    struct searched_dir *dir = &pass->search->dirs[index];
+    uint64_t stamp = pass->search->will_repeat ? stamp_of(pass->root, dir->path, pass->tick) : 0;
+    if ((!stamp || stamp != dir->stamp) && read_dir(pass->search, dir, pass->root) < 0) {
+        pass->cause = errno;
+        stamp = 0;
+    }
+    dir->stamp = stamp;
+}
+
+/* Code can make any directory look like a git directory, but cannot give one of the host's that name. */
+static void add_dirs_below(struct search *search, size_t index)
+{
+    const struct searched_dir dir = search->dirs[index];
+    scoped_buf below = buf_take(&search->dirs[index].below);
+    for (size_t at = 0; at < below.len; at += strlen(below.data + at) + 1) {
+        const char *name = below.data + at;
+        if (dir.kind == DIR_OF_GIT ? str_in(name, LIST("modules", "worktrees"))
+                                   : dir.kind == DIR_PLAIN || !str_is(name, "objects"))
+            add_dir(search, path_join(dir.path, name));
+    }
+}
+
 int search_run(struct search *search, int root)
 {
-    int64_t tick = clock_read(CLOCK_REALTIME_COARSE);
+    struct pass pass = {search, root, clock_read(CLOCK_REALTIME_COARSE), 0};
     start_anew_if_sparse(search);
     if (!search->dir_count)
         add_dir(search, xstrdup(""));
-    for (size_t i = 0; i < search->dir_count; i++) {
-        uint64_t stamp = search->will_repeat ? stamp_of(root, search->dirs[i].path, tick) : 0;
-        bool is_as_it_was = stamp && stamp == search->dirs[i].stamp;
-        search->dirs[i].stamp = 0;
-        if (!is_as_it_was && read_dir(search, i, root) < 0)
-            return -1;
-        search->dirs[i].stamp = stamp;
+    size_t share = search->dir_count > 1 ? STATS_FOR_A_THREAD : READS_FOR_A_THREAD;
+    /* One level at a time, as the list must not move while threads work in it. */
+    for (size_t first = 0, end; first < search->dir_count; first = end, share = READS_FOR_A_THREAD) {
+        in_parallel(first, end = search->dir_count, share, visit, &pass);
+        for (size_t i = first; i < end; i++)
+            add_dirs_below(search, i);
     }
-    return 0;
+    errno = pass.cause;
+    return errno ? -1 : 0;
 }
 
 void search_free(struct search *search)

@@ -2,6 +2,7 @@
  * symlink, and leaves out dependency trees. When it is run again, it reads only those that have changed. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/mem.h"
@@ -25,6 +26,13 @@ struct searched_dir {
     size_t entries;
     struct lead *leads;
     size_t lead_count;
+    enum {
+        DIR_PLAIN,
+        DIR_OF_GIT,  /* a .git, or a git directory in one */
+        DIR_LIKE_GIT /* a bare repository, by its looks */
+    } kind;
+    struct buf
+        below; /* the names of the directories in it, each with its NUL, until the search takes them on */
 };
 
 struct search {
@@ -33,9 +41,10 @@ struct search {
     bool will_repeat;
 
     struct searched_dir *dirs;
-    size_t dir_count, entries;
+    size_t dir_count;
+    atomic_size_t entries;
     struct strmap known; /* the paths of `dirs`, if it will repeat */
-    bool is_partial;
+    atomic_bool is_partial;
 };
 
 /* Fails, with errno set, if a directory cannot be read for another cause than its mode. */

@@ -1,6 +1,10 @@
-/* Each process of a run maps its pages afresh, sixteen at a fault. So kern and musl lie together, and the libraries that
- * only images need, which are most of the file, lie behind them. */
+/* Each process of a run maps its pages afresh, sixteen at a fault. So musl and what a run needs of kern lie together.
+ * Behind them lie the rest of kern, and the libraries that only images need, which are most of the file. */
 SECTIONS {
+    .sandboxes : {
+        */lib/cell/*(.text* .rodata*) */lib/draft/*(.text* .rodata*) */lib/mcp/*(.text* .rodata*) */lib/text/*(.text* .rodata*)
+        */lib/workspace/*(.text* .rodata*) */lib/warm/*(.text* .rodata*) */lib/runner/*(.text* .rodata*) */lib/doctor/*(.text* .rodata*)
+    }
     .images : {
         *libcurl.a:(.text* .rodata*) *libssl.a:(.text* .rodata*) *libcrypto.a:(.text* .rodata*)
         *libarchive.a:(.text* .rodata*) *libisal.a:(.text* .rodata*) *libzstd.a:(.text* .rodata*)
