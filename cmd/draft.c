@@ -185,10 +185,9 @@ static int act(const struct verb *verb, struct draft *draft, char *const *words,
                const struct draft_options *given)
 {
     scoped_strv paths = {0};
-    struct lookout *lookout = lookout_new(draft->folder, NULL, false);
-    int result = lookout_look(lookout, 0, &draft->guards);
-    lookout_free(lookout);
-    return result < 0 || read_paths(draft, words, &paths) < 0 ? -1 : verb->act(draft, &paths, given);
+    if (guards_search(draft->folder, &draft->guards) < 0 || read_paths(draft, words, &paths) < 0)
+        return -1;
+    return verb->act(draft, &paths, given);
 }
 
 static int draft_main(char **args)

@@ -115,6 +115,8 @@ modified tool! created up!"
 @test "applying a deletion leaves histories and hidden files, unless they are named" {
     repo p/a f=1
     files p b/.env=secret b/f=1
+    drafted 'rm -rf a/.git/refs'
+    is "$(changes)" "modified a/.git/!"
     drafted 'rm -rf *'
     kern draft apply p
     is "$(git -C p/a log --format=%s) $(<p/b/.env) $(find p -name f)" "first secret "
@@ -206,6 +208,7 @@ modified tool! created up!"
     echo 1 | tee store/drafts/*/version
     rmdir p
     refuses 1 "put the folder back there" kern draft apply p
+    refuses 1 "is gone; put it back" kern draft diff p
     kern draft discard p
     is "$(ls store/drafts)" ""
 }

@@ -17,6 +17,7 @@ in_volume() {
         b/.npmrc='//host/:_authToken=${shown}' c/.env/pyvenv.cfg=shown node_modules/x/.env=shown x/.cargo/config.toml=shown
     printf '\357\273\277# a comment\r\nsave-exact=shown\r\n' >p/.npmrc
     printf '_authToken=secret\n' | iconv -t UTF-16 >p/c/.npmrc
+    printf 'save-exact=true\r_authToken=secret\r' >p/a/.npmrc
     in_volume 'grep -r secret .; cat c/.npmrc; grep -rl shown . | wc -l'
     is "$output" 8
     has "$(field '.notes[]')" "/w/.env, /w/.env.local, /w/.yarnrc.yml, "
@@ -166,6 +167,7 @@ git_sees_no_change() {
     git -C main worktree add -q ../p
     in_volume 'git status'
     has "$(field '.notes[]')" "its repository $PWD/main/.git is not mounted"
+    lacks "$(field '.notes[]')" read-only
     box -v main/lib:/w -w /w host git status
     has "$(field '.notes[]')" "its repository $PWD/main/.git/modules/lib is not mounted"
     box -v "p:$PWD/p" -v "main/.git:$PWD/main/.git:ro" -w "$PWD/p" host git status

@@ -21,8 +21,8 @@ int oversight_open(struct oversight *oversight, struct volumes *mounts, const ch
     for (size_t i = 0; i < mounts->count; i++) {
         struct volume *volume = &mounts->items[i];
         struct overseen *overseen = &oversight->items[i];
-        if (volume_is_searched(volume))
-            overseen->lookout = lookout_new(volume->source, session, true);
+        if (volume_is_searched(volume) && !(overseen->lookout = lookout_new(volume->source, session, true)))
+            return -1;
         if (volume->is_draft &&
             (draft_open(&overseen->draft, volume->source, true) < 0 || draft_refresh(&overseen->draft) < 0))
             return error_concerns(KEY(draft)), -1;

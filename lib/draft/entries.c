@@ -277,7 +277,12 @@ int entries_read(const struct draft *draft, enum reading reading, struct draft_e
                             .entries = entries};
     load_table(&reader);
     read_dir(&reader, &(struct place){"", .is_drafted = true, .is_real = folder >= 0});
-    int result = save_table(&reader);
+    /* The folder may only be on a drive that is not mounted, so what is known of it is kept. */
+    if (folder < 0 && entries->count) {
+        error_set("%s is gone; put it back there, or discard its draft", draft->folder);
+        entries->is_partial = true;
+    }
+    int result = folder < 0 ? 0 : save_table(&reader);
     buf_free(&reader.old_table);
     buf_free(&reader.table);
     free(reader.rows);

@@ -131,7 +131,8 @@ static _Noreturn void keep(const struct draft *draft, int starter, int lock)
     struct keeper keeper = {.lookout = lookout_new(draft->folder, NULL, true)};
     umask(0);
     fd_limit_raise();
-    int listener = chdir("/") < 0 || mount_overlay(&keeper, draft) < 0 ? -1 : listen_at(keeper.dir);
+    int listener =
+        !keeper.lookout || chdir("/") < 0 || mount_overlay(&keeper, draft) < 0 ? -1 : listen_at(keeper.dir);
     const char *error = listener < 0 ? last_error() : "";
     if (send(starter, error, strlen(error) + 1, MSG_NOSIGNAL) < 0 || listener < 0)
         _exit(1);

@@ -74,7 +74,8 @@ char *draft_git_summary(const struct draft_entries *entries, const struct treatm
         scoped_str shown = ref ? name_spell(ref, true) : NULL;
         has_data |= treatments[i].as == TREAT_AS_GIT_DATA;
         if (shown)
-            buf_printf(&refs, "%s%s", refs.len ? ", " : "", shown);
+            buf_printf(&refs, "%s%s%s", refs.len ? ", " : "", shown,
+                       entries->items[i].drafted.mode ? "" : " (packed or removed)");
     }
     if (!has_data)
         return NULL;

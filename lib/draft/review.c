@@ -178,9 +178,11 @@ static bool is_replaced(const struct draft_entries *entries, size_t index)
     if (dot_git->masks || !S_ISDIR(dot_git->drafted.mode) ||
         (dot_git->real.mode && !S_ISDIR(dot_git->real.mode)))
         return dot_git->masks || !dot_git->is_same;
-    for (size_t i = index + 1; i < dot_git->end; i = entries->items[i].end)
-        if (str_is(path_base(entries->items[i].path), "HEAD"))
-            return !entries->items[i].drafted.mode && entries->items[i].real.mode;
+    for (const struct draft_entry *part = dot_git + 1; part < entries->items + dot_git->end;
+         part = entries->items + part->end)
+        if (str_in(path_base(part->path), LIST("HEAD", "objects", "refs")) && !part->drafted.mode &&
+            part->real.mode)
+            return true;
     return false;
 }
 

@@ -12,7 +12,10 @@
 struct lookout *lookout_new(const char *source, const char *session, bool will_repeat)
 {
     struct lookout *lookout = xcalloc(1, sizeof *lookout);
-    lookout->source = path_absolute(source) ?: xstrdup(source);
+    if (!(lookout->source = path_absolute(source))) {
+        free(lookout);
+        return error_set("find %s: %m", source), error_concerns(KEY(volumes)), NULL;
+    }
     lookout->marks = session ? path_join(session, "own") : NULL;
     lookout->sessions = session_root_pin(lookout->source);
     lookout->search =
@@ -173,14 +176,18 @@ bool volume_is_searched(const struct volume *volume)
     return volume->source && !volume->is_private && !volume->is_draft && !volume->is_installation;
 }
 
+int guards_search(const char *source, struct guards *guards)
+{
+    struct lookout *lookout = lookout_new(source, NULL, false);
+    int result = lookout ? lookout_look(lookout, 0, guards) : -1;
+    lookout_free(lookout);
+    return result;
+}
+
 int volumes_guard(struct volumes *volumes)
 {
     for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++) {
-        struct lookout *lookout =
-            volume_is_searched(volume) ? lookout_new(volume->source, NULL, false) : NULL;
-        int result = lookout ? lookout_look(lookout, 0, &volume->guards) : 0;
-        lookout_free(lookout);
-        if (result < 0)
+        if (volume_is_searched(volume) && guards_search(volume->source, &volume->guards) < 0)
             return -1;
     }
     return 0;

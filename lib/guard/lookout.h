@@ -15,6 +15,8 @@ struct lookout *lookout_new(const char *source, const char *session, bool will_r
  * CLOCK_REALTIME_COARSE; otherwise it is 0. */
 int lookout_look(struct lookout *lookout, int64_t busy_since, struct guards *guards);
 void lookout_free(struct lookout *lookout);
+/* A single look, at a directory where all is the host's. */
+int guards_search(const char *source, struct guards *guards);
 
 /* Whether a volume needs guards of its own. A draft's keeper sees to those of a draft. */
 bool volume_is_searched(const struct volume *volume);

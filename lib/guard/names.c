@@ -63,7 +63,8 @@ static bool is_secret_line(const char *line)
     scoped_str word = xstrndup(value, strcspn(value, " \t\r\n\"'"));
     if (!*word || str_in(word, LIST("true", "false")) || (str_after(word, "${") && !strpbrk(word, ":-")))
         return false;
-    return has_any(value, LIST("password=", "authorization:", "PRIVATE KEY", "AuthToken", "AuthIdent")) ||
+    return has_any(value,
+                   LIST("password=", "token=", "authorization:", "PRIVATE KEY", "AuthToken", "AuthIdent")) ||
            (*key != '[' && !strcasestr(key, "askpass") &&
             has_any(key, LIST("_auth", "authident", "token", "pass", "secret", "extraheader", "apikey",
                               "api-key")));
@@ -88,10 +89,13 @@ static void add_without_logins(struct buf *into, const char *line)
 /* With its end, and with those that a backslash joins to it. */
 static size_t line_len(const char *text)
 {
-    size_t len = strcspn(text, "\n");
-    while (text[len] && len && text[len - 1] == '\\')
-        len += 1 + strcspn(text + len + 1, "\n");
-    return len + (text[len] != '\0');
+    for (size_t len = 0;;) {
+        len += strcspn(text + len, "\r\n");
+        bool goes_on = text[len] && len && text[len - 1] == '\\';
+        len += str_after(text + len, "\r\n") ? 2 : text[len] != '\0';
+        if (!goes_on)
+            return len;
+    }
 }
 
 struct buf credentials_removed(const struct buf *text)
@@ -114,8 +118,8 @@ struct buf credentials_removed(const struct buf *text)
 static bool has_stray_line(const char *text)
 {
     for (text = str_after(text, "\xef\xbb\xbf") ?: text; *text; text += line_len(text)) {
-        char first = text[strspn(text, " \t\r")];
-        if (!strchr("#;[\n", first) && text[strcspn(text, "=\n")] != '=')
+        char first = text[strspn(text, " \t")];
+        if (!strchr("#;[\r\n", first) && text[strcspn(text, "=\r\n")] != '=')
             return true;
     }
     return false;

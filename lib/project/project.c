@@ -20,11 +20,11 @@ int project_check(struct settings *settings)
     return 0;
 }
 
-static void bring_repository(const char *project, struct volumes *volumes)
+static bool bring_repository(const char *project, struct volumes *volumes)
 {
     scoped_repository repository = {0};
-    if (repository_find(project, project, &repository) && !path_within(repository.common, project))
-        bring_along(volumes, (struct volume){repository.common, repository.common, .is_installation = false});
+    return repository_find(project, project, &repository) && !path_within(repository.common, project) &&
+           bring_along(volumes, (struct volume){.source = repository.common, .target = repository.common});
 }
 
 static void add_user_setting(struct buf *config, const char *key, const char *value)
@@ -63,7 +63,7 @@ void project_gather(struct settings *settings, bool on_host, struct volumes *vol
 {
     struct project_facts *facts = &settings->of_project;
     struct buf programs = {0};
-    bring_repository(settings->project, volumes);
+    facts->has_git_elsewhere = bring_repository(settings->project, volumes);
     learn_user(settings->project, facts);
     bring_python(settings->project, on_host, volumes, facts);
     if (facts->venv)

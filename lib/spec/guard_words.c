@@ -36,7 +36,7 @@ static const struct wording {
                          {"appears as git has it,", "appear as git has them,"},
                          {NULL},
                          "without the local changes, which may hold credentials"},
-    [GUARD_CLEANED] = {TOPIC_HIDDEN, {"appears", "appear"}, {NULL}, "without tokens and passwords"},
+    [GUARD_CLEANED] = {TOPIC_GIT_CONFIG, {"appears", "appear"}, {NULL}, "without tokens and passwords"},
     [GUARD_REPOSITORY] = {TOPIC_READ_ONLY,
                           {"is read-only, as a hook there", "are read-only, as a hook there"},
                           {NULL},
@@ -45,6 +45,9 @@ static const struct wording {
 
 static enum guard_kind worded_as(const struct guard *guard)
 {
+    /* Git writes nothing to the .git of a worktree, and a draft would not help it. */
+    if (guard->is.kind == GUARD_REPOSITORY && guard->text.len)
+        return GUARD_LINK;
     return guard->is.kind == GUARD_HOOKS ? GUARD_REPOSITORY : guard->is.kind;
 }
 
@@ -112,7 +115,7 @@ void guard_notes(const struct volumes *volumes, unsigned topics, const char *men
         if (wordings[kind].topic & topics)
             add_note(volumes, kind, false, mentions, into);
         /* In a draft, nothing is read-only. */
-        if (wordings[kind].topic & topics & TOPIC_HIDDEN)
+        if (wordings[kind].topic & topics & ~TOPIC_READ_ONLY)
             add_note(volumes, kind, true, mentions, into);
     }
 }

@@ -8,7 +8,8 @@ enum guard_topic {
     TOPIC_READ_ONLY = 1 << 1, /* repositories and hooks */
     TOPIC_MISSING_GIT = 1 << 2,
     TOPIC_LIMIT = 1 << 3, /* of the search */
-    TOPIC_ALL = (1 << 4) - 1
+    TOPIC_GIT_CONFIG = 1 << 4,
+    TOPIC_ALL = (1 << 5) - 1
 };
 
 /* Adds a note for each kind of guard that there is among those topics. Each names a few of its paths. With

@@ -44,6 +44,7 @@ struct project_facts {
     char *programs;                 /* directories for the front of PATH, each followed by a colon */
     char *git_config, *git_ignored; /* the user's name and email, and the patterns that their git ignores */
     char *note;
+    bool has_git_elsewhere; /* it is a worktree or submodule, whose git directory is read-only */
 };
 
 /* One that is not set is zero, which for a cap means none. */

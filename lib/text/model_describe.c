@@ -116,14 +116,15 @@ static void describe_guards(const struct settings *settings, struct buf *text)
     }
     if (has_real)
         buf_printf(text, " The user's credentials, such as a .env file, appear empty.");
-    if (writes_real && !writes_git)
+    if ((writes_real && !writes_git) || settings->of_project.has_git_elsewhere)
         buf_printf(text, " The user's .git directories are read-only, so git can show but not commit; leave "
                          "that to the user.");
     if (has_draft)
-        buf_printf(text,
-                   " You work in a draft: the user's real files stay as they are until the user has reviewed "
-                   "and applied your changes, "
-                   "commits included. The user's credentials, such as a .env file, are left out of it.");
+        buf_printf(
+            text,
+            " You work in a draft: the user's real files stay as they are until the user has reviewed and "
+            "applied your changes%s. The user's credentials, such as a .env file, are left out of it.",
+            settings->of_project.has_git_elsewhere ? "" : ", commits included");
     if (settings->of_project.venv)
         buf_printf(text, " The project's virtual environment is active.");
     scoped_str note = settings->of_project.note ? model_phrase(settings->of_project.note, 400) : NULL;

@@ -22,7 +22,7 @@ int workspace_open(struct workspace *workspace, const char *path, const char *se
         return 0;
     struct guards *guards = &workspace->guards;
     workspace->lookout = lookout_new(workspace->path, session, session != NULL);
-    if (lookout_look(workspace->lookout, 0, guards) < 0)
+    if (!workspace->lookout || lookout_look(workspace->lookout, 0, guards) < 0)
         return -1;
     workspace->guarded_files = xcalloc(guards->count + 1, sizeof *workspace->guarded_files);
     for (size_t i = 0; i < guards->count; i++)
