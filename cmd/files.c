@@ -18,7 +18,7 @@ struct files_options {
     struct read_bounds bounds;
     int64_t max_size;
     struct input_end end;
-    bool json, allow_protected, draft;
+    bool json, allow_protected, project, draft;
     const char *session;
 };
 
@@ -47,6 +47,8 @@ static const struct opt options[] = {
         "snapshot, restore: fail if the files add up to more (16G)"),
     OPT(struct files_options, allow_protected, "allow-protected", 0, NULL, opt_flag,
         "also reach credential files, and write under .git"),
+    OPT(struct files_options, project, "project", 0, NULL, opt_flag,
+        "let PATH start with the workspace's own path"),
     OPT(struct files_options, draft, "draft", 0, NULL, opt_flag,
         "work in the workspace's draft, and leave the real one"),
     OPT(struct files_options, session, "session", 0, "DIR", opt_text,
@@ -142,7 +144,7 @@ static const struct verb *check_usage(const struct strv *words, const struct opt
         for (size_t i = 0; i < used->count; i++) {
             const char *option = used->items[i].option->name;
             if (!str_in(option, verb->options) &&
-                !str_in(option, LIST("allow-protected", "draft", "session")))
+                !str_in(option, LIST("allow-protected", "project", "draft", "session")))
                 usage_error("--%s does not go with %s", option, verb->name);
         }
         return verb;
@@ -161,7 +163,7 @@ static int act_in_draft(const struct verb *verb, struct workspace *workspace, co
                  : verb->writes                                ? draft_call_begin(&call, &draft)
                                                                : draft_refresh(&draft);
     if (result == 0) {
-        struct workspace view = {draft.view, workspace->path, .lookout = NULL};
+        struct workspace view = {draft.view, workspace->path, workspace->is_project, .lookout = NULL};
         result = verb->act(&view, operand, given);
     }
     struct error error = *error_recorded();
@@ -183,6 +185,7 @@ static int files_main(char **args)
     scoped_workspace workspace = {.root = -1};
     if (workspace_open(&workspace, words.items[1], given.session, given.allow_protected || given.draft) < 0)
         return -1;
+    workspace.is_project = given.project;
     if (given.draft)
         return act_in_draft(verb, &workspace, words.items[2], &given);
     int result = verb->act(&workspace, words.items[2], &given);

@@ -101,3 +101,10 @@ console.log(process.version)'
     PATH=$TOOLS/node-current/bin:$PATH box --project p host tool
     is "$output" "$("$TOOLS/node-current/bin/node" --version)"
 }
+
+# Or else /workspace/app/page, in a workspace that the host has at /workspace/app, would be another file than the code's.
+@test "a file call takes the folder's own path only where the code has it there" {
+    files p f=text
+    is "$(kern files read --project p "$PWD/p/f")" text
+    refuses 1 "outside the workspace" kern files read p "$PWD/p/f"
+}

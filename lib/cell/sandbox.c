@@ -164,6 +164,8 @@ struct strv sandbox_file_options(const struct sandbox *sandbox)
     strv_add_owned(&options, sandbox->mounts.items[0].is_draft
                                  ? xstrdup("--draft")
                                  : xasprintf("--session=%s", sandbox->session.path));
+    if (sandbox->settings.project)
+        strv_add(&options, "--project");
     return options;
 }
 

@@ -12,49 +12,18 @@
 #define WHY_GIT_OBEYS "the host's git would run or obey it"
 
 /* Paths in a git directory, as patterns in which * also fits a slash. All else there is withheld. */
-static const char *const git_data[] = {"objects",
-                                       "objects/[0-9a-f][0-9a-f]",
-                                       "objects/[0-9a-f][0-9a-f]/*",
-                                       "objects/pack",
-                                       "objects/pack/pack-*",
-                                       "refs",
-                                       "refs/*",
-                                       "logs",
-                                       "logs/*",
-                                       "reftable",
-                                       "reftable/*",
-                                       "packed-refs",
-                                       "HEAD",
-                                       "index",
-                                       "sharedindex.*",
-                                       "shallow",
-                                       "MERGE_*",
-                                       "CHERRY_PICK_HEAD",
-                                       "REVERT_HEAD",
-                                       "lfs",
-                                       "lfs/objects",
-                                       "lfs/objects/*",
-                                       NULL};
+/* clang-format off */
+static const char *const git_data[] = {
+    "objects", "objects/[0-9a-f][0-9a-f]", "objects/[0-9a-f][0-9a-f]/*", "objects/pack", "objects/pack/pack-*",
+    "lfs", "lfs/objects", "lfs/objects/*", "shallow",
+    "refs", "refs/*", "logs", "logs/*", "reftable", "reftable/*", "packed-refs",
+    "HEAD", "MERGE_*", "CHERRY_PICK_HEAD", "REVERT_HEAD", "index", "sharedindex.*", NULL};
 /* Git does without these, or makes them again. */
-static const char *const git_scratch[] = {"*.lock",
-                                          "*_EDITMSG",
-                                          "ORIG_HEAD",
-                                          "FETCH_HEAD",
-                                          "AUTO_MERGE",
-                                          "SQUASH_MSG",
-                                          "REBASE_HEAD",
-                                          "gc.*",
-                                          "description",
-                                          "branches",
-                                          "hooks/*.sample",
-                                          "info/refs",
-                                          "info/exclude",
-                                          "objects/info/packs",
-                                          "objects/info/commit-graph*",
-                                          "objects/pack/multi-pack-index*",
-                                          "objects/pack/tmp_*",
-                                          "lfs/tmp*",
-                                          NULL};
+static const char *const git_scratch[] = {
+    "*.lock", "*_EDITMSG", "SQUASH_MSG", "ORIG_HEAD", "FETCH_HEAD", "REBASE_HEAD", "AUTO_MERGE", "gc.*",
+    "description", "branches", "hooks/*.sample", "info/refs", "info/exclude", "lfs/tmp*",
+    "objects/info/packs", "objects/info/commit-graph*", "objects/pack/multi-pack-index*", "objects/pack/tmp_*", NULL};
+/* clang-format on */
 
 static bool fits(const char *path, const char *const *patterns)
 {
@@ -157,8 +126,8 @@ static struct treatment treat(const struct draft *draft, const struct draft_entr
     if ((entry->is_same && !gains_setid) || (!is_ordinary_file && !entry->real.mode) ||
         (mode && is_cache(entry->path)) || holds_hidden)
         return (struct treatment){TREAT_AS_NOTHING, .why = NULL};
-    if (guard && guard->is.kind != GUARD_CLEANED && guard_hides(guard))
-        return withheld("the real one is hidden from the code");
+    if (guard && guard_hides(guard))
+        return withheld("the real one may hold credentials, which the code has not seen");
     if (dot_git)
         return gains_setid ? withheld(WHY_GIT_OBEYS) : treat_in_git(draft, entry, dot_git);
     if (guard || is_of_bare_repository(draft, entry->path))

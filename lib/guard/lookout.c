@@ -111,7 +111,8 @@ static void judge(struct round *round, const struct lead *lead)
 static int guard_order(const void *a, const void *b)
 {
     const struct guard *left = a, *right = b;
-    return strcmp(left->path, right->path) ?: (int)left->is.kind - (int)right->is.kind ?: (int)right->text.len - (int)left->text.len;
+    int by_path = strcmp(left->path, right->path), by_kind = (int)left->is.kind - (int)right->is.kind;
+    return by_path ? by_path : by_kind ? by_kind : (int)right->text.len - (int)left->text.len;
 }
 
 /* Keeps the strictest for each path, and none that one above it makes needless. */
@@ -186,9 +187,8 @@ int guards_search(const char *source, struct guards *guards)
 
 int volumes_guard(struct volumes *volumes)
 {
-    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++) {
+    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
         if (volume_is_searched(volume) && guards_search(volume->source, &volume->guards) < 0)
             return -1;
-    }
     return 0;
 }

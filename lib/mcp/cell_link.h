@@ -8,7 +8,7 @@
 #include "mcp/message.h"
 
 struct mcp_sandbox {
-    const char *description, *workspace;
+    const char *description, *workspace, *project;
     bool has_kernel, has_draft;
     struct strv file_options; /* for kern-files */
     /* Is kern-cell in a new process, as if it had been sent an "open" line. Returns its exit code. */

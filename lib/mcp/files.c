@@ -160,7 +160,7 @@ static bool is_text(const struct buf *bytes)
 static void describe_file(const struct buf *bytes, const struct mcp_sandbox *sandbox, const char *given,
                           struct buf *text)
 {
-    scoped_str path = workspace_locate(sandbox->workspace, given);
+    scoped_str path = workspace_locate(sandbox->project, given);
     scoped_str host_path = path_join(sandbox->workspace, path ?: given);
     scoped_str spelled = name_spell(host_path, false);
     scoped_str shown = model_path(spelled);
@@ -289,7 +289,7 @@ char *file_job_reply(struct file_job *job, const struct mcp_request *call, const
     if (failed) {
         buf_printf(&text, "%s", error);
     } else if (call->tool == TOOL_LIST_FILES) {
-        scoped_str listed = workspace_locate(sandbox->workspace, path_of(call));
+        scoped_str listed = workspace_locate(sandbox->project, path_of(call));
         show_list(&job->output, listed ?: "", &text);
         if (error)
             buf_printf(&text, "\n[sandbox note] %s", error);

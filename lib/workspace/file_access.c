@@ -14,7 +14,7 @@
 
 static char *allowed_path(const struct workspace *workspace, const char *given, bool writing)
 {
-    scoped_str path = workspace_locate(workspace->path, given);
+    scoped_str path = workspace_locate(workspace->is_project ? workspace->path : NULL, given);
     const struct guard *guard = path ? workspace_guard(workspace, path) : NULL;
     guard = guard && guard->is.kind != GUARD_LINK ? guard : NULL;
     if (guard && guard_hides(guard) && (writing || !guard_has_stand_in(guard)))

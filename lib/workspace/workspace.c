@@ -116,10 +116,10 @@ char *workspace_path(const char *given)
     return path_clean(inside);
 }
 
-char *workspace_locate(const char *workspace, const char *given)
+char *workspace_locate(const char *project, const char *given)
 {
     scoped_str name = name_unspell(given);
-    return workspace_path(path_below(name, workspace) ?: name);
+    return workspace_path((project ? path_below(name, project) : NULL) ?: name);
 }
 
 int workspace_lookup_failed(void)

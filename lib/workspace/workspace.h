@@ -11,6 +11,7 @@
 struct workspace {
     int root;
     char *path;
+    bool is_project;         /* its boxes have it at that same path */
     struct lookout *lookout; /* NULL if nothing is guarded */
     struct guards guards;
     struct stat *guarded_files; /* one for each guard */
@@ -26,8 +27,8 @@ void workspace_close(struct workspace *workspace);
 
 /* What a caller typed, as a resolved path: "" for the root. Records why and returns NULL if it leads out. */
 char *workspace_path(const char *given);
-/* The same for one that is spelled as a listing has it, and may start with the workspace's own path. */
-char *workspace_locate(const char *workspace, const char *given);
+/* The same for one that is spelled as a listing has it, and may start with `project` unless that is NULL. */
+char *workspace_locate(const char *project, const char *given);
 /* The strictest guard on the way to a resolved path, or NULL. */
 const struct guard *workspace_guard(const struct workspace *workspace, const char *path);
 /* For one step of a walk, which has passed the directories above: the guard that hides the file, or NULL. */
