@@ -118,6 +118,16 @@ git_sees_no_change() {
     is "$output" source
 }
 
+@test "git leaves a hidden file alone also with a config that the user mounts in place of kern's" {
+    repo p
+    files p .env=secret
+    printf '[user]\nname = Mine' >config
+    in_volume 'git config --system user.name; git status --porcelain; ! git add -f .env 2>/dev/null' \
+        -v config:/etc/gitconfig:ro -v p/.git:/w/.git
+    is "$output" Mine
+    ended null 0
+}
+
 @test "every repository is protected, with all that its git would run" {
     repo lib
     repo p/a scripts/check=ok .husky/pre-commit=ok

@@ -13,8 +13,8 @@ venv() {
 
 @test "a project is at its own path, with a scratch home, and git knows the user" {
     repo p
-    files "$HOME" .config/git/ignore=.idea notes=private
-    files p .idea/x=1
+    files "$HOME" .config/git/ignore=$'.idea\nold/.env' notes=private
+    files p .idea/x=1 .env=secret
     ln -s p link
     box --project link host sh -c 'pwd; touch made ~/scratch; git config user.name; git config user.email; git status --porcelain; ls ~ ..'
     is "$(head -n 4 <<<"$output")" "$PWD/p"$'\nA "Tester"\ntester@example.test\n?? made'

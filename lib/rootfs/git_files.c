@@ -16,7 +16,7 @@
     "\tclean = \"if test -s %f || test -w %f; then cat; else echo kern hides %f, so it cannot be added "     \
     ">&2; false; fi\"\n"
 
-const char *const git_pattern_files[] = {IGNORED, ATTRIBUTES, NULL};
+const char *const git_warning_files[] = {IGNORED, ATTRIBUTES, CONFIG, NULL};
 
 static int append(struct layer *layer, const char *path, const char *first, const char *second)
 {
@@ -41,10 +41,9 @@ int git_files_write(struct layer *layer, const struct settings *settings)
     return append(layer, ATTRIBUTES, "", NULL);
 }
 
-struct buf git_patterns(const struct volumes *volumes, const char *file)
+static struct buf patterns_of(const struct volumes *volumes, const char *ending)
 {
     struct buf patterns = {0};
-    const char *ending = str_is(file, ATTRIBUTES) ? " filter=kern-hidden" : "";
     for (const struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
         for (size_t i = 0; i < volume->guards.count; i++) {
             const struct guard *guard = &volume->guards.items[i];
@@ -60,4 +59,14 @@ struct buf git_patterns(const struct volumes *volumes, const char *file)
             while (len < 0 && (path = strchr(path, '/')));
         }
     return patterns;
+}
+
+struct buf git_warning(const struct volumes *volumes, const char *file)
+{
+    scoped_buf patterns = patterns_of(volumes, str_is(file, ATTRIBUTES) ? " filter=kern-hidden" : "");
+    struct buf lines = {0};
+    /* The config has its part already, unless the user has mounted another there. */
+    if (patterns.len)
+        buf_printf(&lines, "\n%s", str_is(file, CONFIG) ? SETTINGS : patterns.data);
+    return lines;
 }

@@ -8,6 +8,7 @@
 /* Writes nothing for a box that has no directory of the host's. */
 int git_files_write(struct layer *layer, const struct settings *settings);
 
-/* Boxes share their root, so each adds its own patterns to these files. The list ends in NULL. */
-extern const char *const git_pattern_files[];
-struct buf git_patterns(const struct volumes *volumes, const char *file);
+/* Boxes share their root, so each adds to these files what git must know of its guards. The list ends in
+ * NULL. */
+extern const char *const git_warning_files[];
+struct buf git_warning(const struct volumes *volumes, const char *file);

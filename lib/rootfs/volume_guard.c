@@ -146,17 +146,17 @@ int volume_attach_guarded(struct guard_site *site, const struct volume *volume, 
 
 int volumes_warn_git(struct guard_site *site)
 {
-    for (const char *const *path = git_pattern_files; *path; path++) {
-        scoped_buf patterns = git_patterns(site->volumes, *path);
+    for (const char *const *path = git_warning_files; *path; path++) {
+        scoped_buf warning = git_warning(site->volumes, *path);
         scoped_buf whole = {0};
-        scoped_fd file = patterns.len ? open_regular_in_root(site->root, *path) : -1;
+        scoped_fd file = warning.len ? open_regular_in_root(site->root, *path) : -1;
         if (file < 0)
             continue;
         if (read_all(file, &whole, SIZE_MAX) < 0)
             return fail("read %s: %m", *path);
-        if (strstr(whole.data, patterns.data))
+        if (strstr(whole.data, warning.data))
             continue;
-        buf_add(&whole, patterns.data, patterns.len);
+        buf_add(&whole, warning.data, warning.len);
         if (cover_with_text(site, file, &whole, 0444) < 0)
             return fail("mount %s: %m", *path);
     }
