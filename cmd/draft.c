@@ -156,8 +156,8 @@ static int do_without(const char *folder, char *const *paths)
     scoped_strv folders = {0};
     scoped_str real = path_absolute(folder);
     drafts_list(&folders);
-    for (size_t i = 0; real && i < folders.count; i++)
-        if (path_within(real, folders.items[i]))
+    for (size_t i = 0; real && i < folders.count; i++) /* its own may have been made just now */
+        if (path_within(real, folders.items[i]) && !str_is(real, folders.items[i]))
             return fail("%s has no draft, but lies in %s, which has; name that, and then any paths in it",
                         folder, folders.items[i]);
     if (stat(folder, &info) < 0 || !S_ISDIR(info.st_mode) || *paths)
