@@ -6,12 +6,14 @@ whether it left the terminal's mode as it found it.
 
 import os
 import pty
+import signal
 import sys
 import termios
 
 pid, master = pty.fork()
 if pid == 0:
     termios.tcsetwinsize(0, (31, 97))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a suite that runs in the background has it ignored
     os.execvp(sys.argv[2], sys.argv[2:])
 
 cooked = termios.ECHO | termios.ICANON
