@@ -213,10 +213,7 @@ static int check_root(const struct reference *reference)
 static int fetch_from(struct source *source, struct store *store, const struct reference *reference,
                       const struct pull_options *options, struct record *record)
 {
-    bool remote = reference->kind == SOURCE_REGISTRY;
-    record_free(record);
-    *record =
-        (struct record){.name = xstrdup(reference->name), .stamp = remote ? NULL : local_stamp(reference)};
+    record->name = xstrdup(reference->name);
     int result = source ? fetch_image(source, store, reference, options, record) : -1;
     if (source)
         source->close(source);
@@ -255,6 +252,7 @@ static int fetch_from_mirror(const char *url, struct store *store, const struct 
     mirrored.registry = strrchr(host, '@') ? strrchr(host, '@') + 1 : host;
     if (fetch_from(registry_open(&mirrored, prefix), store, reference, options, record) == 0)
         return 0;
+    record_free(record);
     if (!options->quiet)
         say("the mirror %s did not give %s: %s", mirrored.registry, reference->name, last_error());
     return -1;
@@ -278,8 +276,10 @@ int pull_image(struct store *store, const struct reference *reference, const str
     for (size_t i = 0; i < mirrors.count; i++)
         if (fetch_from_mirror(mirrors.items[i], store, reference, options, record) == 0)
             return 0;
-    struct source *source = reference->kind == SOURCE_REGISTRY ? registry_open(reference, "")
-                                                               : local_open(reference, &platform, store);
+    bool remote = reference->kind == SOURCE_REGISTRY;
+    /* First, so that a source which is replaced meanwhile is read again next time. */
+    record->stamp = remote ? NULL : local_stamp(reference);
+    struct source *source = remote ? registry_open(reference, "") : local_open(reference, &platform, store);
     return fetch_from(source, store, reference, options, record) < 0
                ? fail("pull %s: %s", reference->name, last_error())
                : 0;
