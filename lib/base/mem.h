@@ -28,6 +28,11 @@ static inline void str_drop(char **text)
 {
     free(*text);
 }
+/* For a struct with `items` and `count`. An empty one has NULL, to which not even 0 may be added. */
+#define each_item(item, list)                                                                                \
+    for (__typeof__(*(list)->items) *(item) = (list)->items;                                                 \
+         (item) && (item) < (list)->items + (list)->count; (item)++)
+
 #define scoped_str __attribute__((cleanup(str_drop))) char *
 
 /* Ends the scope's ownership of a string. */

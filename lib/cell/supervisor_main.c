@@ -83,7 +83,7 @@ static int take_image(struct maker *maker, const char *location)
 /* One that does not pass is judged again by each box, which then says why. */
 static void judge_private_volumes(struct volumes *volumes)
 {
-    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++) {
+    each_item (volume, volumes) {
         volume->judged = (struct stat){0};
         if (volume->is_private)
             volume_judge(volume);
@@ -129,8 +129,8 @@ static _Noreturn void become_box(struct box_spec *spec, const int fds[BOX_FDS])
 /* In the box's PID 1. They lie beside the sandbox's own, so they pass if those have. */
 static void use_own_directories(struct volumes *volumes, uint32_t dirs)
 {
-    for (struct volume *volume = volumes->items; dirs && volume < volumes->items + volumes->count; volume++) {
-        if (!volume->is_private)
+    each_item (volume, volumes) {
+        if (!dirs || !volume->is_private)
             continue;
         volume->source = own_dirs_path(volume->source, dirs);
         if (volume->judged.st_ino && lstat(volume->source, &volume->judged) < 0)

@@ -273,8 +273,7 @@ int draft_apply(const struct draft *draft, const struct strv *paths, bool by_for
 
 static int check_not_masked(const struct job *job)
 {
-    for (const struct draft_entry *dir = job->entries.items; dir < job->entries.items + job->entries.count;
-         dir++)
+    each_item (dir, &job->entries)
         for (size_t i = 0; dir->masks && !entry_is_among(dir, job->paths) && i < job->paths->count; i++)
             if (path_within(job->paths->items[i], dir->path))
                 return fail("the draft has removed or replaced %.300s as a whole; discard that", dir->path);

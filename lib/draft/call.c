@@ -81,7 +81,7 @@ static void add_differences(const struct draft_call *call, const struct draft_en
     scoped_strmap earlier = {0};
     for (size_t i = 0; i < call->before.count; i++)
         strmap_put(&earlier, call->before.items[i].path)->number = (int64_t)i;
-    for (const struct draft_entry *entry = after->items; entry < after->items + after->count; entry++) {
+    each_item (entry, after) {
         struct strmap_entry *known = strmap_find(&earlier, entry->path);
         struct file_state was = known ? call->before.items[known->number].drafted
                                       : shown_before(call->draft, entry),
@@ -94,9 +94,8 @@ static void add_differences(const struct draft_call *call, const struct draft_en
         else if (S_ISREG(was.mode) && !S_ISREG(is.mode))
             changes_add_deleted(changes, entry->path);
     }
-    for (const struct draft_entry *entry = call->before.items;
-         !after->is_partial && entry < call->before.items + call->before.count; entry++)
-        if (S_ISREG(entry->drafted.mode) && !strmap_find(&earlier, entry->path)->extra)
+    each_item (entry, &call->before)
+        if (!after->is_partial && S_ISREG(entry->drafted.mode) && !strmap_find(&earlier, entry->path)->extra)
             changes_add_deleted(changes, entry->path);
     changes->incomplete |= call->before.is_partial || after->is_partial;
     changes_sort(changes);

@@ -65,11 +65,11 @@ static uint64_t digest_of(const struct guard *guard)
 
 int covers_update(int covers, int folder, const struct guards *before, const struct guards *guards)
 {
-    for (const struct guard *guard = guards->items; guard < guards->items + guards->count; guard++)
+    each_item (guard, guards)
         if (guard_hides(guard) && digest_of(guard) != digest_of(cover_at(before, guard->path)) &&
             put_cover(covers, folder, guard) < 0)
             return -1;
-    for (const struct guard *guard = before->items; guard < before->items + before->count; guard++)
+    each_item (guard, before)
         if (guard_hides(guard) && !cover_at(guards, guard->path))
             remove_cover(covers, guard->path);
     return 0;

@@ -102,7 +102,8 @@ struct strv git_user_settings(const char *dir, const char *pattern)
     struct strv found = {0};
     scoped_buf output = {0};
     if (read_output(dir, true, LIST("config", "--null", "--show-scope", "--get-regexp", pattern), &output) <
-        0)
+            0 ||
+        !output.len)
         return found;
     for (const char *scope = output.data, *end = scope + output.len, *setting;
          scope < end && (setting = strchr(scope, '\0') + 1) < end; scope = strchr(setting, '\0') + 1)

@@ -121,7 +121,7 @@ static struct guards take_needed(struct guards *all)
     struct guards needed = {.is_partial = all->is_partial};
     if (all->count)
         qsort(all->items, all->count, sizeof *all->items, guard_order);
-    for (struct guard *guard = all->items; guard < all->items + all->count; guard++) {
+    each_item (guard, all) {
         const struct guard *above = guards_find(&needed, guard->path);
         if (guards_at(&needed, guard->path) || (above && (guard_hides(above) || !guard_hides(guard))))
             continue;
@@ -187,7 +187,7 @@ int guards_search(const char *source, struct guards *guards)
 
 int volumes_guard(struct volumes *volumes)
 {
-    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
+    each_item (volume, volumes)
         if (volume_is_searched(volume) && guards_search(volume->source, &volume->guards) < 0)
             return -1;
     return 0;

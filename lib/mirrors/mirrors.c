@@ -206,7 +206,7 @@ static void add_npm_credential(struct mirrors *mirrors, const struct config *con
 {
     scoped_str named = variable_named(entry->value);
     bool is_the_token = ends_in(entry->key, ":_authToken");
-    for (const struct config_entry *other = config->items; other < config->items + config->count; other++)
+    each_item (other, config)
         is_the_token &= !ends_in(other->key, ":_authToken") || str_is(other->value, entry->value);
     const char *name = named ?: is_the_token ? "NPM_TOKEN" : NULL;
     scoped_str prefix = name ? xasprintf("%s=", name) : NULL;
@@ -237,7 +237,7 @@ static void read_npm(struct mirrors *mirrors, const struct strv *given)
     config_read(&config, users ?: home, users ? "" : "/.npmrc", DIALECT_NPM);
     config_parse(&config, variables.data, DIALECT_NPM); /* again, as they count most */
     trust(mirrors, config_get(&config, "", "cafile"));
-    for (const struct config_entry *entry = config.items; entry < config.items + config.count; entry++) {
+    each_item (entry, &config) {
         bool is_registry =
             str_is(entry->key, "registry") || (*entry->key == '@' && ends_in(entry->key, ":registry"));
         if (config_get(&config, "", entry->key) != entry->value)

@@ -75,7 +75,7 @@ void project_gather(struct settings *settings, bool on_host, struct volumes *vol
 static int draft_all_folders(struct volumes *volumes)
 {
     size_t count = 0;
-    for (struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
+    each_item (volume, volumes)
         count += volume->is_draft = volume->source && !volume->read_only;
     return count ? 0
                  : fail_about(KEY(draft), "%s needs a folder; give %s DIR, or -v SRC:DST:draft", WORD(draft),

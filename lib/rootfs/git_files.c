@@ -44,7 +44,7 @@ int git_files_write(struct layer *layer, const struct settings *settings)
 static struct buf patterns_of(const struct volumes *volumes, const char *ending)
 {
     struct buf patterns = {0};
-    for (const struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
+    each_item (volume, volumes)
         for (size_t i = 0; i < volume->guards.count; i++) {
             const struct guard *guard = &volume->guards.items[i];
             bool appears_empty =

@@ -85,8 +85,7 @@ static int cover(struct guard_site *site, int mount, const struct guard *guard)
 
 static int cover_all(struct guard_site *site, const struct volume *volume, int mount)
 {
-    for (const struct guard *guard = volume->guards.items;
-         guard < volume->guards.items + volume->guards.count; guard++)
+    each_item (guard, &volume->guards)
         if (guard->is.kind != GUARD_LINK && volume_keeps_guard(site->volumes, volume, guard) &&
             cover(site, mount, guard) < 0)
             return fail("protect %s/%s: %m", volume->target, guard->path);
@@ -181,7 +180,7 @@ int volumes_guard_anew(const struct volumes *volumes)
     if (texts_open(&site) < 0 || (site.empty_dir = make_dirs(site.texts, "empty.d", 0555)) < 0 ||
         (site.empty_file = openat(site.texts, "empty", O_RDONLY | O_CREAT | O_CLOEXEC, 0444)) < 0)
         return fail("make the covers: %m");
-    for (const struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
+    each_item (volume, volumes)
         if (!volume->is_draft && volume->guards.count && guard_again(&site, volume) < 0)
             return -1;
     if (volumes_warn_git(&site) < 0)

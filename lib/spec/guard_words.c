@@ -56,7 +56,7 @@ static void add_note(const struct volumes *volumes, enum guard_kind kind, bool i
 {
     scoped_buf note = {0};
     size_t count = 0;
-    for (const struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
+    each_item (volume, volumes)
         for (size_t i = 0; volume->is_draft == in_draft && i < volume->guards.count; i++) {
             const struct guard *guard = &volume->guards.items[i];
             if (worded_as(guard) == kind && volume_keeps_guard(volumes, volume, guard) &&
@@ -102,7 +102,7 @@ static void add_missing_git(const struct volumes *volumes, const struct volume *
 
 void guard_notes(const struct volumes *volumes, unsigned topics, const char *mentions, struct strv *into)
 {
-    for (const struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++) {
+    each_item (volume, volumes) {
         if (topics & TOPIC_LIMIT && volume->guards.is_partial)
             strv_add_owned(
                 into, xasprintf("the search of %s for credentials and repositories stopped at its limit, so "

@@ -174,7 +174,7 @@ int volume_open_path(const struct volume *volume, const char *path, int flags)
 const struct volume *volumes_holder(const struct volumes *volumes, const char *path)
 {
     const struct volume *inner = NULL;
-    for (const struct volume *volume = volumes->items; volume < volumes->items + volumes->count; volume++)
+    each_item (volume, volumes)
         if (path_within(path, volume->target) && (!inner || strlen(volume->target) > strlen(inner->target)))
             inner = volume;
     return inner;

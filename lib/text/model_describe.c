@@ -105,8 +105,7 @@ static void describe_guards(const struct settings *settings, struct buf *text)
 {
     bool has_draft = settings->draft, has_real = settings->workspace && !settings->draft,
          writes_real = has_real, writes_git = false;
-    for (const struct volume *volume = settings->volumes.items;
-         volume < settings->volumes.items + settings->volumes.count; volume++) {
+    each_item (volume, &settings->volumes) {
         bool is_real = volume->source && !volume->is_draft;
         has_draft |= volume->is_draft;
         has_real |= is_real;
