@@ -8,11 +8,16 @@
 #define SECOND (1000 * MS)
 #define NEVER INT64_MAX
 
+static inline int64_t from_timespec(struct timespec time)
+{
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
 static inline int64_t clock_read(clockid_t clock)
 {
     struct timespec time;
     clock_gettime(clock, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
+    return from_timespec(time);
 }
 
 static inline int64_t now(void)

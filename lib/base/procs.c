@@ -135,9 +135,7 @@ int64_t proc_own_cpu(pid_t pid)
 {
     clockid_t clock;
     struct timespec time;
-    return clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time) < 0
-               ? 0
-               : time.tv_sec * SECOND + time.tv_nsec;
+    return clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time) < 0 ? 0 : from_timespec(time);
 }
 
 static int64_t from_ticks(int64_t ticks)

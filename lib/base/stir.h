@@ -24,7 +24,7 @@ static inline uint64_t stir_bytes(uint64_t state, const void *data, size_t len)
 
 static inline int64_t change_time(const struct stat *file)
 {
-    return file->st_ctim.tv_sec * SECOND + file->st_ctim.tv_nsec;
+    return from_timespec(file->st_ctim);
 }
 
 /* Which file it is, and when it last changed. */

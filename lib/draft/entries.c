@@ -101,8 +101,8 @@ static struct file_state state_of(const struct reader *reader, int dir, const ch
     if (fstatat(dir, path_base(path), &info, AT_SYMLINK_NOFOLLOW) < 0)
         return pass_over(reader, path), (struct file_state){0};
     uint64_t stamp = S_ISDIR(info.st_mode) ? stir(0, info.st_mode & 0777) : stamp_of_index(dir, path) ?: stir_status(0, &info);
-    return (struct file_state){info.st_mode, info.st_size, change_time(&info),
-                               info.st_mtim.tv_sec * SECOND + info.st_mtim.tv_nsec, stamp};
+    return (struct file_state){info.st_mode, info.st_size, change_time(&info), from_timespec(info.st_mtim),
+                               stamp};
 }
 
 static bool have_same_bytes(int one, int other)
@@ -269,12 +269,7 @@ int entries_read(const struct draft *draft, enum reading reading, struct draft_e
         return fail("open the draft %s: %m", draft->path);
     scoped_fd folder = open_restricted(AT_FDCWD, draft->folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
     fstatat(draft->dir, WRITING_LOCK, &time, 0);
-    struct reader reader = {draft,
-                            reading,
-                            changes,
-                            folder,
-                            time.st_mtim.tv_sec * SECOND + time.st_mtim.tv_nsec,
-                            .entries = entries};
+    struct reader reader = {draft, reading, changes, folder, from_timespec(time.st_mtim), .entries = entries};
     load_table(&reader);
     read_dir(&reader, &(struct place){"", .is_drafted = true, .is_real = folder >= 0});
     /* The folder may only be on a drive that is not mounted, so what is known of it is kept. */

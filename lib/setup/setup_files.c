@@ -56,7 +56,7 @@ static int add(struct setup *setup, const char *path, const char *name, int dept
         return fail_file("%s: expected a file, or a directory at most %d deep", path, DEPTH_MAX);
     *array_push(setup->files, setup->count) =
         (struct setup_file){xstrdup(path), xstrdup(name), S_ISDIR(info.st_mode), info.st_mode & S_IXUSR};
-    int64_t changed = info.st_ctim.tv_sec * SECOND + info.st_ctim.tv_nsec;
+    int64_t changed = from_timespec(info.st_ctim);
     const int64_t stamp[] = {(int64_t)info.st_dev, (int64_t)info.st_ino, info.st_size, info.st_mode, changed,
                              info.st_mtim.tv_sec,  info.st_mtim.tv_nsec};
     buf_add(&setup->stamps, name, strlen(name) + 1);

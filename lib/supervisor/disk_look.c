@@ -15,7 +15,7 @@ struct disk_look *disk_look_new(const struct watched_volumes *volumes, int64_t l
 
 static bool has_changed(const struct disk_look *look, const struct stat *file)
 {
-    return file->st_ctim.tv_sec * SECOND + file->st_ctim.tv_nsec >= look->lately;
+    return from_timespec(file->st_ctim) >= look->lately;
 }
 
 /* Space that is only reserved shows as a hole. */

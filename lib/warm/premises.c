@@ -119,8 +119,7 @@ struct strmap premises_local_modules(const struct premises *premises, const stru
 static bool has_changed(int fd, const char *stamp)
 {
     struct stat info;
-    return fstat(fd, &info) < 0 ||
-           info.st_ctim.tv_sec * SECOND + info.st_ctim.tv_nsec != strtoll(stamp, NULL, 10);
+    return fstat(fd, &info) < 0 || from_timespec(info.st_ctim) != strtoll(stamp, NULL, 10);
 }
 
 static const char *path_of(const char *stamp)
