@@ -209,9 +209,7 @@ static int draft_main(char **args)
         return result < 0 ? -1 : do_without(folder, paths);
     gain_access();
     result = act(verb, &draft, paths, &given);
-    struct error error = *error_recorded();
     draft_close(&draft);
-    error_record(&error);
     return result == 0 && fflush(stdout) != 0 && errno != EPIPE ? fail("write to stdout: %m") : result;
 }
 

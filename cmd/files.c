@@ -166,10 +166,8 @@ static int act_in_draft(const struct verb *verb, struct workspace *workspace, co
         struct workspace view = {draft.view, workspace->path, workspace->is_project, .lookout = NULL};
         result = verb->act(&view, operand, given);
     }
-    struct error error = *error_recorded();
     draft_call_end(&call, NULL);
     draft_close(&draft);
-    error_record(&error);
     return result;
 }
 

@@ -34,14 +34,12 @@ int oversight_open(struct oversight *oversight, struct volumes *mounts, const ch
 
 void oversight_close(struct oversight *oversight, bool is_aloud)
 {
-    struct error error = *error_recorded();
     for (size_t i = 0; oversight->items && i < oversight->mounts->count; i++) {
         lookout_free(oversight->items[i].lookout);
         (is_aloud ? draft_close_aloud : draft_close)(&oversight->items[i].draft);
     }
     free(oversight->items);
     oversight->items = NULL;
-    error_record(&error);
 }
 
 /* The tracker follows the directory at the workspace's path only when it is next asked for changes. */

@@ -106,8 +106,10 @@ void draft_call_end(struct draft_call *call, struct changes *changes)
     scoped_entries after = {0};
     if (!call->draft)
         return;
+    struct error callers = *error_recorded();
     if (entries_read(call->draft, READ_QUICKLY, &after) < 0)
         after.is_partial = true;
+    error_record(&callers);
     if (changes)
         add_differences(call, &after, changes);
     entries_free(&call->before);
@@ -126,11 +128,9 @@ struct draft_call *run_drafts_begin(struct volumes *volumes)
             continue;
         struct draft *draft = xcalloc(1, sizeof *draft);
         if (draft_open(draft, volume->source, true) < 0 || draft_call_begin(&calls[i], draft) < 0) {
-            struct error error = *error_recorded();
             draft_close(draft);
             free(draft);
             run_drafts_end(calls, volumes);
-            error_record(&error);
             return error_concerns(KEY(draft)), NULL;
         }
         draft_lend(draft, volume);

@@ -192,6 +192,7 @@ static size_t leave(struct draft *draft, bool counts)
 {
     if (draft->dir < 0)
         return 0;
+    struct error callers = *error_recorded();
     leave_keeper(draft);
     /* Of two who leave at once, each has let go before it asks, so one of them is the last. */
     flock(draft->dir, LOCK_UN);
@@ -203,6 +204,7 @@ static size_t leave(struct draft *draft, bool counts)
     if (alone >= 0 && is_read && !entries.is_partial && !count)
         remove_tree(AT_FDCWD, draft->path);
     let_go(draft);
+    error_record(&callers);
     return count;
 }
 

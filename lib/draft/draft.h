@@ -21,6 +21,7 @@ struct draft {
 
 /* Without `may_make`, this returns 0 if the folder has none, and otherwise 1. */
 int draft_open(struct draft *draft, const char *folder, bool may_make);
+/* Leaves the recorded error as it is, so that it can follow a failure. So does draft_call_end. */
 void draft_close(struct draft *draft);
 /* Also says where its changes are, if there are any that outlive their sandbox. */
 void draft_close_aloud(struct draft *draft);
