@@ -10,6 +10,7 @@
 
 static _Thread_local struct error recorded;
 static const char *speaker = "kern";
+static void (*printer)(const char *message);
 
 /* Messages quote paths, arguments and servers' replies: none of them may add a line or steer a terminal. */
 static void format_line(char line[ERROR_MAX], const char *format, va_list args)
@@ -37,6 +38,7 @@ void error_set(const char *format, ...)
     replace_text(format, args);
     va_end(args);
     recorded.kind = ERROR_PLAIN;
+    recorded.cause = strstr(format, "%m") ? errno : 0;
     recorded.setting[0] = '\0';
 }
 
@@ -56,6 +58,11 @@ void error_concerns(const char *setting)
 void error_is(enum error_kind kind)
 {
     recorded.kind = kind;
+}
+
+void error_caused_by(int cause)
+{
+    recorded.cause = cause;
 }
 
 const char *last_error(void)
@@ -78,6 +85,11 @@ void say_as(const char *program)
     speaker = program;
 }
 
+void say_through(void (*print)(const char *message))
+{
+    printer = print;
+}
+
 void say(const char *format, ...)
 {
     char line[ERROR_MAX], whole[ERROR_MAX + 64];
@@ -86,7 +98,10 @@ void say(const char *format, ...)
     format_line(line, format, args);
     va_end(args);
     snprintf(whole, sizeof whole, "%s%s%s\n", speaker ? speaker : "", speaker ? ": " : "", line);
-    write_all(2, whole, strlen(whole));
+    if (printer)
+        printer(line);
+    else
+        write_all(2, whole, strlen(whole));
 }
 
 int print_result(const char *text)
