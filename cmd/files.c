@@ -9,17 +9,21 @@
 #include "base/spelling.h"
 #include "base/units.h"
 #include "draft/call.h"
+#include "workspace/box_view.h"
 #include "workspace/file_access.h"
+#include "workspace/file_entries.h"
+#include "workspace/json_errors.h"
 #include "workspace/snapshot.h"
 
 #define DEFAULT_MAX_SIZE (16 * GIB)
+#define VERBS "read, write, edit, list, stat, dir, mkdir, remove, snapshot or restore"
 
 struct files_options {
     struct read_bounds bounds;
     int64_t max_size;
     struct input_end end;
-    bool json, allow_protected, project, draft;
-    const char *session;
+    bool json, allow_protected, project, draft, json_errors;
+    const char *session, *box;
 };
 
 static int opt_line_count(const char *text, void *dest)
@@ -53,6 +57,10 @@ static const struct opt options[] = {
         "work in the workspace's draft, and leave the real one"),
     OPT(struct files_options, session, "session", 0, "DIR", opt_text,
         "act for that sandbox, from which its own files are not hidden"),
+    OPT(struct files_options, box, "box", 0, "SOCKET", opt_text,
+        "take any path of that lasting sandbox, with its view and rights"),
+    OPT(struct files_options, json_errors, "json-errors", 0, NULL, opt_flag,
+        "print a failure as a line of JSON, with its errno"),
     {0},
 };
 
@@ -105,7 +113,31 @@ static int list(const struct workspace *workspace, const char *subdir, const str
         print_file(&files.items[i], given->json);
     if (fflush(stdout) != 0 || ferror(stdout))
         return fail("write to stdout: %m");
-    return files.incomplete ? fail("the list is incomplete: %s", last_error()) : 0;
+    return files.incomplete ? fail_explained("the list is incomplete: %s", last_error()) : 0;
+}
+
+static int stat_one(const struct workspace *workspace, const char *path, const struct files_options *given)
+{
+    (void)given;
+    return file_stat(workspace, path, STDOUT_FILENO);
+}
+
+static int dir(const struct workspace *workspace, const char *path, const struct files_options *given)
+{
+    (void)given;
+    return file_dir(workspace, path ? path : "", STDOUT_FILENO);
+}
+
+static int make_dir(const struct workspace *workspace, const char *path, const struct files_options *given)
+{
+    (void)given;
+    return file_make_dir(workspace, path);
+}
+
+static int remove_one(const struct workspace *workspace, const char *path, const struct files_options *given)
+{
+    (void)given;
+    return file_remove(workspace, path);
 }
 
 static int snapshot(const struct workspace *workspace, const char *dest, const struct files_options *given)
@@ -128,6 +160,10 @@ static const struct verb {
     {"write", "PATH", write_one, true, {"size", "confirm-fd"}},
     {"edit", "PATH", edit_one, true, {NULL}},
     {"list", "[SUBDIR]", list, false, {"json"}},
+    {"stat", "PATH", stat_one, false, {NULL}},
+    {"dir", "[PATH]", dir, false, {NULL}},
+    {"mkdir", "PATH", make_dir, true, {NULL}},
+    {"remove", "PATH", remove_one, true, {NULL}},
     {"snapshot", "DEST", snapshot, false, {"max-size"}},
     {"restore", "SRC", restore, true, {"max-size"}},
 };
@@ -135,7 +171,7 @@ static const struct verb {
 static const struct verb *check_usage(const struct strv *words, const struct opt_uses *used)
 {
     if (!words->count)
-        usage_error("say what to do: read, write, edit, list, snapshot or restore");
+        usage_error("say what to do: " VERBS);
     for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
         if (!str_is(verb->name, words->items[0]))
             continue;
@@ -144,31 +180,72 @@ static const struct verb *check_usage(const struct strv *words, const struct opt
         for (size_t i = 0; i < used->count; i++) {
             const char *option = used->items[i].option->name;
             if (!str_in(option, verb->options) &&
-                !str_in(option, LIST("allow-protected", "project", "draft", "session")))
+                !str_in(option, LIST("allow-protected", "project", "draft", "session", "box", "json-errors")))
                 usage_error("--%s does not go with %s", option, verb->name);
         }
         return verb;
     }
-    usage_error("unknown command '%s'; expected read, write, edit, list, snapshot or restore",
-                words->items[0]);
+    usage_error("unknown command '%s'; expected " VERBS, words->items[0]);
+}
+
+struct call {
+    const struct verb *verb;
+    const char *operand;
+    const struct files_options *given;
+};
+
+static int act_here(const struct workspace *workspace, const void *context)
+{
+    const struct call *call = context;
+    return call->verb->act(workspace, call->operand, call->given);
+}
+
+static int act(const struct workspace *workspace, const struct call *call)
+{
+    return call->given->box ? box_view_run(call->given->box, call->given->end.confirm_fd, act_here, call)
+                            : act_here(workspace, call);
 }
 
 /* The draft's view has its guards in it. */
-static int act_in_draft(const struct verb *verb, struct workspace *workspace, const char *operand,
-                        const struct files_options *given)
+static int act_in_draft(const struct workspace *workspace, const struct call *call)
 {
     struct draft draft;
-    struct draft_call call = {0};
+    struct draft_call writing = {0};
     int result = draft_open(&draft, workspace->path, true) < 0 ? -1
-                 : verb->writes                                ? draft_call_begin(&call, &draft)
+                 : call->verb->writes                          ? draft_call_begin(&writing, &draft)
                                                                : draft_refresh(&draft);
-    if (result == 0) {
-        struct workspace view = {draft.view, workspace->path, workspace->is_project, .lookout = NULL};
-        result = verb->act(&view, operand, given);
-    }
-    draft_call_end(&call, NULL);
+    if (result == 0)
+        result = act(&(struct workspace){draft.view, workspace->path, workspace->is_project, .lookout = NULL},
+                     call);
+    draft_call_end(&writing, NULL);
     draft_close(&draft);
     return result;
+}
+
+static int open_and_act(const char *path, const struct call *call)
+{
+    const struct files_options *given = call->given;
+    bool claims = call->verb->writes && given->session;
+    /* A box has its own guards, so there the search serves only to tell what the call has made. */
+    bool needs_no_search = given->allow_protected || given->draft || (given->box && !claims);
+    scoped_workspace workspace = {.root = -1};
+    if (workspace_open(&workspace, path, given->session, needs_no_search) < 0)
+        return -1;
+    workspace.is_project = given->project;
+    if (given->draft)
+        return act_in_draft(&workspace, call);
+    int result = act(&workspace, call);
+    if (result == 0 && claims)
+        workspace_claim(&workspace);
+    return result;
+}
+
+/* Bad usage ends the parsing, perhaps before that option is reached. */
+static bool asks_for_json_errors(char **args)
+{
+    while (*args && !str_in(*args, LIST("--", "--json-errors")))
+        args++;
+    return str_is(*args, "--json-errors");
 }
 
 static int files_main(char **args)
@@ -177,25 +254,23 @@ static int files_main(char **args)
                                   .end = {.size = -1, .confirm_fd = -1},
                                   .max_size = DEFAULT_MAX_SIZE};
     struct opt_uses used = {0};
+    say_through(asks_for_json_errors(args) ? json_error_print : NULL);
     scoped_strv words = opt_parse_mixed(&files_applet, args, &given, &used);
     const struct verb *verb = check_usage(&words, &used);
+    say_through(NULL); /* warnings stay plain */
+    if (verb->act == snapshot || verb->act == restore)
+        given.box = NULL;
     signal(SIGXFSZ, SIG_IGN); /* the write then fails, and is cleaned up */
-    scoped_workspace workspace = {.root = -1};
-    if (workspace_open(&workspace, words.items[1], given.session, given.allow_protected || given.draft) < 0)
-        return -1;
-    workspace.is_project = given.project;
-    if (given.draft)
-        return act_in_draft(verb, &workspace, words.items[2], &given);
-    int result = verb->act(&workspace, words.items[2], &given);
-    if (result == 0 && verb->writes && given.session)
-        workspace_claim(&workspace);
+    int result = open_and_act(words.items[1], &(struct call){verb, words.items[2], &given});
+    if (result < 0 && given.json_errors)
+        say_through(json_error_print);
     return result;
 }
 
 const struct applet files_applet = {
     .name = "kern-files",
-    .operands = "read|write|edit|list|snapshot|restore WORKSPACE [PATH]",
-    .summary = "Read, write, edit, list, snapshot and restore a workspace safely.",
+    .operands = "read|write|edit|list|stat|dir|mkdir|remove|snapshot|restore WORKSPACE [PATH]",
+    .summary = "Reach the files of a workspace or a lasting sandbox safely.",
     .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
     .main = files_main,
 };

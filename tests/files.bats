@@ -17,6 +17,11 @@ contents() {
     (cd "$1" && find . -mindepth 1 -printf '%P %y %m %l\n' -type f -printf '%P %T@\n' -exec cksum {} + | LC_ALL=C sort)
 }
 
+# code_of VERB ARGS...: the name of the errno with which it fails.
+code_of() {
+    refuses 1 '{"message":' kern files --json-errors "$@" && jq -r .code <<<"$stderr"
+}
+
 varied_tree() {
     local long
     long=$(printf 'n%.0s' {1..200})
@@ -128,6 +133,129 @@ END
     refuses 1 "leads out" kern files list w ..
     refuses 1 "your home" kern files list "$HOME"
     is "$(contents . | grep -v separate-stderr)" "$before"
+}
+
+@test "stat and dir describe entries of every kind, and only stat follows a symlink" {
+    mkdir -p w/d/sub
+    printf abc >w/d/f
+    chmod 640 w/d/f
+    touch -d @1000000000.25 w/d/f
+    touch -d @-1.25 w/d/$'caf\xe9'
+    mkfifo w/d/fifo
+    ln -s f w/d/link
+    ln -s /workspace/d/link w/far
+    ln -s absent w/d/dangling
+    ln -s loop w/loop
+    ln -s /etc/passwd w/out
+    is "$(kern files stat w /workspace/d/f)" \
+        '{"path":"d/f","name":"f","type":"file","size":3,"mode":416,"mtime":1000000000.250000000,"target":null}'
+    is "$(kern files stat w far | jq -c '[.path, .type, .size, .target]')" '["far","file",3,"/workspace/d/link"]'
+    is "$(kern files stat w d/dangling | jq -c '[.type, .target]')" '["symlink","absent"]'
+    is "$(kern files stat w 'd/caf\xe9' | jq -r '"\(.name) \(.mtime == -1.25)"')" 'caf\xe9 true'
+    is "$(kern files stat w '' | jq -r '.path + .type')" .dir
+    is "$(kern files dir w d | jq -j '"\(.path):\(.type) "')" \
+        'd/caf\xe9:file d/dangling:symlink d/f:file d/fifo:other d/link:symlink d/sub:dir '
+    is "$(kern files dir w | jq -r .name | xargs) [$(kern files dir w d/sub)]" "d far loop out []"
+    is "$(code_of stat w loop) $(code_of stat w out)" "ELOOP EACCES"
+}
+
+@test "mkdir makes parents, and remove takes a file, a tree or a symlink but not its target" {
+    mkdir w out
+    touch out/kept
+    kern files mkdir w a/b/c
+    kern files mkdir w /workspace/a/b/
+    touch w/f w/a/b/c/g
+    ln -s ../out w/link
+    ln -s ../../out w/a/link
+    chmod 500 w/a/b/c
+    for path in '' . /workspace a/..; do refuses 1 "the workspace itself" kern files remove w "$path"; done
+    refuses 1 "ends in" kern files remove w a/b/..
+    is "$(code_of remove w link/kept) $(code_of mkdir w link/new) $(code_of remove w ../out)" "ELOOP ELOOP EACCES"
+    for path in f link/ a; do kern files remove w $path; done
+    is "$(find w out | sort | xargs)" "out out/kept w"
+}
+
+@test "remove leaves a tree whole if it holds anything guarded, and stat and dir keep to the guards" {
+    mkdir -p w/app/deep/.ssh w/repo/.git/hooks w/linked w/conf
+    echo secret | tee w/app/deep/.ssh/id >w/conf/npm
+    echo ref >w/repo/.git/HEAD
+    ln -s ../conf/npm w/linked/.npmrc
+    ln -s app/deep/.ssh/id w/peek
+    touch w/{app,repo,linked}/{a,z}
+    before=$(contents w)
+    for path in app app/deep/.ssh app/deep/.ssh/id repo repo/.git/HEAD linked linked/.npmrc conf; do
+        is "$path $(code_of remove w $path)" "$path EACCES"
+    done
+    is "$(code_of mkdir w repo/.git/hooks/x) $(code_of mkdir w app/.git) $(code_of dir w app/deep/.ssh)" "EACCES EACCES EACCES"
+    is "$(code_of stat w conf/npm) $(code_of stat w peek) [$(kern files dir w app/deep)]" "EACCES EACCES []"
+    is "$(contents w)" "$before"
+    kern files remove --allow-protected w app
+    [ ! -e w/app ]
+}
+
+@test "remove refuses a tree that holds a mount" {
+    mkdir -p w/tree/mount other
+    touch w/tree/{a,z} other/kept
+    refuses 1 '"code":"EBUSY"' unshare --map-root-user --mount sh -c \
+        'mount --bind other w/tree/mount && kern files remove --json-errors w tree'
+    is "$(find w other -type f | sort | xargs)" "other/kept w/tree/a w/tree/z"
+}
+
+@test "mkdir and remove in a draft leave the folder, and applying them spares what was hidden" {
+    fresh_store
+    mkdir -p w/app
+    echo TOKEN=secret >w/app/.env
+    touch w/app/f
+    kern files remove --draft w app
+    kern files mkdir --draft w new
+    is "$(kern files dir --draft w | jq -r .path) $(find w -type f | sort | xargs)" "new w/app/.env w/app/f"
+    kern draft apply w
+    is "$(find w -type f)" w/app/.env
+}
+
+@test "--json-errors gives each failure its errno, or none" {
+    mkdir -p w/d
+    echo text >w/f
+    mkfifo w/fifo
+    ln -s f w/link
+    refuses 1 '' kern files read --json-errors w absent
+    is "$stderr" '{"message":"read '\''absent'\'': No such file or directory","errno":2,"code":"ENOENT"}'
+    while read -r code words; do
+        # shellcheck disable=SC2086 # a list
+        is "$words: $(code_of $words <<<'{"old_string":"other","new_string":""}')" "$words: $code"
+    done <<END
+ENOENT stat w absent
+ENOENT dir w absent
+ENOENT list w absent
+ENOENT remove w absent
+ENOENT edit w absent
+ENOENT list absent
+ENOENT restore w absent.tgz
+EISDIR read w d
+EISDIR write w d
+EISDIR write w new/
+ENOTDIR write w f/g
+ENOTDIR dir w f
+ENOTDIR mkdir w f/g
+EEXIST mkdir w f
+EACCES read w ../f
+EACCES write w /etc/f
+EFBIG read --max-bytes 1 w f
+EFBIG snapshot --max-size 1 w s.tgz
+ELOOP read w link
+EINVAL read w fifo
+ENAMETOOLONG mkdir w $(printf 'n%.0s' {1..256})
+null edit w f
+null write --size 1 w new
+null read --box absent.sock w f
+END
+    for options in ro:EROFS size=4k:ENOSPC; do
+        refuses 1 "\"code\":\"${options#*:}\"" unshare --map-root-user --mount sh -c \
+            "mount -t tmpfs -o ${options%:*} none w/d && kern files write --json-errors w d/f </dev/zero"
+    done
+    refuses 2 '"errno":null,"code":null}' kern files read --max-bytes x --json-errors w f
+    run --separate-stderr kern files snapshot --json-errors w s.tgz
+    has "$status $stderr" "0 kern-files: left out fifo"
 }
 
 @test "bad usage exits 2" {

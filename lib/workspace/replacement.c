@@ -1,5 +1,7 @@
 #include "workspace/replacement.h"
 
+#include <errno.h>
+
 #include "base/units.h"
 
 int replacement_read(const struct json *object, struct replacement *replacement)
@@ -51,7 +53,8 @@ int replace_text(struct buf *text, const struct replacement *replacement)
         buf_add(&result, rest, (size_t)(found - rest));
         buf_add(&result, new.data, new.len);
         if (result.len > EDITED_MAX)
-            return fail("it would grow beyond %s; change it with a program", size_label(EDITED_MAX).text);
+            return fail_because(EFBIG, "it would grow beyond %s; change it with a program",
+                                size_label(EDITED_MAX).text);
     }
     if (!count && memchr(text->data, '\0', text->len))
         return fail("it is binary or UTF-16, and old_string is not in it; change it with a program");

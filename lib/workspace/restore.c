@@ -105,8 +105,8 @@ static int stage_contents(const struct restorer *restorer, int fd, int64_t size)
 static int stage_file(struct restorer *restorer, const struct member *member, int64_t size)
 {
     if (size < 0 || size > restorer->max_size - restorer->size)
-        return fail("the files add up to more than %s; kern-files --max-size raises that",
-                    size_label(restorer->max_size).text);
+        return fail_because(EFBIG, "the files add up to more than %s; kern-files --max-size raises that",
+                            size_label(restorer->max_size).text);
     restorer->size += size;
     scoped_fd fd = openat(restorer->staging->dir, staged_name(member->number).text,
                           O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -194,7 +194,8 @@ static bool holds_mac_attributes(const struct restorer *restorer, const struct m
 static int take_entry(struct restorer *restorer, struct archive_entry *entry)
 {
     const char *name = libarchive.entry_pathname(entry);
-    scoped_str path = name[0] == '/' ? fail_null("its path is absolute") : workspace_path(name);
+    scoped_str path =
+        name[0] == '/' ? fail_null_because(EACCES, "its path is absolute") : workspace_path(name);
     if (!path || spend(restorer, path) < 0)
         return -1;
     struct member new = {
@@ -234,7 +235,7 @@ static int take_all(struct restorer *restorer)
     int more;
     while ((more = tar_next(restorer->tar, &entry)) > 0)
         if (take_entry(restorer, entry) < 0)
-            return fail("%.300s: %s", libarchive.entry_pathname(entry), last_error());
+            return fail_explained("%.300s: %s", libarchive.entry_pathname(entry), last_error());
     return more;
 }
 
@@ -261,7 +262,7 @@ static int open_archive(const char *source)
     if (fd < 0 || fstat(fd, &info) < 0)
         return fail("%m");
     if (!S_ISREG(info.st_mode))
-        return fail("it is not a regular file");
+        return workspace_not_regular(&info);
     bool plain = pread(fd, magic, sizeof magic - 1, TAR_MAGIC_AT) > 0 && str_is(magic, "ustar");
     if (!info.st_size || (plain && info.st_size % TAR_BLOCK))
         return fail("it is not a whole tar archive: it ends early");
@@ -284,7 +285,7 @@ int snapshot_restore(const struct workspace *workspace, const char *source, int6
 {
     scoped_fd fd = open_archive(source);
     if (fd < 0)
-        return fail("restore %s: %s", source, last_error());
+        return fail_explained("restore %s: %s", source, last_error());
     load_isal();
     if (load_archive() < 0 || load_crypto() < 0)
         return -1;
@@ -295,5 +296,5 @@ int snapshot_restore(const struct workspace *workspace, const char *source, int6
     sigprocmask(SIG_BLOCK, &stops, &before);
     int result = restore(workspace, fd, max_size);
     sigprocmask(SIG_SETMASK, &before, NULL);
-    return result < 0 ? fail("restore %s: %s", source, last_error()) : 0;
+    return result < 0 ? fail_explained("restore %s: %s", source, last_error()) : 0;
 }

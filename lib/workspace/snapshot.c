@@ -39,8 +39,8 @@ void omissions_end(struct omissions *omissions, bool print)
 static int add_size(const struct saver *saver, int64_t *total, int64_t size)
 {
     if (size > saver->max_size - *total)
-        return fail("the files add up to more than %s; kern-files --max-size raises that",
-                    size_label(saver->max_size).text);
+        return fail_because(EFBIG, "the files add up to more than %s; kern-files --max-size raises that",
+                            size_label(saver->max_size).text);
     *total += size;
     return 0;
 }
@@ -63,7 +63,7 @@ static int write_failed(const struct saver *saver)
 {
     int cause = errno;
     const char *text = libarchive.error_string(saver->tar);
-    return fail("%s", cause || !text ? strerror(cause) : text);
+    return fail_because(cause, "%s", cause || !text ? strerror(cause) : text);
 }
 
 /* No owner is stored: whoever restores it owns it. */
@@ -193,7 +193,8 @@ static int save(struct saver *saver, const char *dest, struct stat *old)
     else if (errno != ENOENT)
         return fail("%m");
     if (saver->old_dest && !S_ISREG(old->st_mode))
-        return fail("something other than a regular file is there; name a file");
+        return fail_because(S_ISDIR(old->st_mode) ? EISDIR : EEXIST,
+                            "something other than a regular file is there; name a file");
     struct walk walk = {saver->workspace->root, gather, saver, WALK_BUDGET, false};
     if (walk_tree(&walk, "") < 0 || walk.incomplete || load_archive() < 0 || load_archive_write() < 0)
         return -1;
@@ -212,5 +213,5 @@ int snapshot_save(const struct workspace *workspace, const char *dest, int64_t m
     int result = save(&saver, dest, &old);
     strv_free(&saver.paths);
     omissions_end(&saver.omissions, result == 0);
-    return result < 0 ? fail("snapshot to %s: %s", dest, last_error()) : 0;
+    return result < 0 ? fail_explained("snapshot to %s: %s", dest, last_error()) : 0;
 }

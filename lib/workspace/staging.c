@@ -161,15 +161,16 @@ int staging_commit(struct staging *staging)
         if (place(staging, &staging->members[i]) == 0)
             continue;
         if (errno == ENOTEMPTY)
-            error_set("a directory with files in it is in the way");
+            (void)fail_because(ENOTEMPTY, "a directory with files in it is in the way");
         else
             workspace_lookup_failed();
-        error_set("%.300s: %s", staging->members[i].path, last_error());
+        error_explain("%.300s: %s", staging->members[i].path, last_error());
         for (i++; i--;)
             undo(staging, &staging->members[i]);
-        return staging->keep ? fail("%s; what could not be put back is in %s, until the next restore",
+        return staging->keep
+                   ? fail_explained("%s; what could not be put back is in %s, until the next restore",
                                     last_error(), staging->name)
-                             : -1;
+                   : -1;
     }
     for (size_t i = staging->count; i--;)
         if (S_ISDIR(staging->members[i].mode))

@@ -23,8 +23,8 @@ static int pass_over(struct walk *walk, const char *path)
     if (is_missing(errno))
         return 0;
     if (!walk->incomplete)
-        error_set("read %.300s: %s", *path ? path : "the workspace",
-                  errno == E2BIG ? "the workspace has too many entries" : strerror(errno));
+        (void)fail_because(errno, "read %.300s: %s", *path ? path : "the workspace",
+                           errno == E2BIG ? "the workspace has too many entries" : strerror(errno));
     walk->incomplete = true;
     return 0;
 }

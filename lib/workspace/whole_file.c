@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/random.h"
+#include "workspace/own_proc.h"
 
 static char *temporary_name(const struct whole_file *file)
 {
@@ -37,7 +38,7 @@ int whole_file_publish(struct whole_file *file, int dir, const char *name)
 {
     if (!file->name) { /* a link cannot replace a file */
         scoped_str temporary = temporary_name(file);
-        if (linkat(AT_FDCWD, fd_link(file->fd).path, file->dir, temporary, AT_SYMLINK_FOLLOW) < 0)
+        if (own_fd_link(file->fd, file->dir, temporary) < 0)
             return -1;
         file->name = str_take(&temporary);
     }

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/spelling.h"
 #include "spec/refuse.h"
+#include "workspace/own_proc.h"
 #include "workspace/session.h"
 
 int workspace_open(struct workspace *workspace, const char *path, const char *session, bool allow_protected)
@@ -17,7 +18,7 @@ int workspace_open(struct workspace *workspace, const char *path, const char *se
     if (workspace->root < 0 || !(workspace->path = fd_path(workspace->root)))
         return fail("open the workspace %s: %m", path);
     if (refuse_source(workspace->root, path) < 0)
-        return -1;
+        return error_caused_by(EACCES), -1;
     if (allow_protected || is_session_dir(workspace->root)) /* all in a private one is the sandbox's own */
         return 0;
     struct guards *guards = &workspace->guards;
@@ -45,6 +46,7 @@ void workspace_close(struct workspace *workspace)
     guards_free(&workspace->guards);
     free(workspace->guarded_files);
     free(workspace->path);
+    free(workspace->in_box);
 }
 
 /* Without regard to case, as some filesystems are. By inode too, as a name may have a short form. `info` may
@@ -99,19 +101,29 @@ static const char *after_box_prefix(const char *path)
     return path_within(path, WORKSPACE_IN_BOX) ? path + strlen(WORKSPACE_IN_BOX) : NULL;
 }
 
+int workspace_check_length(const char *path)
+{
+    size_t len = 0;
+    for (const char *at = path; *at; at++)
+        if ((len = *at == '/' ? 0 : len + 1) > NAME_MAX || at - path >= PATH_MAX - 1)
+            return fail_because(ENAMETOOLONG, "the name is too long");
+    return 0;
+}
+
 char *workspace_path(const char *given)
 {
     const char *inside = given[0] == '/' ? after_box_prefix(given) : given;
     if (!inside)
-        return fail_null("it is outside the workspace; give a relative path, or one under " WORKSPACE_IN_BOX);
+        return fail_null_because(
+            EACCES, "it is outside the workspace; give a relative path, or one under " WORKSPACE_IN_BOX);
+    if (workspace_check_length(inside) < 0)
+        return NULL;
     scoped_str names = xstrdup(inside);
     long depth = 0;
     for (char *rest = names, *name; (name = strsep(&rest, "/"));) {
-        if (strlen(name) > NAME_MAX || strlen(inside) >= PATH_MAX)
-            return fail_null("the name is too long");
         depth += str_is(name, "..") ? -1 : *name && !str_is(name, ".");
         if (depth < 0)
-            return fail_null("it leads out of the workspace");
+            return fail_null_because(EACCES, "it leads out of the workspace");
     }
     return path_clean(inside);
 }
@@ -124,8 +136,15 @@ char *workspace_locate(const char *project, const char *given)
 
 int workspace_lookup_failed(void)
 {
-    return errno == ELOOP ? fail("the path holds a symlink, and none is followed; give the real path")
-                          : fail("%m");
+    return errno == ELOOP
+               ? fail_because(ELOOP, "the path holds a symlink, and none is followed; give the real path")
+               : fail("%m");
+}
+
+int workspace_not_regular(const struct stat *info)
+{
+    return S_ISDIR(info->st_mode) ? fail_because(EISDIR, "it is a directory")
+                                  : fail_because(EINVAL, "it is not a regular file");
 }
 
 int workspace_open_found(const struct workspace *workspace, const char *path, int found, struct stat *info)
@@ -133,7 +152,7 @@ int workspace_open_found(const struct workspace *workspace, const char *path, in
     const struct guard *cover = workspace_cover(workspace, path, info);
     /* With O_NONBLOCK, a lease that the box holds is an error and no wait. */
     if (!cover)
-        return open(fd_link(found).path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        return own_fd_reopen(found, O_RDONLY | O_NONBLOCK);
     info->st_size = (off_t)cover->text.len;
     return memory_file(&cover->text);
 }
@@ -144,7 +163,7 @@ int workspace_open_file(const struct workspace *workspace, const char *path, str
     if (found < 0 || fstat(found, info) < 0)
         return workspace_lookup_failed();
     if (!S_ISREG(info->st_mode))
-        return S_ISDIR(info->st_mode) ? fail("it is a directory") : fail("it is not a regular file");
+        return workspace_not_regular(info);
     int fd = workspace_open_found(workspace, path, found, info);
     return fd < 0 ? fail("%m") : fd;
 }

@@ -16,6 +16,9 @@ struct workspace {
     struct guards guards;
     struct stat *guarded_files; /* one for each guard */
     int64_t opened;
+    /* In a box's view, `root` is the box's own, and this is the workspace's resolved path there. Else NULL.
+     */
+    char *in_box;
 };
 
 /* Refuses what may not be a volume. `session` is that of the sandbox which it belongs to, or NULL. */
@@ -25,6 +28,8 @@ void workspace_claim(struct workspace *workspace);
 void workspace_close(struct workspace *workspace);
 #define scoped_workspace __attribute__((cleanup(workspace_close))) struct workspace
 
+/* Fails if a path, or a name in it, is longer than any can be. */
+int workspace_check_length(const char *path);
 /* What a caller typed, as a resolved path: "" for the root. Records why and returns NULL if it leads out. */
 char *workspace_path(const char *given);
 /* The same for one that is spelled as a listing has it, and may start with `project` unless that is NULL. */
@@ -44,6 +49,8 @@ int workspace_open_file(const struct workspace *workspace, const char *path, str
 int workspace_open_found(const struct workspace *workspace, const char *path, int found, struct stat *info);
 /* Records the cause alone, for the errno of a failed open_resolved. Returns -1. */
 int workspace_lookup_failed(void);
+/* The same for what was found in place of a regular file. */
+int workspace_not_regular(const struct stat *info);
 
 /* What a symlink at `path` should hold so that it leads to `target` on the host and in a box alike. NULL
  * unless that is sure to be inside. */
