@@ -1,8 +1,10 @@
 #include "applets.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "cell/launcher.h"
 #include "cell/request.h"
 #include "cell/serve.h"
+#include "spec/wording.h"
 
 static struct request read_first_line(struct scanner *input)
 {
@@ -19,8 +21,23 @@ static struct request read_first_line(struct scanner *input)
 }
 
 /* Returns the exit code, or -1 with an error for the caller. */
-static int open_and_serve(struct sandbox *sandbox, struct scanner *input, const struct opening *opening)
+static int open_named(struct sandbox *sandbox, struct scanner *input, struct opening *opening)
 {
+    struct named_link link = {0};
+    bool keeps_order = launcher_prepare(&sandbox->settings);
+    if ((!opening->attach && sandbox_check(sandbox, &cell_applet, NULL) < 0) ||
+        launcher_open(&link, sandbox, opening, keeps_order) < 0)
+        return -1;
+    return launcher_relay(&link, scanner_take_rest(input));
+}
+
+/* The same. */
+static int open_and_serve(struct sandbox *sandbox, struct scanner *input, struct opening *opening)
+{
+    if (opening->attach && !sandbox->settings.name)
+        return fail_about(KEY(name), "give the %s of the sandbox to attach to", WORD(name));
+    if (sandbox->settings.name && !opening->check)
+        return open_named(sandbox, input, opening);
     if (sandbox_check(sandbox, &cell_applet, opening->resume) < 0)
         return -1;
     if (opening->check) {
@@ -31,7 +48,7 @@ static int open_and_serve(struct sandbox *sandbox, struct scanner *input, const 
     }
     if (sandbox_place(sandbox, opening->resume) == 0)
         return serve(sandbox, input, opening);
-    session_leave(&sandbox->session);
+    sandbox_leave(sandbox);
     return -1;
 }
 
@@ -64,7 +81,7 @@ static int cell_main(char **args)
 const struct applet cell_applet = {
     .name = "kern-cell",
     .operands = "[IMAGE]",
-    .summary = "Run code cells, each in a fresh box: JSON lines in, JSON lines out.",
+    .summary = "Run code cells, in fresh boxes or one that lasts: JSON lines in, JSON lines out.",
     .groups =
         (const struct opt_group[]){{"Cells", setting_rows, OF_CELL | IN_CELL}, BOX_SETTINGS(IN_CELL), {0}},
     .main = cell_main,

@@ -63,8 +63,8 @@ static int exec_main(char **args)
     /* To someone who knows Docker, this name means "in the box". */
     if (!given.no_box && !chain_has_earlier_stage())
         usage_error(
-            "this would run %.100s on the host, in no box; use kern run IMAGE %.100s, or --no-box if you "
-            "mean it",
+            "this would run %.100s on the host, in no box; use kern enter NAME COMMAND for a named sandbox, "
+            "kern run IMAGE %.100s for a fresh box, or --no-box if you mean it",
             command[0], command[0]);
     if (program_close_fds(given.kept.fds, given.kept.count) < 0 || set_environment(&given.settings.env) < 0 ||
         enter_workdir(given.workdir) < 0 || privileges_drop(0) < 0)

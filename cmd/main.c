@@ -9,23 +9,13 @@
 #include "base/path.h"
 #include "image/catalog.h"
 
-const struct applet *const applets[] = {&run_applet,
-                                        &cell_applet,
-                                        &mcp_applet,
-                                        &doctor_applet,
-                                        &image_applet,
-                                        &files_applet,
-                                        &draft_applet,
-                                        &pull_applet,
-                                        &unpack_applet,
-                                        &setup_applet,
-                                        &verdict_applet,
-                                        &egress_applet,
-                                        &cgroup_applet,
-                                        &ns_applet,
-                                        &seccomp_applet,
-                                        &exec_applet,
-                                        NULL};
+const struct applet *const applets[] = {&run_applet,     &start_applet,  &enter_applet,
+                                        &ps_applet,      &stop_applet,   &cell_applet,
+                                        &mcp_applet,     &doctor_applet, &image_applet,
+                                        &files_applet,   &draft_applet,  &pull_applet,
+                                        &unpack_applet,  &setup_applet,  &verdict_applet,
+                                        &egress_applet,  &cgroup_applet, &ns_applet,
+                                        &seccomp_applet, &exec_applet,   NULL};
 
 static int help(void)
 {

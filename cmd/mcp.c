@@ -40,7 +40,7 @@ static int serve_client(struct sandbox *sandbox, int signals)
         : settings->draft
             ? "is the draft of a folder of the user's, who applies it with `kern draft apply`."
             : "is a folder of the user's, so the user can put files there and keeps what you write.");
-    scoped_strv file_options = sandbox_file_options(sandbox);
+    scoped_strv file_options = sandbox_file_options(sandbox, NULL);
     return mcp_serve(&(struct mcp_sandbox){description, sandbox_workspace(sandbox), settings->project,
                                            settings->kernel, settings->draft, file_options, be_cell, sandbox},
                      signals);

@@ -6,6 +6,7 @@
 #include "draft/call.h"
 #include "guard/lookout.h"
 #include "net/egress.h"
+#include "net/ports.h"
 #include "project/project.h"
 #include "supervisor/supervise.h"
 
@@ -27,13 +28,17 @@ static int ns_main(char **args)
                             .caps = caps_import(),
                             .caller = {caller_uid(), getegid()},
                             egress.channel,
-                            egress.no_proxy};
+                            egress.loopback};
     scoped_str location = image ? xstrdup(image) : xasprintf(ROOTFS_PREFIX "%s", settings.root_dir);
     if (image_dir_open(location, &spec.image) < 0)
         return -1;
     struct draft_call *drafts;
     if (project_mount(&settings, !spec.image.rootfs) < 0 || volumes_guard(&settings.volumes) < 0 ||
         !(drafts = run_drafts_begin(&settings.volumes)))
+        return -1;
+    struct ports ports = {0};
+    if (ports_add_all(&ports, &settings.publish) < 0 ||
+        (spec.forwarders = ports_forward_later(&ports, &settings.publish)) < 0)
         return -1;
     box_tell_of_volumes(&settings, command);
     int code = box_launch(&spec, command);

@@ -11,10 +11,14 @@
 #include "draft/call.h"
 #include "guard/lookout.h"
 #include "image/bytecode.h"
+#include "named/names.h"
+#include "named/sign.h"
 #include "net/egress.h"
+#include "net/ports.h"
 #include "project/project.h"
 #include "setup/obtain.h"
 #include "spec/plan.h"
+#include "spec/wording.h"
 #include "supervisor/supervise.h"
 #include "supervisor/verdict_sink.h"
 
@@ -127,16 +131,34 @@ struct job {
     struct box_spec spec;
     char **argv;
     struct draft_call *drafts;
+    struct ports ports;
 };
 
-static int start_proxy(void *context)
+/* Takes its name and its ports. */
+static int show_outside(struct job *job)
 {
-    struct box_spec *spec = context;
+    const struct settings *settings = job->spec.settings;
+    if (settings->name && (name_claim(settings->name) < 0 || name_point_at(NULL) < 0))
+        return error_concerns(KEY(name)), -1;
+    if (ports_add_all(&job->ports, &settings->publish) < 0)
+        return error_concerns(KEY(publish)), -1;
+    struct json_out *sign = sign_begin(settings);
+    ports_put(&job->ports, sign);
+    sign_end(sign);
+    return 0;
+}
+
+static int start_network(void *context)
+{
+    struct job *job = context;
+    struct box_spec *spec = &job->spec;
     struct egress egress;
     int result = egress_start(&egress, &spec->settings->egress, false);
     spec->egress = egress.channel;
-    spec->no_proxy = egress.no_proxy;
-    return result;
+    spec->loopback = egress.loopback;
+    return result < 0 || (spec->forwarders = ports_forward_later(&job->ports, &spec->settings->publish)) < 0
+               ? -1
+               : 0;
 }
 
 static _Noreturn void start_program(const void *context)
@@ -156,10 +178,11 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
                                     .outlive_caller = settings->outlive_caller,
                                     .namespaces = box_namespaces(spec),
                                     .require_limits = settings->require_limits,
-                                    .start_helpers = start_proxy,
-                                    .context = spec};
+                                    .start_helpers = start_network,
+                                    .context = job};
     if (supervise(&how, &verdict)) {
         run_drafts_end(job->drafts, &settings->volumes);
+        name_release();
         verdict_deliver(&verdict, sink);
     }
     verdict_sink_close(sink);
@@ -199,8 +222,10 @@ static int run_main(char **args)
         return print_chain(settings, location, job.argv);
     if (!settings->no_pyc_cache)
         bytecode_start(location, &job.spec.image);
-    if (volumes_guard(&settings->volumes) < 0 || !(job.drafts = run_drafts_begin(&settings->volumes))) {
+    if (show_outside(&job) < 0 || volumes_guard(&settings->volumes) < 0 ||
+        !(job.drafts = run_drafts_begin(&settings->volumes))) {
         verdict_not_started(&not_started);
+        name_release();
         verdict_deliver(&not_started, &sink);
     }
     run_box(&job, &sink);
@@ -210,7 +235,10 @@ const struct applet run_applet = {
     .name = "kern-run",
     .operands = "IMAGE [COMMAND...]",
     .summary = "Run a command in a fresh box, with every protection on.",
-    .groups = (const struct opt_group[]){{"The program", own_options, 0}, BOX_SETTINGS(IN_RUN), {0}},
+    .groups = (const struct opt_group[]){{"The program", own_options, 0},
+                                         {NULL, setting_rows, OF_CELL | IN_RUN},
+                                         BOX_SETTINGS(IN_RUN),
+                                         {0}},
     .main = run_main,
     .usual = setting_usual,
 };

@@ -54,9 +54,9 @@ END
 
 @test "Docker's everyday flags work, or say what to use instead" {
     is "$(kern run --rm -i --init --read-only --cap-drop ALL --security-opt no-new-privileges -m128m --memory=1g -eA=1 --net=none host printenv A)" 1
-    refuses 2 "--network host" kern run -p 80:80 host
+    refuses 2 "--publish PORT" kern run -P host
     refuses 2 "--setup" kern run --privileged host
-    refuses 2 "--outlive-caller" kern run -d host
+    refuses 2 "kern start" kern run -d host
 }
 
 @test "every applet has a link, help and a manual page that covers each of its options" {

@@ -71,3 +71,48 @@ int endpoint_next(const char **list, struct endpoint *endpoint)
     memcpy(endpoint->host, ANY_HOST, sizeof ANY_HOST);
     return result;
 }
+
+static int parse_port(const char *text, int *port)
+{
+    int64_t number;
+    if (parse_count(text, 65535, &number) < 0)
+        return fail("expected PORT, HOST_PORT:PORT or ADDRESS:HOST_PORT:PORT, with ports up to 65535");
+    *port = (int)number;
+    return 0;
+}
+
+/* Cuts off what follows the last colon. */
+static char *cut_last(char **text)
+{
+    char *whole = *text, *colon = whole ? strrchr(whole, ':') : NULL;
+    if (!colon) {
+        *text = NULL;
+        return whole;
+    }
+    *colon = '\0';
+    return colon + 1;
+}
+
+int port_map_parse(const char *text, struct port_map *map)
+{
+    const char *protocol = strchr(text, '/');
+    if (protocol && !str_is(protocol, "/tcp"))
+        return fail("only TCP can be published");
+    scoped_str copy = xstrndup(text, strcspn(text, "/"));
+    char *address = copy, *port = cut_last(&address), *host_port = cut_last(&address);
+    struct in6_addr unused;
+    *map = (struct port_map){.host.host = "127.0.0.1"};
+    if (address && (endpoint_parse(address, strlen(address), &map->host) < 0 || map->host.port ||
+                    !address_parse(map->host.host, &unused)))
+        return fail(
+            "expected an address of this machine ahead of the ports, as in 0.0.0.0:8000:80 or [::1]:8000:80");
+    if (parse_port(port, &map->port) < 0 ||
+        (host_port && *host_port && parse_port(host_port, &map->host.port) < 0))
+        return -1;
+    return map->port ? 0 : fail("the box has no port 0");
+}
+
+char *endpoint_text(const struct endpoint *endpoint)
+{
+    return xasprintf(strchr(endpoint->host, ':') ? "[%s]:%d" : "%s:%d", endpoint->host, endpoint->port);
+}

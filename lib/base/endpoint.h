@@ -19,3 +19,13 @@ struct in6_addr address_from_v4(struct in_addr v4);
 /* Takes the first of several with commas between them, whose host may also be that. After the last, `*list`
  * is NULL. */
 int endpoint_next(const char **list, struct endpoint *endpoint);
+
+/* A TCP port of a box, and where the host reaches it. */
+struct port_map {
+    struct endpoint host; /* an address; the port is 0 until one is chosen */
+    int port;
+};
+/* "PORT", "HOST_PORT:PORT" or "ADDRESS:[HOST_PORT]:PORT", with "/tcp" after it or not. */
+int port_map_parse(const char *text, struct port_map *map);
+/* As "127.0.0.1:80" or "[::1]:80". */
+char *endpoint_text(const struct endpoint *endpoint);

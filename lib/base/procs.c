@@ -125,6 +125,51 @@ struct procs procs_from(pid_t top)
     return procs;
 }
 
+uint64_t namespace_of(pid_t pid, const char *name)
+{
+    char path[64], link[64] = "";
+    snprintf(path, sizeof path, "/proc/%d/ns/%s", pid, name);
+    const char *number = readlink(path, link, sizeof link - 1) > 0 ? strchr(link, '[') : NULL;
+    return number ? strtoull(number + 1, NULL, 10) : 0;
+}
+
+struct procs procs_of(struct family family)
+{
+    if (!family.is_call)
+        return procs_from(family.top);
+    scoped_procs box = family.top && family.mark ? procs_from(family.top) : (struct procs){0};
+    struct procs own = {0};
+    add(&own, 0);
+    /* Until its exec, the program lets nobody see its namespaces. */
+    for (size_t i = 1; i < box.count; i++)
+        if (box.items[i].pid == family.program)
+            *array_push(own.items, own.count) = box.items[i];
+    for (size_t i = 1; i < box.count; i++)
+        if (box.items[i].pid != family.program && namespace_of(box.items[i].thread, "cgroup") == family.mark)
+            *array_push(own.items, own.count) = box.items[i];
+    return own;
+}
+
+size_t proc_depth(pid_t pid)
+{
+    scoped_buf status = {0};
+    scoped_str path = xasprintf("/proc/%d/status", pid);
+    const char *line =
+        read_file(AT_FDCWD, path, &status, 1 << 20) < 0 ? NULL : strstr(status.data, "\nNSpid:");
+    size_t depth = 0;
+    while (line && *++line && *line != '\n')
+        depth += *line == '\t';
+    return depth;
+}
+
+pid_t pidfd_pid(int pidfd)
+{
+    char path[48], text[512];
+    snprintf(path, sizeof path, "/proc/self/fdinfo/%d", pidfd);
+    int64_t pid = read_small(AT_FDCWD, path, text, sizeof text) > 0 ? keyed_number(text, "Pid:") : 0;
+    return (pid_t)MAX(0, pid);
+}
+
 void procs_free(struct procs *procs)
 {
     free(procs->items);
@@ -135,7 +180,8 @@ int64_t proc_own_cpu(pid_t pid)
 {
     clockid_t clock;
     struct timespec time;
-    return clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time) < 0 ? 0 : from_timespec(time);
+    return !pid || clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time) < 0 ? 0
+                                                                                       : from_timespec(time);
 }
 
 static int64_t from_ticks(int64_t ticks)
@@ -302,9 +348,9 @@ static bool waits_on_full_pipe(struct proc *proc)
 }
 
 /* Parents stop first and go on last, so that no shell in the box finds its job stopped. */
-struct procs procs_pause(pid_t top)
+struct procs procs_pause(struct family family)
 {
-    scoped_procs procs = procs_from(top);
+    scoped_procs procs = procs_of(family);
     struct procs paused = {0};
     for (size_t i = 1; i < procs.count; i++)
         if (read_stat(procs.items[i].pid).state != 'T' && !waits_on_full_pipe(&procs.items[i]) &&
@@ -318,4 +364,32 @@ void procs_resume(struct procs *paused)
     for (size_t i = paused->count; i-- > 0;)
         kill(paused->items[i].pid, SIGCONT);
     procs_free(paused);
+}
+
+bool procs_have(const struct procs *procs, pid_t pid)
+{
+    each_item (proc, procs)
+        if (proc->pid == pid)
+            return true;
+    return false;
+}
+
+size_t procs_kill(struct procs (*find)(const void *context), const void *context)
+{
+    enum {
+        ROUNDS_MAX = 100
+    };
+    scoped_procs stopped = {0};
+    size_t before;
+    int rounds = 0;
+    do {
+        scoped_procs found = find(context);
+        before = stopped.count;
+        for (size_t i = 1; i < found.count; i++)
+            if (!procs_have(&stopped, found.items[i].pid) && kill(found.items[i].pid, SIGSTOP) == 0)
+                add(&stopped, found.items[i].pid);
+    } while (stopped.count > before && ++rounds < ROUNDS_MAX);
+    each_item (proc, &stopped)
+        kill(proc->pid, SIGKILL);
+    return stopped.count;
 }

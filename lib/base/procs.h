@@ -21,6 +21,21 @@ struct procs {
 };
 
 struct procs procs_from(pid_t top);
+
+/* The processes of one run: all below `top` or, in a lasting box, only those of one call. Each call has a
+ * cgroup namespace of its own, which its processes inherit and cannot leave, whoever adopts them. */
+struct family {
+    pid_t top;
+    bool is_call;
+    pid_t program; /* a call's, or 0 */
+    uint64_t mark; /* the inode of that namespace, or 0 */
+};
+/* For a call, the first has the pid 0, and any program comes next. */
+struct procs procs_of(struct family family);
+/* The inode of one of a process's namespaces, or 0. */
+uint64_t namespace_of(pid_t pid, const char *name);
+/* How many PID namespaces a process has a pid in, as this /proc shows it; 0 if it is gone. */
+size_t proc_depth(pid_t pid);
 void procs_free(struct procs *procs);
 #define scoped_procs __attribute__((cleanup(procs_free))) struct procs
 
@@ -62,10 +77,13 @@ bool proc_borrows_memory(pid_t pid);
 /* Threads of all but the first. */
 int64_t procs_tasks(const struct procs *procs);
 
-/* Stops all that run below `top`, but for those that wait to write to a pipe, and returns them for
- * procs_resume. */
-struct procs procs_pause(pid_t top);
+/* Stops all but the first and those that wait to write to a pipe, and returns them for procs_resume. */
+struct procs procs_pause(struct family family);
 void procs_resume(struct procs *paused);
+bool procs_have(const struct procs *procs, pid_t pid);
+/* Kills what `find` returns from its second on. It stops them first, so that none gets away by a fork.
+ * Returns how many there were. */
+size_t procs_kill(struct procs (*find)(const void *context), const void *context);
 
 /* Reads /proc/PID/NAME as read_small does. */
 ssize_t proc_read(pid_t pid, const char *name, char *into, size_t size);
@@ -75,6 +93,9 @@ static inline int pidfd_of(pid_t pid)
 {
     return (int)syscall(SYS_pidfd_open, pid, 0);
 }
+
+/* The pid that it stands for, or 0 once that process is reaped. */
+pid_t pidfd_pid(int pidfd);
 
 static inline int pidfd_signal(int pidfd, int signal)
 {

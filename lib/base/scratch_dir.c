@@ -18,11 +18,13 @@ bool can_hold_changes(int dir)
            setxattr(fd_link(dir).path, "user.kern", "", 0, 0) == 0;
 }
 
-int scratch_dir_make(void)
+int scratch_dir_make(const char *const *parents, bool needs_disk)
 {
-    const char *const parents[] = {session_root_parent(), "/var/tmp"};
-    for (size_t i = 0; i < COUNT(parents); i++) {
-        scoped_str path = xasprintf("%s/" PREFIX "XXXXXX", parents[i]);
+    for (; *parents; parents++) {
+        struct statfs info;
+        scoped_str path = xasprintf("%s/" PREFIX "XXXXXX", *parents);
+        if (needs_disk && statfs(*parents, &info) == 0 && info.f_type == TMPFS_MAGIC)
+            continue;
         if (!mkdtemp(path))
             continue;
         scoped_fd dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

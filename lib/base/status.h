@@ -42,7 +42,9 @@ enum report_kind {
     REPORT_LISTENER, /* the fd is the seccomp listener */
     REPORT_PID_NAMESPACE, /* the fd is a template's, in which its children's boxes are made */
     REPORT_HATCH,         /* `namespaces`; on the fd, a template's child will say that it has joined them */
-    REPORT_DENIED,        /* the text is a host that the proxy refused */
+    REPORT_LASTING,       /* a lasting box is built, and its PID 1 takes orders */
+    REPORT_CALL,   /* `pid` is the program's, in that box; the fds are its cgroup namespace and a pidfd */
+    REPORT_DENIED, /* the text is a host that the proxy refused */
 };
 
 enum relay_kind {

@@ -19,13 +19,13 @@ int env_apply(const struct env_options *options)
     return put_all(&options->from_files) < 0 ? -1 : put_all(&options->from_flags);
 }
 
-static void point_at_proxy(struct strv *list, const char *no_proxy)
+static void point_at_proxy(struct strv *list)
 {
     static const char *const names[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     for (size_t i = 0; i < COUNT(names); i++)
         strv_add_owned(list, xasprintf("%s=http://127.0.0.1:%d", names[i], PROXY_PORT));
-    strv_add_owned(list, xasprintf("no_proxy=%s", no_proxy));
-    strv_add_owned(list, xasprintf("NO_PROXY=%s", no_proxy));
+    strv_add(list, "no_proxy=localhost,127.0.0.1,::1");
+    strv_add(list, "NO_PROXY=localhost,127.0.0.1,::1");
     strv_add(list, "NODE_USE_ENV_PROXY=1");
 }
 
@@ -82,7 +82,7 @@ int env_enter_box(const struct box_spec *spec, const struct home *home)
     if (spec->mirrors)
         strv_extend(&defaults, spec->mirrors->variables.items);
     if (spec->egress >= 0)
-        point_at_proxy(&proxy, spec->no_proxy);
+        point_at_proxy(&proxy);
     clearenv();
     if (put_all(&defaults) < 0 || put_all(&spec->image.config.env) < 0 || put_all(&proxy) < 0)
         return -1;

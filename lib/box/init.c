@@ -33,7 +33,12 @@ void init_keep_counters(int proc)
     counters = openat(proc, "self/io", O_RDONLY | O_CLOEXEC);
 }
 
-static void read_counters(struct process_usage *usage)
+int init_counters(void)
+{
+    return counters;
+}
+
+void init_read_counters(struct process_usage *usage)
 {
     char text[512];
     long len = counters < 0 ? -1 : bare_call(SYS_pread64, counters, text, sizeof text - 1, 0);
@@ -78,7 +83,7 @@ static bool reap(struct init *init)
         }
     }
     init->ending.exit.others_left = pid == 0;
-    read_counters(&init->ending.exit.usage);
+    init_read_counters(&init->ending.exit.usage);
     if (!ended && counters >= 0)
         report_send_bare(init->status,
                          &(struct report){.kind = REPORT_REAPED, .exit.usage = init->ending.exit.usage});
@@ -118,14 +123,20 @@ static int serve(struct init *init)
 }
 
 /* The cgroup namespace takes its root from where its maker is. */
-static int enter_cgroup(const struct box_spec *spec)
+int init_enter_cgroup(const struct cgroup_doors *doors)
 {
-    const struct cgroup_doors *doors = &spec->doors;
     for (size_t i = 0; i < doors->count; i++)
         if (write_all(doors->fds[i], "0", 1) < 0)
             return fail("join the cgroup: %m");
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_set("make the box's cgroup namespace: %m"), host_explain(errno);
+    return 0;
+}
+
+static int enter_cgroup(const struct box_spec *spec)
+{
+    if (init_enter_cgroup(&spec->doors) < 0)
+        return -1;
     if (spec->kind == BOX_TEMPLATE)
         return 0;
     if (runtime_hints_show_cgroup(spec) < 0)

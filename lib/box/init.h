@@ -12,6 +12,12 @@ struct program {
 /* While PID 1 can still open it: keeps its /proc/self/io, which has what the processes that it reaps wrote.
  */
 void init_keep_counters(int proc);
+/* Returns that fd, or -1 if it was not kept. */
+int init_counters(void);
+/* Sets `bytes_passed` to what it has counted so far. It keeps to the rules of bare.h. */
+void init_read_counters(struct process_usage *usage);
+/* In a program's process: moves through the doors, and makes the cgroup namespace. */
+int init_enter_cgroup(const struct cgroup_doors *doors);
 /* Starts the program, reaps, passes on signals, and tells the supervisor how the program ended. It then exits
  * as the program did. */
 _Noreturn void init_start(const struct box_spec *spec, struct program program);

@@ -15,6 +15,7 @@
 #include "base/waiter.h"
 #include "box/environment.h"
 #include "box/forked.h"
+#include "box/lasting_init.h"
 #include "box/runtime_hints.h"
 #include "box/streams.h"
 #include "mirrors/mirrors.h"
@@ -41,15 +42,12 @@ bool box_process_limit_binds(void)
 static int limit_processes(struct box_spec *spec)
 {
     struct caps *caps = &spec->caps;
-    struct rlimit limit;
     if (!caps_watched(caps, CAP_PIDS) || spec->kind == BOX_TEMPLATE ||
         spec->process_limit == NPROC_IS_IGNORED ||
-        (spec->process_limit == NPROC_UNTRIED && !box_process_limit_binds()) ||
-        getrlimit(RLIMIT_NPROC, &limit) < 0)
+        (spec->process_limit == NPROC_UNTRIED && !box_process_limit_binds()))
         return 0;
-    rlim_t with_own = (rlim_t)caps->limit[CAP_PIDS] + 1; /* PID 1 */
-    limit.rlim_cur = limit.rlim_max = with_own < limit.rlim_max ? with_own : limit.rlim_max;
-    if (setrlimit(RLIMIT_NPROC, &limit) < 0)
+    /* In a lasting box each program sets it, so that PID 1 can start one however full the box is. */
+    if (spec->kind != BOX_LASTING && caps_limit_processes(caps, 0) < 0)
         return fail("limit the number of processes: %m");
     caps->holder[CAP_PIDS] = HELD_BY_RLIMIT;
     return caps_report(caps, CAP_PIDS, -1);
@@ -107,7 +105,8 @@ static int take_caps(struct box_spec *spec)
 static int settle_user_namespace(const struct box_spec *spec, const struct identity *identity, int proc)
 {
     if (spec->kind == BOX_TEMPLATE)
-        return forked_offer_pid_namespace(proc);
+        return getpid() != 1 && prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? fail("become a subreaper: %m")
+                                                                     : forked_offer_pid_namespace(proc);
     if (spec->kind == BOX_FORKED
             ? prctl(PR_SET_DUMPABLE, 0) < 0 || unshare(CLONE_NEWUSER) < 0
             : spec->root_source != ROOT_OWN && enter_user_namespace(proc, ids_of(identity)) < 0) {
@@ -147,8 +146,15 @@ static void read_mirrors(struct box_spec *spec)
     *spec->mirrors = mirrors_read(&given);
 }
 
+static int order_child(const struct box_spec *spec, int proc)
+{
+    static const int streams[] = {ORDER_STDIN, ORDER_STDOUT, ORDER_STDERR, ORDER_CHANNEL};
+    return forked_order_child(spec, proc,
+                              (struct child_wish){streams, spec->orders, status_fd(), spec->doors});
+}
+
 /* `*gate` is for a box of the kind BOX_FORKED. */
-static int build_box(struct box_spec *spec, int *gate)
+static int build_box(struct box_spec *spec, struct home *home, int *gate)
 {
     const struct settings *settings = spec->settings;
     struct identity identity;
@@ -167,21 +173,22 @@ static int build_box(struct box_spec *spec, int *gate)
         return -1;
     if (settings->host_network || spec->egress >= 0)
         read_mirrors(spec);
-    struct home home = home_find(spec, image, &identity);
+    *home = home_find(spec, image, &identity);
     if ((checks_streams && streams_prepare(is_null) < 0) ||
-        rootfs_enter(spec, image, &identity, &home, proc) < 0 ||
+        rootfs_enter(spec, image, &identity, home, proc) < 0 ||
         (settings->tty ? streams_open_terminal() : streams_finish(is_null)) < 0 ||
-        env_enter_box(spec, &home) < 0 || runtime_hints_apply(&spec->caps) < 0)
+        env_enter_box(spec, home) < 0 || runtime_hints_apply(&spec->caps) < 0)
         return -1;
-    if (!settings->host_network &&
-        network_finish(&network, spec->kind == BOX_TEMPLATE ? -1 : spec->egress) < 0)
+    struct network_links links = {spec->kind == BOX_TEMPLATE ? -1 : spec->egress, spec->loopback,
+                                  spec->forwarders};
+    if (!settings->host_network && network_finish(&network, links) < 0)
         return host_explain(errno);
     if (rootfs_has_disk_cap(spec))
         init_keep_counters(proc);
     /* A template's child has those ties cut already. */
     if ((spec->kind != BOX_FORKED && cut_ties(proc) < 0) ||
         settle_user_namespace(spec, &identity, proc) < 0 || limit_processes(spec) < 0 ||
-        (spec->kind == BOX_FORKED && (*gate = forked_order_child(spec, proc)) < 0))
+        (spec->kind == BOX_FORKED && (*gate = order_child(spec, proc)) < 0))
         return -1;
     umask(mask);
     return disarm(spec->kind);
@@ -190,8 +197,11 @@ static int build_box(struct box_spec *spec, int *gate)
 void box_become_init(struct box_spec *spec, struct program program)
 {
     int gate = -1;
-    if (build_box(spec, &gate) < 0)
+    struct home home;
+    if (build_box(spec, &home, &gate) < 0)
         stage_fail();
+    if (spec->kind == BOX_LASTING)
+        lasting_init(spec, program, home.writable);
     if (spec->kind == BOX_FORKED)
         init_adopt(spec, gate);
     init_start(spec, program);

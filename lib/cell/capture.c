@@ -17,11 +17,9 @@ struct capture capture_new_tail(int64_t limit)
     return (struct capture){.tail_max = capture_new(NULL, limit).tail_max};
 }
 
-static void send_piece(const struct capture *capture, const struct events *events, const char *data,
-                       size_t len)
+static struct json_out *begin_piece(const struct capture *capture, const struct events *events,
+                                    const char *data, size_t len)
 {
-    if (!len && !capture->skipped)
-        return;
     struct json_out *out = event_begin(events, capture->name);
     if (utf8_valid(data, len) == len) {
         json_put_span(out, "text", data, len);
@@ -30,8 +28,26 @@ static void send_piece(const struct capture *capture, const struct events *event
         base64_encode(&encoded, data, len);
         json_put_span(out, "base64", encoded.data, encoded.len);
     }
+    return out;
+}
+
+static void send_piece(const struct capture *capture, const struct events *events, const char *data,
+                       size_t len)
+{
+    if (!len && !capture->skipped)
+        return;
+    struct json_out *out = begin_piece(capture, events, data, len);
     if (capture->skipped)
         json_put_int(out, "skipped", capture->skipped);
+    if (capture->is_live && !capture->head_left)
+        json_put_bool(out, "repeated", true);
+    event_end(events, out);
+}
+
+static void send_passing(const struct capture *capture, const struct events *events, size_t len)
+{
+    struct json_out *out = begin_piece(capture, events, capture->held.data + capture->held.len - len, len);
+    json_put_bool(out, "passing", true);
     event_end(events, out);
 }
 
@@ -66,7 +82,10 @@ void capture_add(struct capture *capture, const struct events *events, const cha
         drop(held, whole);
         capture->head_left = fills ? 0 : capture->head_left - (int64_t)whole;
         capture->tail_max += fills ? room - whole : 0;
+        len = held->len;
     }
+    if (capture->is_live && !capture->head_left && len)
+        send_passing(capture, events, len);
     if (!capture->head_left && held->len > 2 * capture->tail_max)
         trim_tail(capture);
 }

@@ -10,6 +10,7 @@ struct capture {
     struct buf held; /* the start of a character, or once the head is full, the tail */
     int64_t skipped;
     bool was_cut; /* ahead of its head */
+    bool is_live; /* what follows the head also goes out as it comes, marked as passing */
 };
 
 struct capture capture_new(const char *name, int64_t limit);

@@ -1,9 +1,12 @@
 #include "cell/cell_box.h"
 
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "base/procs.h"
 #include "base/units.h"
+#include "cell/lasting_box.h"
 #include "cell/order.h"
 #include "warm/runner_cache.h"
 
@@ -20,17 +23,26 @@ static int connect_ends(int index, int *ours, int *theirs)
     return index == BOX_CONTROL ? 0 : fcntl(*ours, F_SETFL, O_NONBLOCK);
 }
 
-struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order order)
+/* All that the program writes comes as its stdout. */
+static int share_terminal(int index, const int *terminal, int *ours, int *theirs)
+{
+    *theirs = fcntl(terminal[1], F_DUPFD_CLOEXEC, 3);
+    return *theirs < 0 || index == BOX_STDERR ? MIN(*theirs, 0)
+                                              : MIN(*ours = fcntl(terminal[0], F_DUPFD_CLOEXEC, 3), 0);
+}
+
+struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order order, const int *terminal)
 {
     struct cell_box *box = xcalloc(1, sizeof *box);
     int theirs[BOX_FDS], result = 0;
     for (int i = 0; i < BOX_FDS; i++) {
         box->fds[i] = theirs[i] = -1;
         if (result == 0)
-            result = connect_ends(i, &box->fds[i], &theirs[i]);
+            result = terminal && i <= BOX_STDERR ? share_terminal(i, terminal, &box->fds[i], &theirs[i])
+                                                 : connect_ends(i, &box->fds[i], &theirs[i]);
     }
     box->image = &supervisor->sandbox->image;
-    box->has_program = order.kind == BOX_FORKED;
+    box->has_program = order.template && order.kind != BOX_TEMPLATE;
     box->template = box->has_program ? order.template : 0;
     memcpy(box->reader.token, NO_CELL, sizeof NO_CELL);
     box->answers = (struct line_reader){.fd = box->fds[BOX_CONTROL], .limit = 4 * MIB};
@@ -43,15 +55,22 @@ struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order 
     return NULL;
 }
 
-int cell_box_start_runner(struct cell_box *box, const struct language *language)
+static int start_runner(struct cell_box *box, const struct language *language, struct order order)
 {
-    if (order_send(box->fds[BOX_CHANNEL],
-                   (struct order){language->command, language->variable, .keeps_channel = true}) < 0)
+    order.argv = language->command;
+    order.variable = language->variable;
+    order.keeps_channel = true;
+    if (order_send(box->fds[BOX_CHANNEL], order) < 0)
         return -1;
     language->greet(&box->frames, runner_cache_get(box->image));
     frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
     box->has_program = true;
     return 0;
+}
+
+int cell_box_start_runner(struct cell_box *box, const struct language *language)
+{
+    return start_runner(box, language, (struct order){0});
 }
 
 void cell_box_send(struct cell_box *box, enum frame_kind kind, struct buf *fields, struct buf *last)
@@ -79,13 +98,17 @@ int cell_box_next_frame(struct cell_box *box, struct field *fields)
 int cell_box_give_program(struct cell_box *box, struct request *request)
 {
     const struct language *language = request->language;
+    struct order order = {.workdir = request->cwd,
+                          .variables = request->variables.items,
+                          .has_terminal = request->terminal.ws_col};
     if (language && language->greet)
-        return cell_box_start_runner(box, language);
+        return start_runner(box, language, order);
     scoped_buf script = buf_take(&request->line.code);
     scoped_fd channel = fd_take(&box->fds[BOX_CHANNEL]);
     box->has_program = true;
-    return order_send(channel, language ? (struct order){language->command, .script = &script}
-                                        : (struct order){.argv = request->argv.items});
+    order.argv = language ? language->command : request->argv.items;
+    order.script = language ? &script : NULL;
+    return order_send(channel, order);
 }
 
 enum box_news cell_box_read(struct cell_box *box, struct json **verdict)
@@ -97,24 +120,36 @@ enum box_news cell_box_read(struct cell_box *box, struct json **verdict)
     while ((status = line_next(&box->answers, &line, &len)) == LINE_READY) {
         struct json *answer = json_parse(line, len);
         int64_t init = json_get_count(answer, "ready");
-        if (init >= 0)
+        if (init >= 0) {
             box->init = (pid_t)init;
-        else if (json_get(answer, "due"))
+            box->pid_in_box = (pid_t)json_get_count(answer, "pid");
+        } else if (json_get(answer, "due")) {
             box->is_due = true;
-        else if (json_get(answer, "measured"))
+        } else if (json_get(answer, "measured")) {
             box->is_measuring = false;
-        else
+        } else {
             return (*verdict = answer) ? BOX_VERDICT : BOX_LOST;
+        }
         json_free(answer);
         line_fill(&box->answers); /* the end may be right behind it */
     }
     return status == LINE_NONE ? BOX_NO_NEWS : BOX_LOST;
 }
 
+/* PID 1 lets nobody look at it, so this goes by the program. */
+int cell_box_namespace(pid_t init, const char *name)
+{
+    scoped_procs procs = procs_from(init);
+    scoped_str path = xasprintf("/proc/%d/ns/%s", procs.count > 1 ? procs.items[1].thread : init, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 void cell_box_close(struct cell_box *box)
 {
     if (!box)
         return;
+    if (box->lasting)
+        lasting_box_release(box->lasting, box);
     for (int i = BOX_FDS - 1; i >= 0; i--)
         fd_drop(&box->fds[i]);
     buf_free(&box->answers.pending);

@@ -13,11 +13,14 @@ struct cell_box {
     const struct image_dir *image;
     struct line_reader answers;
     struct frame_writer frames;
-    struct frame_reader reader; /* for the frames ahead of a cell */
-    pid_t init;                 /* 0 until the box is built */
-    uint32_t template;          /* that its program is forked from, or 0 */
-    struct own_dirs *dirs;      /* its own, or NULL */
-    bool is_preloading;         /* and its premises are yet to be read */
+    struct frame_reader reader;  /* for the frames ahead of a cell */
+    pid_t init;                  /* 0 until the box is built. For a call in a lasting box, its program */
+    struct lasting_box *lasting; /* that it is a call in, or NULL */
+    pid_t pid_in_box;            /* of such a call's program */
+    char *place;                 /* of its runner's files there, or NULL */
+    uint32_t template;           /* that its program is forked from, or 0 */
+    struct own_dirs *dirs;       /* its own, or NULL */
+    bool is_preloading;          /* and its premises are yet to be read */
     bool has_program, is_kernel;
     bool is_due;       /* its supervisor asks whether the request has really run past its deadline */
     bool is_measuring; /* its supervisor has yet to say that the volumes are measured */
@@ -26,9 +29,10 @@ struct cell_box {
     uint64_t made_from; /* the state of the files that it mounts, just before it was ordered */
 };
 
-/* A plain one, or a template's, has no program yet. */
-struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order order);
-/* Has such a box start a language's runner, which then waits for frames. */
+/* Only one that is forked has a program yet. `terminal` is NULL, or the two sides of a pty for its stdio:
+ * ours, then its own. */
+struct cell_box *cell_box_order(struct supervisor *supervisor, struct box_order order, const int *terminal);
+/* Has a box with no program start a language's runner, which then waits for frames. */
 int cell_box_start_runner(struct cell_box *box, const struct language *language);
 /* As frame_queue, and sends what the socket takes. */
 void cell_box_send(struct cell_box *box, enum frame_kind kind, struct buf *fields, struct buf *last);
@@ -44,5 +48,7 @@ enum box_news {
 };
 /* Reads what the supervisor has said, and does not wait. */
 enum box_news cell_box_read(struct cell_box *box, struct json **verdict);
+/* Opens a namespace of the box with that PID 1. Sets errno. */
+int cell_box_namespace(pid_t init, const char *name);
 /* Takes NULL. */
 void cell_box_close(struct cell_box *box);

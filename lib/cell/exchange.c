@@ -8,8 +8,10 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "cell/outcome.h"
 #include "spec/guard_words.h"
+#include "spec/wording.h"
 
 /* Output waits this long at first, so that a brief cell's whole answer wakes the caller once. A timer that
  * is due before the next tick would cost more than it saves. */
@@ -25,11 +27,14 @@ enum {
 /* A box that takes longer to build is stuck. A forked one is replaced, and any other's deadline starts all
  * the same. */
 #define BUILDING_MAX (5 * SECOND)
+#define NO_DEADLINE (1000000000 * SECOND)
 
 struct kernel *exchange_kernel(const struct exchange *exchange)
 {
     const struct language *language = exchange->request.language;
-    return exchange->peer->settings.kernel && language && language->can_wait ? &exchange->peer->kernel : NULL;
+    return exchange->peer->settings.kernel && language && language->can_wait && !exchange->request.is_live
+               ? &exchange->peer->kernel
+               : NULL;
 }
 
 static int check(struct exchange *exchange)
@@ -39,6 +44,12 @@ static int check(struct exchange *exchange)
         return fail("a kernel keeps its workspace, so it cannot have one for each call");
     if (exchange_kernel(exchange) && request->line.input.size)
         return fail("a kernel's cell has no stdin; put the data in a file or in the code");
+    if (exchange_kernel(exchange) && (request->cwd || request->variables.count))
+        return fail("a kernel's cell has no cwd or env of its own; use os.chdir and os.environ");
+    if (request->is_live && !exchange->peer->settings.persist)
+        return exchange->request.bad_setting = KEY(persist),
+               fail("a process that runs beside other calls needs a box that lasts; open the sandbox with %s",
+                    WORD(persist));
     if (!request->text)
         return 0;
     exchange->transcript = transcript_new(request->text, request->language ? request->language->name : NULL);
@@ -105,10 +116,26 @@ static struct json *own_verdict(const struct exchange *exchange, enum fault faul
     return json_parse(line, strlen(line));
 }
 
+/* Returns the note, or NULL. Nobody may ever read the verdict of a process in the background. */
+static char *take_lost_state(const struct exchange *exchange, const struct json *verdict)
+{
+    struct lasting_box *lasting = &exchange->pool->lasting;
+    struct kernel *kernel = exchange->phase == EXCHANGE_WAITING ? NULL : exchange_kernel(exchange);
+    scoped_str of_kernel = kernel ? str_take(&kernel->lost_state) : NULL;
+    if (json_first(json_get(verdict, "fault")))
+        lasting_box_check(lasting);
+    if (!lasting->lost_state)
+        return str_take(&of_kernel);
+    char *note =
+        xasprintf("the sandbox's box has ended, and all its processes with it: %s", lasting->lost_state);
+    if (!exchange->request.is_background)
+        free(str_take(&lasting->lost_state));
+    return note;
+}
+
 static void conclude(struct exchange *exchange, struct outcome *outcome)
 {
-    struct kernel *kernel = exchange->phase == EXCHANGE_WAITING ? NULL : exchange_kernel(exchange);
-    scoped_str lost_state = kernel ? str_take(&kernel->lost_state) : NULL;
+    scoped_str lost_state = take_lost_state(exchange, outcome->verdict);
     outcome->claims = &exchange->claims;
     outcome->note = lost_state;
     outcome->is_forked = exchange->is_forked;
@@ -125,8 +152,25 @@ static void conclude(struct exchange *exchange, struct outcome *outcome)
 
 void exchange_refuse(struct exchange *exchange, enum fault fault, const char *setting, const char *message)
 {
+    if (exchange->request.kind == REQUEST_ACTION) {
+        event_error(&exchange->events, "request", setting ?: "", message);
+        exchange_end(exchange);
+        return;
+    }
     scoped_json verdict = own_verdict(exchange, fault, setting, message);
     conclude(exchange, &(struct outcome){.verdict = verdict});
+}
+
+/* In the directory where the cell starts, if that is in the workspace. */
+static struct cell_file make_file(const struct request *request, const struct volume *workspace)
+{
+    const char *const *wanted = request->language->own_files;
+    if (!request->cwd)
+        return cell_file_make(workspace, &request->line.code, wanted);
+    const char *below = *request->cwd == '/' ? path_below(request->cwd, workspace->target) : request->cwd;
+    scoped_fd dir = below ? volume_open_path(workspace, "", O_PATH) : -1;
+    scoped_fd start = dir < 0 ? -1 : open_resolved(dir, below, O_PATH | O_DIRECTORY);
+    return cell_file_make(&(struct volume){.view = start}, &request->line.code, wanted);
 }
 
 static void send_cell(struct exchange *exchange)
@@ -137,7 +181,7 @@ static void send_cell(struct exchange *exchange)
     const struct language *language = exchange->request.language;
     const struct volumes *mounts =
         box->dirs ? &box->dirs->mounts : &exchange->pool->supervisor->sandbox->mounts;
-    exchange->file = cell_file_make(&mounts->items[0], &exchange->request.line.code, language->own_files);
+    exchange->file = make_file(&exchange->request, &mounts->items[0]);
     scoped_str name = xasprintf("%s%s", exchange->file.stem, language->extension);
     snprintf(token, TOKEN_LEN + 1, "%016llx", (unsigned long long)now() * 0x9e3779b97f4a7c15ULL);
     snprintf(side, sizeof side, "%d", exchange->transcript ? MODEL_IMAGE_SIDE : 0);
@@ -156,6 +200,8 @@ static void send_preamble(struct exchange *exchange, bool is_kernel)
     struct buf names = {0};
     if (template)
         template->has_served = true;
+    if (box->lasting)
+        lasting_box_make_place(box->lasting, box);
     if ((box->is_kernel = is_kernel))
         cell_box_send(box, FRAME_KERNEL, &(struct buf){0}, NULL);
     if (template_has_preloads(template, settings))
@@ -195,7 +241,8 @@ static void feed(struct exchange *exchange)
 {
     struct spool *input = &exchange->request.line.input;
     int *fd = &exchange->box->fds[BOX_STDIN];
-    if (spool_feed(input, *fd))
+    exchange->awaits_room = false;
+    if (exchange->request.is_live || spool_feed(input, *fd))
         return;
     if (input->is_unreadable) {
         /* The pipe stays open, so that the program does not take a part for the whole. */
@@ -229,6 +276,18 @@ static void take_between(struct exchange *exchange, int stream, struct capture *
     *between = (struct capture){0};
 }
 
+static void announce(struct exchange *exchange)
+{
+    static uint32_t started;
+    if (!exchange->request.is_live || exchange->process || !exchange->box->init ||
+        exchange->phase != EXCHANGE_RUNNING)
+        return;
+    struct json_out *out = event_begin(&exchange->events, "started");
+    json_put_int(out, "process", exchange->process = ++started);
+    json_put_int(out, "pid", exchange->box->pid_in_box);
+    event_end(&exchange->events, out);
+}
+
 static void run(struct exchange *exchange)
 {
     struct cell_box *box = exchange->box;
@@ -241,8 +300,12 @@ static void run(struct exchange *exchange)
     if (box->dirs && exchange->tracker)
         exchange->tracker = exchange->own_tracker = tracker_new(box->dirs->mounts.items[0].source);
     exchange->mark = exchange->tracker ? tracker_begin(exchange->tracker) : NULL;
-    exchange->timeout = exchange->request.timeout ?: settings->timeout;
+    exchange->timeout = exchange->request.timeout
+                            ?: exchange->request.is_background ? NO_DEADLINE
+                                                               : settings->timeout;
     exchange->unannounced = clock_read(CLOCK_REALTIME);
+    if (kernel && is_new && !box->lasting && pool_forward_ports(kernel, box->init) < 0)
+        strv_add(&exchange->pool->supervisor->sandbox->warnings, last_error());
     /* A running kernel's supervisor hears of a brief cell only when it is over, and so is woken once. */
     if (is_new || exchange->timeout < QUIET || disk_cap_is_small(settings->disk))
         command(exchange, "");
@@ -257,11 +320,13 @@ static void run(struct exchange *exchange)
         send_cell(exchange);
     exchange->streams[0] = capture_new("stdout", settings->max_output);
     exchange->streams[1] = capture_new("stderr", settings->max_output);
+    exchange->streams[0].is_live = exchange->streams[1].is_live = exchange->request.is_live;
     for (int i = 0; kernel && i < (int)COUNT(exchange->streams); i++)
         take_between(exchange, BOX_STDOUT + i, &kernel->between[i]);
-    exchange->wait_until = now() + QUIET;
+    exchange->wait_until = exchange->request.is_live ? 0 : now() + QUIET;
     check_frames(exchange);
-    if (is_new && (was_plain || box->template))
+    announce(exchange);
+    if (is_new && !box->lasting && (was_plain || box->template))
         pool_look_ahead(exchange->pool, box->template);
 }
 
@@ -291,7 +356,7 @@ static void use_box(struct exchange *exchange, struct cell_box *box, const char 
     exchange->why_slow = why_slow ? xstrdup(why_slow) : NULL;
     if (!box)
         exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
-    else if (box->init)
+    else if (box->init || (box->lasting && !box->template)) /* a call has nothing to build */
         begin(exchange);
 }
 
@@ -309,8 +374,12 @@ void exchange_start(struct exchange *exchange)
     const struct request *request = &exchange->request;
     exchange->guard_topics =
         guard_topics_for(request->language ? (char *[]){request->line.code.data, NULL} : request->argv.items);
-    bool is_ready =
-        overseen_call_begin(&exchange->overseen, &exchange->pool->supervisor->sandbox->oversight) == 0;
+    /* What appears in a volume during a call counts as the sandbox's. A server may run for hours, and what
+     * the user adds meanwhile must be guarded. */
+    struct oversight *oversight = &exchange->pool->supervisor->sandbox->oversight;
+    bool is_ready = overseen_call_begin(&exchange->overseen, oversight) == 0;
+    if (request->is_background)
+        overseen_call_end(&exchange->overseen, NULL);
     if (!is_ready)
         own_dirs_free(wish.dirs);
     struct cell_box *box = is_ready ? pool_take(exchange->pool, &wish) : NULL;
@@ -338,11 +407,13 @@ int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FD
         fds[i] = (struct pollfd){is_building && i != BOX_CONTROL ? -1 : box->fds[i],
                                  i == BOX_STDIN ? POLLOUT : POLLIN, 0};
     /* What a finished cell has left in its pipes is read with the verdict. */
-    if (is_quiet || is_done)
+    bool is_held_back =
+        exchange->request.is_live && (!exchange->process || peer_is_backed_up(exchange->peer));
+    if (is_quiet || is_done || is_held_back)
         fds[BOX_STDOUT].fd = fds[BOX_STDERR].fd = -1;
     if (is_done)
         fds[BOX_CHANNEL].fd = -1;
-    if (exchange->request.line.input.is_unreadable)
+    if (exchange->request.line.input.is_unreadable || (exchange->request.is_live && !exchange->awaits_room))
         fds[BOX_STDIN].fd = -1;
     if (box->frames.first)
         fds[BOX_CHANNEL].events |= POLLOUT;
@@ -355,7 +426,7 @@ static size_t read_output(struct exchange *exchange, int stream)
     static char chunk[CHUNK];
     int *fd = &exchange->box->fds[stream];
     ssize_t len = *fd < 0 ? -1 : read(*fd, chunk, sizeof chunk);
-    if (len == 0)
+    if (len == 0 || (len < 0 && *fd >= 0 && errno == EIO)) /* the second is how a terminal ends */
         fd_drop(fd);
     if (len <= 0)
         return 0;
@@ -368,7 +439,10 @@ static void catch_up(struct exchange *exchange)
 {
     for (int stream = BOX_STDOUT; stream <= BOX_STDERR; stream++) {
         int left = 0;
-        if (read_output(exchange, stream) == CHUNK)
+        if (exchange->request.terminal
+                .ws_col) /* which gives a little at a time, and does not say how much it has */
+            left = 2 * CHUNK;
+        else if (read_output(exchange, stream) == CHUNK)
             ioctl(exchange->box->fds[stream], FIONREAD, &left);
         for (size_t len; left > 0 && (len = read_output(exchange, stream));)
             left -= (int)len;
@@ -442,6 +516,7 @@ static void read_news(struct exchange *exchange)
     enum box_news news = cell_box_read(box, &verdict);
     /* A kernel that has ended by now has variables to answer for. */
     bool is_building = exchange->phase != EXCHANGE_RUNNING && !box->is_kernel;
+    announce(exchange);
     if (news == BOX_NO_NEWS) {
         if (exchange->phase == EXCHANGE_BUILDING && box->init)
             begin(exchange);
@@ -513,12 +588,30 @@ static bool is_full(int fd)
 void exchange_excuse(struct exchange *exchange, int64_t span)
 {
     const struct cell_box *box = exchange->box;
-    bool was_kept_waiting = box->fds[BOX_STDIN] >= 0 || box->frames.first || is_full(box->fds[BOX_STDOUT]) ||
-                            is_full(box->fds[BOX_STDERR]) || is_full(box->fds[BOX_CHANNEL]);
+    bool was_kept_waiting = (box->fds[BOX_STDIN] >= 0 && !exchange->request.is_live) || box->frames.first ||
+                            is_full(box->fds[BOX_STDOUT]) || is_full(box->fds[BOX_STDERR]) ||
+                            is_full(box->fds[BOX_CHANNEL]);
     if (exchange->phase != EXCHANGE_RUNNING || exchange->claims.done || !was_kept_waiting)
         return;
     scoped_str line = xasprintf("excuse %lld\n", (long long)span);
     command(exchange, line);
+}
+
+void exchange_signal(struct exchange *exchange, int signal)
+{
+    scoped_str line = xasprintf("signal %d\n", signal);
+    if (signal == SIGKILL)
+        cancel_running(exchange, "the caller killed it");
+    else
+        command(exchange, line);
+}
+
+void exchange_hand_over(struct exchange *exchange, struct peer *peer)
+{
+    exchange->peer->requests--;
+    exchange->peer = peer;
+    exchange->events.writer = &peer->writer;
+    peer->requests++;
 }
 
 void exchange_cancel(struct exchange *exchange, const char *why)
@@ -526,9 +619,8 @@ void exchange_cancel(struct exchange *exchange, const char *why)
     /* Any other box is closed, but a kernel must stay. */
     if (exchange->phase == EXCHANGE_MEASURING && exchange->box->is_kernel)
         run(exchange);
-    if (exchange->phase == EXCHANGE_WAITING)
-        exchange->cancelled = why;
-    else if (exchange->phase == EXCHANGE_BUILDING || exchange->phase == EXCHANGE_MEASURING)
+    exchange->cancelled = why;
+    if (exchange->phase == EXCHANGE_BUILDING || exchange->phase == EXCHANGE_MEASURING)
         exchange_refuse(exchange, FAULT_KILLED, NULL, why);
     else if (exchange->phase == EXCHANGE_RUNNING)
         cancel_running(exchange, why);

@@ -23,8 +23,8 @@ struct exchange {
     uint64_t number; /* among the peer's */
     struct request request;
     struct events events;
-    const char *cancelled; /* why, if that happened while it waited */
-    bool has_tried_image;  /* an attempt to get the image has been made on its behalf */
+    const char *cancelled;               /* why, or NULL */
+    bool has_tried_image, has_tried_box; /* an attempt to get that has been made on its behalf */
 
     struct pool *pool;
     struct tracker *tracker; /* NULL if files are not tracked */
@@ -44,6 +44,9 @@ struct exchange {
     int64_t timeout;
     int64_t wait_until;  /* for its box to be built, and then for its first output */
     int64_t unannounced; /* when it began, on the wall clock, until the supervisor has been told */
+    uint32_t process;    /* a live one's number, once its client has been told that it has started */
+    int64_t next_look;   /* for a port that it waits for */
+    bool awaits_room;    /* in its stdin, for a request that writes there */
     struct exchange *next;
 };
 
@@ -56,7 +59,7 @@ struct kernel *exchange_kernel(const struct exchange *exchange);
 /* These four are for one that waits. */
 bool exchange_awaits_template(struct exchange *exchange);
 void exchange_start(struct exchange *exchange);
-/* Answers it with a verdict. `setting` may be NULL. */
+/* Answers it with a verdict, or an action with an error. `setting` may be NULL. */
 void exchange_refuse(struct exchange *exchange, enum fault fault, const char *setting, const char *message);
 /* Ends it with whatever answer it has been given. */
 void exchange_end(struct exchange *exchange);
@@ -66,6 +69,10 @@ int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FD
 void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS]);
 /* For one with a box, after this process has not looked at it for that long. */
 void exchange_excuse(struct exchange *exchange, int64_t span);
+/* For a live one. */
+void exchange_signal(struct exchange *exchange, int signal);
+/* For one in the background: it runs on, and its events go to that peer. */
+void exchange_hand_over(struct exchange *exchange, struct peer *peer);
 /* `why` is the fault's message, and must last. */
 void exchange_cancel(struct exchange *exchange, const char *why);
 /* In any phase. */

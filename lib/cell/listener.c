@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "base/fd.h"
+#include "base/procs.h"
 #include "base/random.h"
 #include "base/utf8.h"
 
@@ -35,19 +36,6 @@ int listener_open(struct listener *listener, const struct session *session)
     return 0;
 }
 
-/* How many PID namespaces a process has a pid in, as this /proc shows it; 0 if it is gone. */
-static size_t pid_depth(const char *process)
-{
-    scoped_buf status = {0};
-    scoped_str path = xasprintf("/proc/%s/status", process);
-    const char *line =
-        read_file(AT_FDCWD, path, &status, 1 << 20) < 0 ? NULL : strstr(status.data, "\nNSpid:");
-    size_t depth = 0;
-    while (line && *++line && *line != '\n')
-        depth += *line == '\t';
-    return depth;
-}
-
 /* A box has the caller's uid, and sees the socket if a volume of some other sandbox holds this one's TMPDIR.
  */
 static bool is_from_a_box(int connection)
@@ -57,8 +45,7 @@ static bool is_from_a_box(int connection)
         return true;
     if (peer.pid == getppid())
         return false;
-    scoped_str pid = xasprintf("%d", peer.pid);
-    return pid_depth(pid) != pid_depth("self");
+    return proc_depth(peer.pid) != proc_depth(getpid());
 }
 
 int listener_accept(const struct listener *listener)

@@ -102,6 +102,8 @@ static int read_item(struct opening *opening, const struct json *item, struct se
         return read_switch(item, &opening->check);
     if (str_is(item->key, "listen"))
         return read_switch(item, &opening->listen);
+    if (str_is(item->key, "attach"))
+        return read_switch(item, &opening->attach);
     if (str_is(item->key, "args"))
         return read_args(item, settings, applet);
     if (str_is(item->key, "names"))
@@ -135,15 +137,18 @@ int opening_read_connection(const struct json *open, struct settings *settings)
     int result = 0;
     json_each (item, open) {
         const struct opt *setting = setting_find(item->key);
-        if (result == 0 && (setting == SETTING(kernel) || setting == SETTING(timeout)))
+        if (result == 0 &&
+            (setting == SETTING(kernel) || setting == SETTING(timeout) || setting == SETTING(concurrency)))
             result = settings_give_json(&own, setting, item);
         else if (result == 0 && !str_is(item->key, "protocol"))
-            result = fail("a connection can set only kernel and timeout_s; other settings go on kern-cell's "
+            result = fail("a connection can set only kernel, timeout_s and concurrency; other settings go on "
+                          "kern-cell's "
                           "first line");
     }
     free(own.given.items);
     if (result == 0) {
         settings->kernel |= own.kernel;
+        settings->concurrency = own.concurrency == 1 ? 1 : settings->concurrency;
         settings->timeout = own.timeout ?: settings->timeout;
     }
     return result;

@@ -5,7 +5,7 @@
 
 struct opening {
     bool is_open_line; /* false for settings from the command line */
-    bool check, listen;
+    bool check, listen, attach;
     const struct json *resume; /* or NULL */
     const char *error_kind;    /* of the event, if it fails */
 };
@@ -14,5 +14,6 @@ struct opening {
  * "args". The object must outlast the settings. */
 int opening_read(struct opening *opening, const struct json *open, struct settings *settings,
                  const struct applet *applet);
-/* For a connection's own "open" object, which may give it a kernel and a default deadline. */
+/* For a connection's own "open" object, which may give it a kernel, a default deadline, and answers in order.
+ */
 int opening_read_connection(const struct json *open, struct settings *settings);

@@ -7,6 +7,9 @@
 struct order {
     char *const *argv;
     const char *variable;     /* one more NAME=VALUE, or NULL */
+    char *const *variables;   /* and the request's own, or NULL */
+    const char *workdir;      /* or NULL */
+    bool has_terminal;        /* at fd 0, which is to be its session's */
     bool keeps_channel;       /* at RUNNER_FD */
     const struct buf *script; /* or else this is there, as a file; may be NULL */
 };

@@ -101,7 +101,7 @@ void outcome_send(const struct outcome *outcome, const struct settings *settings
 
 #define KILLED "kern-cell was killed during the call, and the box with it; the next call starts a new one"
 
-void outcome_put_if_killed(struct json_out *out, const char *key)
+void outcome_put_if_killed(struct json_out *out, const char *key, bool loses_state)
 {
     /* What only the supervisor could have told is null or empty. */
     static const char known[] =
@@ -111,6 +111,8 @@ void outcome_put_if_killed(struct json_out *out, const char *key)
         "\"egress_denied\":[],\"text\":\"[sandbox: killed] " KILLED "\",\"images\":[]}";
     scoped_json verdict = json_parse(known, strlen(known));
     json_open_object(out, key);
-    put_outcome(out, &(struct outcome){verdict, .claims = &(struct claims){.done = false}}, false);
+    put_outcome(
+        out, &(struct outcome){verdict, .claims = &(struct claims){.done = false}, .state_lost = loses_state},
+        false);
     json_close_object(out);
 }

@@ -19,4 +19,4 @@ struct outcome {
 void outcome_send(const struct outcome *outcome, const struct settings *settings,
                   struct transcript *transcript, const struct events *events);
 /* The event that a client makes do with if this process is killed during a request. */
-void outcome_put_if_killed(struct json_out *out, const char *key);
+void outcome_put_if_killed(struct json_out *out, const char *key, bool loses_state);

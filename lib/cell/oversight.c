@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/procs.h"
+#include "base/fd.h"
 #include "base/spawn.h"
 #include "base/stir.h"
 #include "rootfs/volume_guard.h"
@@ -109,23 +109,19 @@ void overseen_call_end(struct overseen_call *call, struct changes *changes)
     *call = (struct overseen_call){0};
 }
 
-/* PID 1 lets nobody look at it, so this goes by the program. Only the owner of a namespace can mount in it.
- */
-static int enter_mounts(pid_t init)
+/* Only the owner of a namespace can mount in it. */
+static int enter_mounts(int mounts)
 {
-    scoped_procs procs = procs_from(init);
-    scoped_str path = xasprintf("/proc/%d/ns/mnt", procs.count > 1 ? procs.items[1].thread : init);
-    scoped_fd mounts = open(path, O_RDONLY | O_CLOEXEC);
     scoped_fd owner = mounts < 0 ? -1 : ioctl(mounts, NS_GET_USERNS);
     return owner < 0 || setns(owner, CLONE_NEWUSER) < 0 ? -1 : setns(mounts, CLONE_NEWNS);
 }
 
-int oversight_guard_anew(const struct oversight *oversight, pid_t init)
+int oversight_guard_anew(const struct oversight *oversight, int mounts)
 {
     int status = -1;
-    pid_t helper = spawn(&(struct spawn){NO_STDIO, .title = "kern-guard"});
+    pid_t helper = spawn(&(struct spawn){NO_STDIO, {mounts}, .title = "kern-guard"});
     if (helper == 0)
-        _exit(enter_mounts(init) < 0 || volumes_guard_anew(oversight->mounts) < 0);
+        _exit(enter_mounts(mounts) < 0 || volumes_guard_anew(oversight->mounts) < 0);
     if (helper > 0)
         waitpid(helper, &status, 0);
     return status ? -1 : 0;

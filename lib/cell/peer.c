@@ -67,6 +67,7 @@ int peer_end_kernel(struct peer *peer)
 void peer_free(struct peer *peer)
 {
     cell_box_close(peer->kernel.box);
+    ports_close(&peer->kernel.ports);
     own_dirs_free(peer->dirs);
     free(peer->kernel.lost_state);
     scanner_free(peer->scanner);

@@ -9,7 +9,7 @@ struct peer {
     struct line_writer writer;
     bool is_connection;
     bool has_ended;           /* nothing more is read from it */
-    struct settings settings; /* the sandbox's, but for its own kernel and default deadline */
+    struct settings settings; /* the sandbox's, but for what its own "open" line has set */
     struct kernel kernel;
     struct own_dirs *dirs; /* that it has been told of, for its next request; or NULL */
 

@@ -18,7 +18,8 @@ enum {
 
 struct pool pool_new(struct supervisor *supervisor)
 {
-    return (struct pool){supervisor, .templates.supervisor = supervisor, .host_mounts = mount_watch_new()};
+    return (struct pool){supervisor, .templates.supervisor = supervisor,
+                         .lasting = lasting_box_new(supervisor), .host_mounts = mount_watch_new()};
 }
 
 static struct sandbox *sandbox_of(const struct pool *pool)
@@ -54,9 +55,10 @@ static struct cell_box *order(struct pool *pool, uint32_t template, bool has_no_
         sandbox_mend(sandbox);
     else if (!dirs && !(dirs = own_dirs_new(sandbox)))
         return NULL;
-    struct cell_box *box =
-        cell_box_order(pool->supervisor, (struct box_order){template ? BOX_FORKED : BOX_PLAIN, template,
-                                                            dirs ? dirs->number : 0, has_no_program});
+    struct cell_box *box = cell_box_order(pool->supervisor,
+                                          (struct box_order){template ? BOX_FORKED : BOX_PLAIN, template,
+                                                             dirs ? dirs->number : 0, has_no_program},
+                                          NULL);
     if (!box) {
         own_dirs_free(dirs);
         return NULL;
@@ -106,7 +108,8 @@ static void fill(struct pool *pool, struct kind kind, size_t wanted, bool has_ti
 {
     const struct settings *settings = &sandbox_of(pool)->settings;
     size_t count = count_waiting(pool, kind);
-    if (count >= wanted)
+    /* A waiting process would show in a lasting box, and could be killed or traced there. */
+    if (count >= wanted || settings->persist)
         return;
     if (!settings->workspace_per_call)
         sandbox_mend(sandbox_of(pool));
@@ -181,7 +184,10 @@ static struct cell_box *take_waiting(struct pool *pool, struct kind kind)
 /* The host may have added credentials or a repository since its last cell, or saved a hidden file anew. */
 static bool keep_guarded(const struct oversight *oversight, struct cell_box *box)
 {
-    if (box->guards_version != oversight->version && oversight_guard_anew(oversight, box->init) < 0)
+    if (box->lasting || box->guards_version == oversight->version)
+        return true;
+    scoped_fd mounts = cell_box_namespace(box->init, "mnt");
+    if (oversight_guard_anew(oversight, mounts) < 0)
         return false;
     box->guards_version = oversight->version;
     return true;
@@ -206,18 +212,34 @@ static struct cell_box *take_kernel(const struct pool *pool, struct kernel *kern
     return NULL;
 }
 
+/* An interpreter reads its directory, its variables and its terminal as it starts. */
+static bool needs_own_start(const struct request *request)
+{
+    return request->cwd || request->variables.count || request->terminal.ws_col;
+}
+
 static bool is_for_python(const struct box_wish *wish)
 {
-    return wish->request->language && wish->request->language->can_wait;
+    return wish->request->language && wish->request->language->can_wait && !needs_own_start(wish->request);
+}
+
+static void forget_lost_templates(struct pool *pool)
+{
+    if (pool->losses_known == pool->lasting.losses)
+        return;
+    pool->losses_known = pool->lasting.losses;
+    templates_close(&pool->templates);
+    pool->templates = (struct templates){.supervisor = pool->supervisor};
 }
 
 static const struct volumes *mounts_for(const struct pool *pool, const struct box_wish *wish)
 {
-    return wish->dirs ? &wish->dirs->mounts : &sandbox_of(pool)->mounts;
+    return wish->dirs ? &wish->dirs->mounts : sandbox_changing_places(sandbox_of(pool));
 }
 
 bool pool_is_warming(struct pool *pool, const struct box_wish *wish)
 {
+    forget_lost_templates(pool);
     return is_for_python(wish) && !(wish->kernel && wish->kernel->box) &&
            templates_prepare(&pool->templates, mounts_for(pool, wish));
 }
@@ -236,8 +258,22 @@ static struct cell_box *hand_out(struct cell_box *box, struct kernel *kernel)
     return box;
 }
 
+static struct cell_box *order_for(struct pool *pool, const struct box_wish *wish, uint32_t template)
+{
+    if (!sandbox_of(pool)->settings.persist)
+        return order(pool, template, true, wish->dirs);
+    return lasting_box_is_built(&pool->lasting)
+               ? lasting_box_call(&pool->lasting, template, wish->request->terminal)
+               : fail_null("the sandbox's box has ended");
+}
+
 struct cell_box *pool_take(struct pool *pool, struct box_wish *wish)
 {
+    const struct language *language = wish->request->language;
+    if (sandbox_of(pool)->settings.persist && lasting_box_guard(&pool->lasting) < 0)
+        return NULL;
+    if (language && language->can_wait && needs_own_start(wish->request))
+        wish->why_slow = "it has a cwd, an env or a terminal of its own";
     struct cell_box *box = take_kernel(pool, wish->kernel);
     if (box)
         return hand_out(box, wish->kernel);
@@ -249,13 +285,23 @@ struct cell_box *pool_take(struct pool *pool, struct box_wish *wish)
         box = take_waiting(pool, (struct kind){template, true});
     if (!wish->dirs && !box && !template)
         box = take_waiting(pool, (struct kind){0, false});
-    return hand_out(box ?: order(pool, template, true, wish->dirs), wish->kernel);
+    return hand_out(box ?: order_for(pool, wish, template), wish->kernel);
 }
 
 struct cell_box *pool_take_new(struct pool *pool, struct box_wish *wish, bool may_fork)
 {
     uint32_t template = may_fork && is_for_python(wish) ? choose_template(pool, wish) : 0;
-    return hand_out(order(pool, template, true, wish->dirs), wish->kernel);
+    return hand_out(order_for(pool, wish, template), wish->kernel);
+}
+
+int pool_forward_ports(struct kernel *kernel, pid_t init)
+{
+    if (kernel->init != init)
+        ports_pause(&kernel->ports);
+    kernel->init = init;
+    scoped_fd network = kernel->ports.count && init ? cell_box_namespace(init, "net") : -1;
+    /* A box that has just ended has a verdict that says why. */
+    return network < 0 ? 0 : ports_forward(&kernel->ports, network);
 }
 
 void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kernel, bool is_running)
@@ -279,7 +325,9 @@ void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kern
 void pool_order_spare(struct pool *pool)
 {
     const struct sandbox *sandbox = sandbox_of(pool);
-    if (rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
+    if (sandbox->settings.persist)
+        lasting_box_order(&pool->lasting);
+    else if (rootfs_can_be_shared(&sandbox->settings, &sandbox->image))
         fill(pool, (struct kind){0, false},
              1 + (pool->is_outrun || count_waiting(pool, (struct kind){0, false})), false);
 }
@@ -320,7 +368,12 @@ void pool_tend(struct pool *pool, size_t kernels)
     pool->spent = NULL;
     pool->tend_at = NEVER;
     pool->state_at_take = 0;
-    if ((wanted || sandbox->settings.preload.count) && templates_prepare(&pool->templates, &sandbox->mounts))
+    forget_lost_templates(pool);
+    if (sandbox->settings.persist && !lasting_box_is_built(&pool->lasting))
+        return;
+    if (((wanted || sandbox->settings.preload.count) &&
+         templates_prepare(&pool->templates, sandbox_changing_places(sandbox))) ||
+        sandbox->settings.persist)
         return;
     const struct template *template = templates_find(&pool->templates, pool->last_template);
     if (!template && wanted)
@@ -339,5 +392,6 @@ void pool_close(struct pool *pool)
         cell_box_close(remove_waiting(pool, pool->waiting_count - 1));
     free(pool->waiting);
     templates_close(&pool->templates);
+    lasting_box_close(&pool->lasting);
     fd_drop(&pool->host_mounts.table);
 }

@@ -3,11 +3,14 @@
 
 #include "base/stir.h"
 #include "cell/capture.h"
+#include "cell/lasting_box.h"
 #include "cell/templates.h"
 
 struct pool {
     struct supervisor *supervisor;
     struct templates templates;
+    struct lasting_box lasting; /* with --persist, where no box waits */
+    uint32_t losses_known;      /* of that box, with which the templates go */
     struct cell_box *
         *waiting; /* the oldest first: with a template's child, a cold interpreter, or no program */
     size_t waiting_count;
@@ -28,6 +31,8 @@ struct kernel {
     bool is_doomed;            /* kern-cell is about to end */
     char *lost_state;          /* why it died between cells, until a verdict has said so */
     struct capture between[2]; /* the end of what it has printed since its last cell */
+    pid_t init;                /* of the box that it has had last, or 0 */
+    struct ports ports;        /* unless that is a call in a lasting box */
 };
 
 struct box_wish {
@@ -45,12 +50,14 @@ bool pool_is_warming(struct pool *pool, const struct box_wish *wish);
 struct cell_box *pool_take(struct pool *pool, struct box_wish *wish);
 /* Where that one has failed to start: a new one, which is forked only if `may_fork`. */
 struct cell_box *pool_take_new(struct pool *pool, struct box_wish *wish, bool may_fork);
+/* Has the kernel's ports lead to its box, once it has one. */
+int pool_forward_ports(struct kernel *kernel, pid_t init);
 /* After its verdict, or in place of one. */
 void pool_give_back(struct pool *pool, struct cell_box *box, struct kernel *kernel, bool is_running);
 
 /* If one of these cannot order a box, the request that needs it tries again, and says why not. */
 
-/* Sees to a box with no program for the next request. */
+/* Sees to a box with no program for the next request, or to the lasting one. */
 void pool_order_spare(struct pool *pool);
 /* As a request begins in a box from that template, or with 0, in one that had no program: sees to the next
  * such box, and to a few more once requests have come that fast. */

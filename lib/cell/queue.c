@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "cell/actions.h"
 #include "cell/opening.h"
 #include "cell/serve.h"
 #include "cell/server.h"
@@ -48,11 +49,18 @@ void queue_add(struct server *server, struct peer *peer, struct request *request
     server->last = &(*server->last)->next;
 }
 
-static void take_end(struct server *server, struct peer *peer)
+static bool outlives_connection(const struct exchange *exchange)
+{
+    return exchange->peer->is_connection && exchange->request.is_background && exchange->process;
+}
+
+static void take_end(struct server *server, struct peer *peer, bool is_patient)
 {
     peer->has_ended = true;
-    if (peer->is_connection)
-        queue_cancel_all(server, peer, CANCELLED);
+    for (struct exchange *exchange = server->exchanges; exchange && peer->is_connection && !is_patient;
+         exchange = exchange->next)
+        if (exchange->peer == peer && !outlives_connection(exchange))
+            exchange_cancel(exchange, CANCELLED);
 }
 
 void queue_read(struct server *server, struct peer *peer)
@@ -64,8 +72,8 @@ void queue_read(struct server *server, struct peer *peer)
             status == LINE_END ? (struct request){.kind = REQUEST_CLOSE} : request_from(&line);
         if (request.kind == REQUEST_OPEN)
             take_open(server, peer, &request);
-        if (request.kind == REQUEST_CLOSE)
-            take_end(server, peer);
+        if (request.kind == REQUEST_CLOSE || request.kind == REQUEST_CLOSE_AFTER)
+            take_end(server, peer, request.kind == REQUEST_CLOSE_AFTER);
         else if (request.kind == REQUEST_CANCEL)
             cancel(server, peer, request.id);
         else
@@ -81,13 +89,14 @@ static void answer_open(struct server *server, struct exchange *exchange)
     exchange_end(exchange);
     if (preparer->in_setup) {
         event_error(&exchange->events, "setup_failed", preparer->setting, preparer->failure);
-        if (!peer->is_connection) {
+        if (!peer->is_connection || server->sandbox->settings.name) {
             server->is_closing = true;
             server->exit_code = 2;
         }
         return;
     }
-    if (server->listener.path)
+    server->was_ready = true;
+    if (server->supervisor.lifeline >= 0)
         supervisor_allow_resume(&server->supervisor);
     if (peer->is_connection && peer->settings.workspace_per_call && !peer->dirs &&
         !(peer->dirs = own_dirs_new(server->sandbox))) {
@@ -102,8 +111,12 @@ static void answer_open(struct server *server, struct exchange *exchange)
     /* While the client makes up its first request. */
     if (peer->settings.kernel)
         server->pool.tend_at = now();
-    else if (!peer->settings.prewarm && !peer->is_connection && !peer->settings.workspace_per_call)
+    if (peer->settings.persist || (!peer->settings.kernel && !peer->settings.prewarm &&
+                                   !peer->is_connection && !peer->settings.workspace_per_call))
         pool_order_spare(&server->pool);
+    /* It must not keep a filesystem from being unmounted, and has no more use for a relative path. */
+    if (server->sandbox->settings.name && chdir("/") < 0)
+        return;
 }
 
 /* Returns whether the request can go on. An image that could not be had is tried once more for each. */
@@ -118,11 +131,35 @@ static bool await_image(struct server *server, struct exchange *exchange)
     return server->sandbox->location;
 }
 
+/* The same for a lasting box. */
+static bool await_box(struct server *server, struct exchange *exchange)
+{
+    struct lasting_box *lasting = &server->pool.lasting;
+    if (!await_image(server, exchange))
+        return false;
+    if (!server->sandbox->settings.persist)
+        return true;
+    lasting_box_check(lasting);
+    if (!lasting->failure || !exchange->has_tried_box)
+        lasting_box_order(lasting);
+    exchange->has_tried_box = true;
+    if (lasting->failure)
+        exchange_refuse(exchange, FAULT_STARTUP_FAILED, *lasting->setting ? lasting->setting : NULL,
+                        lasting->failure);
+    return lasting_box_is_built(lasting);
+}
+
+/* One that has started in the background, or takes its input as it goes, holds no other back. */
+static bool takes_turn(const struct exchange *exchange)
+{
+    return exchange->phase != EXCHANGE_OVER && !exchange->process;
+}
+
 static size_t count_seated(struct server *server)
 {
     size_t seated = 0;
     for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
-        if (exchange->box)
+        if (exchange->box && takes_turn(exchange))
             seated += load_takes_seat(&exchange->load,
                                       exchange->phase == EXCHANGE_RUNNING ? exchange->box->init : 0,
                                       &server->look_again);
@@ -150,7 +187,7 @@ static void take_turn(struct server *server, struct exchange *exchange, struct r
     const struct request *request = &exchange->request;
     const struct kernel *kernel = exchange_kernel(exchange);
     /* One at a time, the answers keep the order of the lines. */
-    bool may_answer = !exchange->peer->has_earlier || server->sandbox->settings.concurrency != 1;
+    bool may_answer = !exchange->peer->has_earlier || exchange->peer->settings.concurrency != 1;
     if (request->kind == REQUEST_OPEN) {
         if (!exchange->peer->has_earlier && !server->preparer.pid)
             answer_open(server, exchange);
@@ -164,9 +201,11 @@ static void take_turn(struct server *server, struct exchange *exchange, struct r
     } else if (exchange->cancelled) {
         if (may_answer)
             exchange_refuse(exchange, FAULT_KILLED, NULL, exchange->cancelled);
+    } else if (request->kind == REQUEST_ACTION) {
+        if (may_answer && (!action_needs_box(exchange) || await_box(server, exchange)))
+            action_try(server, exchange);
     } else if (may_answer && room->running < server->running_max && !(kernel && kernel->is_out) &&
-               await_image(server, exchange) && has_seat(server, room) &&
-               !exchange_awaits_template(exchange)) {
+               await_box(server, exchange) && has_seat(server, room) && !exchange_awaits_template(exchange)) {
         exchange_start(exchange);
         room->running++;
         room->seated++;
@@ -186,6 +225,26 @@ static void forget_over(struct server *server)
     }
 }
 
+/* For the live requests of a client that has said its last, and has had its other answers. Returns whether
+ * that has freed a connection. */
+static bool see_off(struct server *server)
+{
+    bool has_freed = false;
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next) {
+        if (!exchange->process || !exchange->peer->has_ended || exchange->peer->has_earlier ||
+            exchange->cancelled)
+            continue;
+        has_freed |= outlives_connection(exchange);
+        if (outlives_connection(exchange))
+            exchange_hand_over(exchange, server->nobody);
+        else if (exchange->request.is_background)
+            exchange_cancel(exchange, "its sandbox was closed");
+        else
+            fd_drop(&exchange->box->fds[BOX_STDIN]);
+    }
+    return has_freed;
+}
+
 bool queue_advance(struct server *server)
 {
     struct room room = {0};
@@ -194,7 +253,7 @@ bool queue_advance(struct server *server)
     for (struct peer *peer = server->peers; peer; peer = peer->next)
         peer->has_earlier = false;
     for (const struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
-        room.seated = room.running += exchange->box != NULL;
+        room.seated = room.running += exchange->box && takes_turn(exchange);
     for (struct exchange *exchange = server->exchanges; exchange && server->exit_code != 2;
          exchange = exchange->next) {
         if (exchange->phase == EXCHANGE_WAITING &&
@@ -202,16 +261,18 @@ bool queue_advance(struct server *server)
             take_turn(server, exchange, &room);
             has_moved |= exchange->phase != EXCHANGE_WAITING;
         }
-        exchange->peer->has_earlier |= exchange->phase != EXCHANGE_OVER;
+        exchange->peer->has_earlier |= takes_turn(exchange);
     }
     forget_over(server);
-    return has_moved;
+    return see_off(server) || has_moved;
 }
 
 void queue_drop(struct server *server, const struct peer *peer)
 {
     for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
-        if (!peer || exchange->peer == peer)
+        if (exchange->peer == peer && outlives_connection(exchange))
+            exchange_hand_over(exchange, server->nobody);
+        else if (!peer || exchange->peer == peer)
             exchange_end(exchange);
     forget_over(server);
 }
@@ -228,7 +289,7 @@ void queue_tell_progress(void *context, char *line)
         while (first && first->peer != peer)
             first = first->next;
         /* A client that has connections does not read its stdout once it is ready. */
-        if (!first && server->listener.path)
+        if (!first && (server->supervisor.lifeline >= 0 || server->sandbox->settings.name))
             continue;
         const struct events events = first ? first->events : (struct events){.writer = &peer->writer};
         struct json_out *out = event_begin(&events, "progress");

@@ -1,15 +1,34 @@
 /* One line of kern-cell's input. */
 #pragma once
 
+#include <sys/ioctl.h>
+
 #include "cell/scanner.h"
 #include "runner/languages.h"
 
 enum request_kind {
     REQUEST_BAD,
     REQUEST_RUN,
+    REQUEST_ACTION, /* one that runs nothing */
     REQUEST_OPEN,
     REQUEST_CANCEL,
-    REQUEST_CLOSE
+    REQUEST_CLOSE,
+    REQUEST_CLOSE_AFTER /* the requests that have come */
+};
+
+struct action {
+    enum action_kind {
+        ACTION_VIEW,
+        ACTION_PUBLISH,
+        /* The rest are for a process. */
+        ACTION_WRITE,
+        ACTION_CLOSE_STDIN,
+        ACTION_RESIZE,
+        ACTION_SIGNAL,
+        ACTION_AWAIT_PORT
+    } kind;
+    int64_t process;
+    int64_t number; /* the port or the signal */
 };
 
 struct request {
@@ -21,6 +40,11 @@ struct request {
     const struct language *language; /* NULL for argv */
     struct strv argv;
     int64_t timeout, cpu_timeout; /* each 0 for the default */
+    const char *cwd;              /* or NULL */
+    struct strv variables;
+    bool is_live, is_background; /* the second implies the first */
+    struct winsize terminal;     /* 0 wide for none */
+    struct action action;
 };
 
 /* Takes over the line. */

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/scratch_dir.h"
 #include "base/state.h"
 #include "image/bytecode.h"
 #include "project/project.h"
@@ -37,10 +38,38 @@ static int judge_workspace(const char *given)
                : fail("%s %s: it is no directory", WORD(workspace), given);
 }
 
+/* Its clients compare their settings with its own, from whatever directory they are in. */
+static void settle_named(struct settings *settings)
+{
+    if (!settings->name)
+        return;
+    settings->persist = true;
+    if (settings->workspace)
+        settings->workspace = path_absolute(settings->workspace) ?: settings->workspace;
+    each_item (volume, &settings->volumes)
+        if (volume->source)
+            volume->source = path_absolute(volume->source) ?: volume->source;
+}
+
+static int check_lasting(const struct settings *settings)
+{
+    if (settings->persist && settings->workspace_per_call)
+        return fail_about(
+            KEY(persist),
+            "%s keeps one box, so its calls cannot each have a workspace; open a sandbox for it",
+            settings->name ? WORD(name) : WORD(persist));
+    if (settings->publish.count && !settings->persist)
+        return fail_about(KEY(publish), "%s needs %s, as a fresh box is gone after its call", WORD(publish),
+                          WORD(persist));
+    return 0;
+}
+
 int sandbox_check(struct sandbox *sandbox, const struct applet *applet, const struct json *resume)
 {
     struct settings *settings = &sandbox->settings;
-    if (settings_check(settings) < 0)
+    sandbox->scratch = -1;
+    settle_named(settings);
+    if (settings_check(settings) < 0 || check_lasting(settings) < 0)
         return -1;
     settings_complete(settings, applet);
     if (json_get_text(resume, "project"))
@@ -132,9 +161,35 @@ static int enter_session(struct sandbox *sandbox, const struct json *resume)
                                 "it has ended; open a new one");
 }
 
+/* No box is ever shown the session or the store. TMPDIR is often a tmpfs, whose files would count as memory.
+ */
+static int place_scratch(struct sandbox *sandbox)
+{
+    const char *session = sandbox->session.path;
+    if ((sandbox->scratch = scratch_dir_make(LIST(session), true)) < 0) {
+        scoped_str store = state_store_dir("scratch");
+        sandbox->scratch = store ? scratch_dir_make(LIST(store), true) : -1;
+    }
+    if (sandbox->scratch >= 0)
+        return (sandbox->settings.scratch = fd_path(sandbox->scratch)) ? 0
+                                                                       : fail("find the box's directory: %m");
+    strv_add(&sandbox->warnings,
+             "neither TMPDIR nor KERN_HOME is on a disk that can hold an overlay's changes, so "
+             "what the box writes is kept in TMPDIR as it is, and may count as memory");
+    return (sandbox->settings.scratch = session_dir(&sandbox->session, "scratch")) ? 0 : -1;
+}
+
+void sandbox_leave(struct sandbox *sandbox)
+{
+    scratch_dir_remove(&sandbox->scratch);
+    session_leave(&sandbox->session);
+}
+
 int sandbox_place(struct sandbox *sandbox, const struct json *resume)
 {
-    if (enter_session(sandbox, resume) < 0 || add_mounts(sandbox, resume) < 0)
+    sandbox->is_resumed = resume;
+    if (enter_session(sandbox, resume) < 0 || add_mounts(sandbox, resume) < 0 ||
+        (sandbox->settings.persist && place_scratch(sandbox) < 0))
         return -1;
     /* An image that has been removed meanwhile is looked for like any other. */
     const char *location = json_get_text(resume, "location");
@@ -158,7 +213,7 @@ void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out)
     json_close_object(out);
 }
 
-struct strv sandbox_file_options(const struct sandbox *sandbox)
+struct strv sandbox_file_options(const struct sandbox *sandbox, const char *socket)
 {
     struct strv options = {0};
     strv_add_owned(&options, sandbox->mounts.items[0].is_draft
@@ -166,7 +221,23 @@ struct strv sandbox_file_options(const struct sandbox *sandbox)
                                  : xasprintf("--session=%s", sandbox->session.path));
     if (sandbox->settings.project)
         strv_add(&options, "--project");
+    if (sandbox->settings.persist && socket)
+        strv_add_owned(&options, xasprintf("--box=%s", socket));
     return options;
+}
+
+const struct volumes *sandbox_changing_places(const struct sandbox *sandbox)
+{
+    static struct volumes places;
+    static char *changes;
+    if (!sandbox->home)
+        return &sandbox->mounts;
+    changes = changes ?: path_join(sandbox->settings.scratch, SCRATCH_HOME "/" SCRATCH_HOME_CHANGES);
+    places.count = sandbox->mounts.count + 1;
+    places.items = xrealloc(places.items, places.count * sizeof *places.items);
+    memcpy(places.items, sandbox->mounts.items, sandbox->mounts.count * sizeof *places.items);
+    places.items[sandbox->mounts.count] = (struct volume){.source = changes, .target = sandbox->home};
+    return &places;
 }
 
 int sandbox_use_image(struct sandbox *sandbox, const char *location)

@@ -16,6 +16,9 @@ struct sandbox {
     struct session session; /* its path is NULL until then */
     struct volumes mounts; /* the workspace, then the volumes, then what a project needs, then any packages */
     struct oversight oversight; /* of those, in the process that serves */
+    int scratch;                /* the directory that `settings.scratch` names, or -1 */
+    bool is_resumed;
+    char *home; /* that a lasting box has in that directory, once one is built; or NULL */
 
     /* Once the image is there. */
     char *location;
@@ -32,8 +35,13 @@ int sandbox_check(struct sandbox *sandbox, const struct applet *applet, const st
  * process, or NULL. */
 int sandbox_place(struct sandbox *sandbox, const struct json *resume);
 void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out);
-/* The options with which kern-files acts for it. */
-struct strv sandbox_file_options(const struct sandbox *sandbox);
+/* Removes its directories, unless another process holds them. */
+void sandbox_leave(struct sandbox *sandbox);
+/* The options with which kern-files acts for it. `socket` is its kern-cell's, or NULL. */
+struct strv sandbox_file_options(const struct sandbox *sandbox, const char *socket);
+/* The places where a box's files can differ from a template's: the mounts, and a lasting home. It holds until
+ * the next call. */
+const struct volumes *sandbox_changing_places(const struct sandbox *sandbox);
 static inline const char *sandbox_workspace(const struct sandbox *sandbox)
 {
     return sandbox->mounts.items[0].source;

@@ -409,6 +409,13 @@ enum line_status scanner_next(struct scanner *scanner, struct scanned_line *line
     return scanner->ended ? LINE_END : LINE_NONE;
 }
 
+struct buf scanner_take_rest(struct scanner *scanner)
+{
+    drop_parsed(scanner);
+    scanner->scanned = 0;
+    return buf_take(&scanner->pending);
+}
+
 void scanned_line_free(struct scanned_line *line)
 {
     json_free(line->tree);

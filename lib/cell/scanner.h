@@ -33,6 +33,8 @@ int scanner_fill(struct scanner *scanner);
 enum line_status scanner_next(struct scanner *scanner, struct scanned_line *line);
 /* From now on, a last line with no newline is dropped. By default it counts as a line. */
 void scanner_drop_unfinished(struct scanner *scanner);
+/* Between lines: takes what has been read beyond the last. */
+struct buf scanner_take_rest(struct scanner *scanner);
 void scanned_line_free(struct scanned_line *line);
 /* Leaves the fd open. */
 void scanner_free(struct scanner *scanner);

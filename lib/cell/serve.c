@@ -9,12 +9,19 @@
 #include "base/spawn.h"
 #include "cell/outcome.h"
 #include "cell/server.h"
+#include "named/likeness.h"
+#include "named/names.h"
+#include "named/sign.h"
 #include "spec/settings_json.h"
+#include "spec/wording.h"
 
 enum {
     FDS_OF_BOX = 16, /* in the supervisor, which has more of them than this process does */
     FDS_OF_PEER = 4, /* with the stdin of a request that waits, and the events that it has not read */
 };
+
+/* A named sandbox whose maker has gone before it was ready is nobody's. */
+#define UNCLAIMED_MAX (2 * SECOND)
 
 enum {
     AT_SIGNALS,
@@ -38,7 +45,7 @@ void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, co
     json_put_int(out, "protocol", PROTOCOL);
     json_put_text(out, "image", settings->image);
     if (mounts->count) {
-        scoped_strv file_options = sandbox_file_options(sandbox);
+        scoped_strv file_options = sandbox_file_options(sandbox, listener->path);
         json_put_text(out, "workspace", mounts->items[0].source);
         json_put_texts(out, "file_options", &file_options);
     } else { /* it is only a check */
@@ -48,10 +55,22 @@ void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, co
     settings_put(settings, out, "settings");
     if (listener->path) {
         json_put_text(out, "socket", listener->path);
-        sandbox_put_resume(sandbox, out);
-        outcome_put_if_killed(out, "if_killed");
+        if (settings->name)
+            likeness_put_options(settings, out);
+        else
+            sandbox_put_resume(sandbox, out);
+        outcome_put_if_killed(out, "if_killed", settings->persist);
     }
     event_end(events, out);
+}
+
+void serve_sign(const struct server *server)
+{
+    struct json_out *out = sign_begin(&server->sandbox->settings);
+    ports_put(&server->pool.lasting.ports, out);
+    for (const struct peer *peer = server->peers; peer; peer = peer->next)
+        ports_put(&peer->kernel.ports, out);
+    sign_end(out);
 }
 
 /* SIGCONT, and those that ask this process to end, but not one that it was started to ignore, as under nohup.
@@ -137,6 +156,8 @@ static void close_finished_connections(struct server *server)
             (peer->writer.broken || (is_finished(peer) && peer_end_kernel(peer) < 0 && !has_unsent(peer)))) {
             queue_drop(server, peer);
             *place = peer->next;
+            if (peer->kernel.ports.count)
+                serve_sign(server);
             peer_free(peer);
             server->peer_count--;
         } else {
@@ -164,7 +185,8 @@ static bool is_over(const struct server *server)
     const struct peer *first = server->first;
     if (server->exit_code > 128)
         return !server->exchanges && (now() >= server->give_up || (!first->next && !has_unsent(first)));
-    return (server->is_closing || is_finished(first)) && !has_unsent(first);
+    return (server->is_closing || (is_finished(first) && !server->sandbox->settings.name)) &&
+           !has_unsent(first);
 }
 
 static void watch_peer(const struct server *server, const struct peer *peer, struct pollfd fds[PEER_FDS])
@@ -205,12 +227,15 @@ static void tend(struct server *server)
     pool_tend(&server->pool, kernels);
 }
 
-/* When --idle-exit has this process end, or NEVER. A client that has been told of a workspace is about to use
- * it. */
+/* When --idle-exit or --persist-ttl has this process end, or NEVER. A client that has been told of a
+ * workspace is about to use it. */
 static int64_t idle_end(struct server *server)
 {
-    int64_t span = server->sandbox->settings.idle_exit;
-    bool is_in_use = server->exchanges || server->preparer.pid;
+    const struct settings *settings = &server->sandbox->settings;
+    int64_t span = !settings->name     ? settings->idle_exit
+                   : server->was_ready ? settings->persist_ttl
+                                       : UNCLAIMED_MAX;
+    bool is_in_use = settings->name ? server->peer_count > 1 : server->exchanges || server->preparer.pid;
     for (const struct peer *peer = server->peers; peer; peer = peer->next)
         is_in_use |= peer->dirs != NULL;
     if (is_in_use || !server->idle_since)
@@ -227,7 +252,9 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
         boxes += exchange->box != NULL;
     struct templates *templates = &server->pool.templates;
     size_t before_kernels = OWN_FDS + templates->count * BOX_FDS;
-    size_t before_boxes = before_kernels + watch_kernels(server, NULL);
+    struct lasting_box *lasting = &server->pool.lasting;
+    size_t before_lasting = before_kernels + watch_kernels(server, NULL);
+    size_t before_boxes = before_lasting + lasting_box_watch(lasting, NULL);
     struct pollfd fds[before_boxes + server->peer_count * PEER_FDS + boxes * BOX_FDS],
         *next = fds + before_boxes;
     fds[AT_SIGNALS] = (struct pollfd){signals, POLLIN, 0};
@@ -247,8 +274,11 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     for (const struct peer *peer = server->peers; peer; peer = peer->next, next += PEER_FDS)
         watch_peer(server, peer, next);
     watch_kernels(server, fds + before_kernels);
+    lasting_box_watch(lasting, fds + before_lasting);
     struct timespec span = to_timespec(wake - now());
-    if (ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL) == 0 && now() >= leave_at)
+    int ready = ppoll(fds, COUNT(fds), wake == NEVER ? NULL : &span, NULL);
+    /* A named one's processes may never be quiet. */
+    if (now() >= leave_at && (server->sandbox->settings.name ? !fds[AT_LISTENER].revents : !ready))
         return false;
     int64_t polled_before = server->polled_at;
     server->polled_at = now();
@@ -257,7 +287,8 @@ static bool serve_round(struct server *server, int signals, size_t peers_max)
     if (fds[AT_SIGNALS].revents)
         return take_signal(server, signals, polled_before);
     read_kernels(server, fds + before_kernels);
-    if (templates_advance(templates, fds + OWN_FDS) || now() >= templates_wake)
+    lasting_box_advance(lasting, fds + before_lasting);
+    if (templates_advance(templates, fds + OWN_FDS) || now() >= templates_wake || fds[before_lasting].revents)
         server->pool.tend_at = MIN(server->pool.tend_at, now() + MS);
     next = fds + before_boxes;
     for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
@@ -303,24 +334,35 @@ static int begin(struct server *server, const struct opening *opening)
         supervisor_start(&server->supervisor) < 0 ||
         (!sandbox->location && setup_list_files(&sandbox->wanted.setup) < 0))
         return -1;
-    return opening->listen ? listener_open(&server->listener, &sandbox->session) : 0;
+    const struct settings *settings = &sandbox->settings;
+    if (ports_add_all(&server->pool.lasting.ports, &settings->publish) < 0)
+        return error_concerns(KEY(publish)), -1;
+    /* kern-files finds a lasting box through the socket. */
+    if ((opening->listen || settings->persist) && listener_open(&server->listener, &sandbox->session) < 0)
+        return -1;
+    serve_sign(server);
+    if (!settings->name)
+        return 0;
+    /* Its launcher waits for the end of that stream. */
+    return name_point_at(server->listener.path) < 0 ? -1 : MIN(0, dup2(STDOUT_FILENO, STDERR_FILENO));
 }
 
 static void end(struct server *server)
 {
     listener_close(&server->listener);
     queue_drop(server, NULL);
-    pool_close(&server->pool);
     for (struct peer *peer; (peer = server->peers);) {
         server->peers = peer->next;
         peer_free(peer);
     }
+    peer_free(server->nobody);
+    pool_close(&server->pool);
     preparer_stop(&server->preparer);
     /* After a signal, a client that can resume finds its files again. */
     if (server->exit_code <= 128 || !server->supervisor.can_resume) {
         supervisor_stop(&server->supervisor);
         oversight_close(&server->sandbox->oversight, true);
-        session_leave(&server->sandbox->session);
+        sandbox_leave(server->sandbox);
     }
 }
 
@@ -344,15 +386,17 @@ int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     scoped_fd signals = watch_signals();
+    first->settings.kernel &= !settings->name;
+    server.pool = pool_new(&server.supervisor);
     if (begin(&server, opening) < 0) {
         struct error error = *error_recorded();
         supervisor_stop(&server.supervisor);
         oversight_close(&sandbox->oversight, false);
-        session_leave(&sandbox->session);
+        sandbox_leave(sandbox);
         error_record(&error);
         return -1;
     }
-    server.pool = pool_new(&server.supervisor);
+    server.nobody = peer_new(-1, NULL, (struct line_writer){.fd = STDOUT_FILENO, .broken = true}, settings);
     /* A draft knows its own changes. */
     if (!settings->no_track_files && !sandbox->mounts.items[0].is_draft)
         sandbox->oversight.tracker = server.tracker = tracker_new(sandbox_workspace(sandbox));

@@ -22,8 +22,11 @@ int supervisor_start(struct supervisor *supervisor)
     scoped_fd theirs = ends[1];
     const struct session *session = &supervisor->sandbox->session;
     /* In a session of its own, as a terminal's Ctrl-C is for kern-cell to act on. */
-    supervisor->pid = spawn(&(struct spawn){
-        NO_STDIO, {theirs, session->lock, supervisor->lifeline}, "kern-supervisor", .own_session = true});
+    supervisor->pid =
+        spawn(&(struct spawn){NO_STDIO,
+                              {theirs, session->lock, supervisor->lifeline, supervisor->sandbox->scratch},
+                              "kern-supervisor",
+                              .own_session = true});
     if (supervisor->pid < 0)
         return fail("start the supervisor: %m");
     if (supervisor->pid == 0)

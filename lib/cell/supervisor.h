@@ -20,7 +20,7 @@ enum {
 
 struct box_order {
     enum box_kind kind;
-    uint32_t template;   /* unless it is plain: its own number, or that of the template to fork from */
+    uint32_t template;   /* a template's own number, that of the one to fork from, or 0 */
     uint32_t dirs;       /* the number of its own private directories, or 0 for the sandbox's */
     bool has_no_program; /* or one that only waits, so it is not watched until its first request */
 };

@@ -16,6 +16,7 @@
 #include "cell/order.h"
 #include "cell/own_dirs.h"
 #include "cell/supervisor.h"
+#include "named/names.h"
 #include "net/egress.h"
 #include "rootfs/rootfs.h"
 #include "runner/languages.h"
@@ -142,18 +143,27 @@ static void make_box(struct maker *maker, struct box_order wish, const char *loc
 {
     struct box_spec *spec = &maker->spec;
     int control = fd_take(&fds[BOX_CONTROL]);
+    if (wish.kind == BOX_CALL) {
+        fleet_call(&maker->fleet, (struct fleet_order){control, .kind = BOX_CALL, wish.template}, fds);
+        return;
+    }
     if (prepare(maker) < 0 || (!maker->has_image && take_image(maker, location) < 0) ||
         choose_root(maker, location) < 0 ||
-        (wish.kind != BOX_PLAIN && !maker->shares_root &&
-         fail("the boxes cannot share a user namespace here"))) {
+        (wish.template && !maker->shares_root && fail("the boxes cannot share a user namespace here"))) {
         fleet_refuse(&maker->fleet, control);
         return;
     }
     spec->egress = maker->egress.channel;
-    spec->no_proxy = maker->egress.no_proxy;
+    spec->loopback = maker->egress.loopback;
     spec->kind = wish.kind;
-    struct fleet_order order = {control,   box_namespaces(spec), wish.has_no_program, maker->root_state,
-                                wish.kind, wish.template,        wish.dirs != 0};
+    struct fleet_order order = {control,
+                                box_namespaces(spec),
+                                wish.has_no_program,
+                                maker->root_state,
+                                wish.kind,
+                                wish.template,
+                                wish.dirs != 0,
+                                wish.kind == BOX_LASTING && maker->shares_root && !maker->settings.no_warm};
     if (!fleet_fork(&maker->fleet, order, &spec->orders))
         return;
     use_own_directories(&maker->settings.volumes, wish.dirs);
@@ -227,6 +237,8 @@ void supervisor_main(struct sandbox *sandbox, int socket, int lifeline)
         await_letting_go(lifeline);
     /* The lock is one with kern-cell's, which is waiting for this process or has ended. */
     flock(session->lock, LOCK_UN);
-    session_leave(session);
+    sandbox_leave(sandbox);
+    if (sandbox->settings.name)
+        names_sweep();
     _exit(0);
 }

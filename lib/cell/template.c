@@ -39,14 +39,14 @@ struct template *template_new(struct supervisor *supervisor, struct lesson *less
     struct template *template = xcalloc(1, sizeof *template);
     *template =
         (struct template){++made, .lessons = lessons, lesson_count, .began = now(), .last_used = now()};
-    template->box = cell_box_order(supervisor, (struct box_order){BOX_TEMPLATE, .template = made});
+    template->box = cell_box_order(supervisor, (struct box_order){BOX_TEMPLATE, .template = made}, NULL);
     if (!template->box || cell_box_start_runner(template->box, languages) < 0) {
         template->failure = xstrdup(last_error());
         return template;
     }
     struct buf fields = {0};
     field_add(&fields, language_forker().data, language_forker().len);
-    add_targets(&fields, &supervisor->sandbox->mounts, false);
+    add_targets(&fields, sandbox_changing_places(supervisor->sandbox), false);
     add_targets(&fields, &supervisor->sandbox->mounts, true);
     field_add_text(&fields, template->box->image->stored ? "wanted" : "");
     cell_box_send(template->box, FRAME_TEMPLATE, &fields, NULL);

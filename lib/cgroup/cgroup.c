@@ -238,9 +238,14 @@ void cgroup_observe(struct cgroup *cgroup, const struct caps *caps, enum cap cap
     cgroup->memory_limit = caps->limit[CAP_MEMORY];
 }
 
+int64_t cgroup_forks_refused(const struct cgroup *cgroup)
+{
+    return cgroup_number(cgroup->by_cap[CAP_PIDS], "pids.events", "max");
+}
+
 struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
 {
-    struct cgroup_usage usage = {-1, -1, cgroup_number(cgroup->by_cap[CAP_PIDS], "pids.events", "max")};
+    struct cgroup_usage usage = {-1, -1, cgroup_forks_refused(cgroup)};
     cgroup->driver->usage(cgroup, &usage);
     return usage;
 }

@@ -54,7 +54,9 @@ pid_t cgroup_fork(const struct cgroup *cgroup, unsigned long namespaces, int *pi
 int cgroup_enter(const struct cgroup *cgroup);
 bool cgroup_out_of_memory(struct cgroup *cgroup);
 struct cgroup_usage cgroup_usage(const struct cgroup *cgroup);
-/* For a process that did not make it: adds the directory of one cap, which it takes over, for those two. */
+/* That one figure of it. */
+int64_t cgroup_forks_refused(const struct cgroup *cgroup);
+/* For a process that did not make it: adds the directory of one cap, which it takes over, for those three. */
 void cgroup_observe(struct cgroup *cgroup, const struct caps *caps, enum cap cap, int dir);
 
 /* ---- Between cgroup.c and the drivers ---- */

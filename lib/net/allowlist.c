@@ -119,27 +119,20 @@ bool allowlist_has_address(const struct allowlist *list, const struct in6_addr *
            lists_address(list, address, port);
 }
 
-/* Whether a client would take `name` in no_proxy to cover `host`. */
-static bool covers(const char *name, const char *host)
+char *allowlist_loopback(const struct allowlist *list)
 {
-    struct in6_addr wanted, listed;
-    if (!address_parse(host, &listed))
-        return str_is(name, "localhost") && host_is_loopback(host);
-    return address_parse(name, &wanted) && IN6_ARE_ADDR_EQUAL(&wanted, &listed);
-}
-
-/* Most clients know no ports in no_proxy, so a name goes to the proxy with all of its ports or with none. */
-char *allowlist_no_proxy(const struct allowlist *list)
-{
-    static const char *const names[] = {"localhost", "127.0.0.1", "::1"};
-    struct buf direct = {0};
-    buf_add(&direct, "", 0);
-    for (size_t i = 0; i < COUNT(names); i++) {
-        bool listed = false;
-        for (size_t k = 0; k < list->count; k++)
-            listed |= covers(names[i], list->entries[k].host);
-        if (!listed)
-            buf_printf(&direct, "%s%s", direct.len ? "," : "", names[i]);
+    struct buf text = {0};
+    struct in6_addr address;
+    buf_add(&text, "", 0);
+    for (size_t i = 0; i < list->count; i++) {
+        struct endpoint entry = list->entries[i];
+        if (!address_parse(entry.host, &address) || !host_is_loopback(entry.host))
+            continue;
+        const int usual[] = {80, 443, 0}, given[] = {entry.port, 0};
+        for (const int *port = entry.port ? given : usual; (entry.port = *port); port++) {
+            scoped_str one = endpoint_text(&entry);
+            buf_printf(&text, "%s%s", text.len ? "," : "", one);
+        }
     }
-    return direct.data;
+    return text.data;
 }

@@ -23,5 +23,5 @@ void allowlist_free(struct allowlist *list);
 bool allowlist_has_host(const struct allowlist *list, const struct endpoint *wanted);
 /* For what such a name resolves to: a public address, or one that is listed itself. */
 bool allowlist_has_address(const struct allowlist *list, const struct in6_addr *address, int port);
-/* A value for no_proxy: the names of the loopback that the list leaves to the box's own servers. */
-char *allowlist_no_proxy(const struct allowlist *list);
+/* The listed addresses of the loopback, each with one port, and with commas between them. */
+char *allowlist_loopback(const struct allowlist *list);

@@ -15,7 +15,7 @@
 #include "net/proxy.h"
 
 #define CHANNEL_VARIABLE "KERN_EGRESS_FD"
-#define DIRECT_VARIABLE "KERN_EGRESS_NO_PROXY"
+#define LOOPBACK_VARIABLE "KERN_EGRESS_LOOPBACK"
 
 /* Further ones of a box wait in its listener's queue. With a thread and two buffers each, this bounds the
  * proxy's memory. */
@@ -28,6 +28,7 @@ struct served_box {
     const struct proxy *proxy;
     int listener; /* -1 once the box is gone */
     int status;
+    struct endpoint leads_to; /* on the host's loopback; with a port of 0, each client says where to */
     atomic_int connections;
 };
 
@@ -48,7 +49,10 @@ static void *serve_one(void *argument)
 {
     struct connection *connection = argument;
     struct served_box *box = connection->box;
-    proxy_serve(box->proxy, connection->client, box->status);
+    if (box->leads_to.port)
+        proxy_pass_through(box->proxy, connection->client, box->status, &box->leads_to);
+    else
+        proxy_serve(box->proxy, connection->client, box->status);
     close(connection->client);
     free(connection);
     box->connections--;
@@ -78,7 +82,9 @@ static void take_offers(struct server *server)
         if (offer.fd_count != 2)
             continue;
         struct served_box *box = xcalloc(1, sizeof *box);
-        *box = (struct served_box){server->proxy, offer.fds[0], offer.fds[1], 0};
+        *box = (struct served_box){server->proxy, offer.fds[0], offer.fds[1], .connections = 0};
+        if (*text)
+            endpoint_parse(text, strlen(text), &box->leads_to);
         *array_push(server->boxes, server->count) = box;
     }
     if (got < 0)
@@ -168,7 +174,7 @@ int egress_start(struct egress *egress, const struct strv *hosts, bool with_priv
     fd_drop(&theirs);
     if (read(ours, &(char){0}, 1) != 1)
         return fail("the proxy could not start");
-    *egress = (struct egress){fd_take(&ours), allowlist_no_proxy(&allowed)};
+    *egress = (struct egress){fd_take(&ours), allowlist_loopback(&allowed)};
     return 0;
 }
 
@@ -177,7 +183,7 @@ int egress_keep_up(struct egress *egress, const struct strv *hosts)
     if (egress->channel >= 0 && poll(&(struct pollfd){egress->channel, 0, 0}, 1, 0) <= 0)
         return 0;
     fd_drop(&egress->channel);
-    free(egress->no_proxy);
+    free(egress->loopback);
     return egress_start(egress, hosts, false);
 }
 
@@ -185,13 +191,13 @@ int egress_export(const struct egress *egress)
 {
     scoped_str number = xasprintf("%d", egress->channel);
     if (fcntl(egress->channel, F_SETFD, 0) < 0 || setenv(CHANNEL_VARIABLE, number, 1) < 0 ||
-        setenv(DIRECT_VARIABLE, egress->no_proxy, 1) < 0)
+        setenv(LOOPBACK_VARIABLE, egress->loopback, 1) < 0)
         return fail("pass on the proxy's socket: %m");
     return 0;
 }
 
 struct egress egress_import(void)
 {
-    const char *number = env_value(CHANNEL_VARIABLE), *direct = env_value(DIRECT_VARIABLE);
-    return number ? (struct egress){(int)strtol(number, NULL, 10), xstrdup(direct ? direct : "")} : NO_EGRESS;
+    const char *number = env_value(CHANNEL_VARIABLE), *loopback = env_value(LOOPBACK_VARIABLE);
+    return number ? (struct egress){(int)strtol(number, NULL, 10), xstrdup(loopback ?: "")} : NO_EGRESS;
 }

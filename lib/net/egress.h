@@ -1,5 +1,5 @@
 /* The proxy's process, which serves all the boxes of one supervisor. It stays on the host's network and
- * outside the caps. Each box sends it a listener on its own loopback, and the status socket for its refusals.
+ * outside the caps. Each box sends it listeners on its own loopback, and the status socket for its refusals.
  */
 #pragma once
 
@@ -7,7 +7,7 @@
 
 struct egress {
     int channel;    /* for those two; -1 if there is no proxy. It ends when this and all the boxes are gone */
-    char *no_proxy; /* for a box's environment */
+    char *loopback; /* as allowlist_loopback gives it */
 };
 #define NO_EGRESS ((struct egress){.channel = -1})
 

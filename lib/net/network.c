@@ -10,12 +10,9 @@
 #include "base/bare.h"
 #include "base/cores.h"
 #include "base/fd.h"
+#include "base/packet.h"
 #include "base/status.h"
-
-/* The kernel's default limit. musl's SOMAXCONN is only 128. */
-enum {
-    BACKLOG = 4096
-};
+#include "net/tcp.h"
 
 /* The setting belongs to this namespace: a server in the box may take port 80, as it could in Docker. A
  * container's read-only /proc/sys only costs that convenience. */
@@ -58,20 +55,32 @@ int network_begin(struct network_job *job, int proc)
     return 0;
 }
 
-static int offer_proxy(int egress)
+/* Sets errno. `text` is where the proxy is to pass its clients on to, or NULL. */
+static int offer_listener(int egress, struct endpoint at, const char *text)
 {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    scoped_fd listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(listener, BACKLOG) < 0 ||
-        report_send(egress, (struct report){
-                                .kind = REPORT_LISTENER, .fds = {listener, status_fd()}, .fd_count = 2}) < 0)
+    scoped_fd listener = tcp_listen(&at);
+    struct report offer = {.kind = REPORT_LISTENER, .text = text, .fds = {listener, status_fd()}, 2};
+    return listener < 0 ? -1 : report_send(egress, offer);
+}
+
+static int offer_listeners(struct network_links links)
+{
+    if (offer_listener(links.egress, (struct endpoint){"127.0.0.1", PROXY_PORT}, NULL) < 0)
         return fail("open the proxy's port in the box: %m");
+    for (const char *rest = *links.loopback ? links.loopback : NULL; rest;) {
+        struct endpoint at;
+        if (endpoint_next(&rest, &at) < 0)
+            return -1;
+        scoped_str text = endpoint_text(&at);
+        /* It may be listed twice, and the host may have no IPv6. */
+        if (offer_listener(links.egress, at, text) < 0 && errno != EADDRINUSE && errno != EAFNOSUPPORT &&
+            errno != EADDRNOTAVAIL)
+            return fail("open %s in the box: %m", text);
+    }
     return 0;
 }
 
-int network_finish(struct network_job *job, int egress)
+int network_finish(struct network_job *job, struct network_links links)
 {
     int status;
     if (waitpid(job->maker, &status, 0) < 0)
@@ -81,5 +90,8 @@ int network_finish(struct network_job *job, int egress)
         return fail("make the box's network namespace: %m");
     if (setns(job->namespace, CLONE_NEWNET) < 0)
         return fail("join the box's network namespace: %m");
-    return egress < 0 ? 0 : offer_proxy(egress);
+    struct packet namespace = {"", 1, .fds = {job->namespace}, 1};
+    if (links.forwarders && packet_send(links.forwarders, &namespace) < 0)
+        return fail("publish the box's ports: %m");
+    return links.egress < 0 ? 0 : offer_listeners(links);
 }

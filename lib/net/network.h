@@ -17,5 +17,11 @@ struct network_job {
 
 /* `job` must stay where it is until it is finished. `proc` is a writable /proc. */
 int network_begin(struct network_job *job, int proc);
-/* Moves this process into it. If `egress` is not -1, the proxy is sent a listener on the new loopback. */
-int network_finish(struct network_job *job, int egress);
+/* The processes outside that take part in it, as struct box_spec has them. */
+struct network_links {
+    int egress;
+    const char *loopback;
+    int forwarders;
+};
+/* Moves this process into it, and sends each of those what it needs. */
+int network_finish(struct network_job *job, struct network_links links);

@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/status.h"
 #include "net/proxy_request.h"
+#include "net/tcp.h"
 
 #define HEAD_PATIENCE (60 * SECOND)
 enum {
@@ -252,4 +253,13 @@ int proxy_serve(const struct proxy *proxy, int client, int status)
         write_all(server, input.data + len, (size_t)body) == 0)
         join(client, server, status, request.body_len - body, request.tunnel);
     return 0;
+}
+
+void proxy_pass_through(const struct proxy *proxy, int client, int status, const struct endpoint *to)
+{
+    scoped_fd server = open_route(proxy, to, NULL);
+    if (server >= 0)
+        join(client, server, status, INT64_MAX, true);
+    else
+        tcp_reset_on_close(client);
 }

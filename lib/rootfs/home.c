@@ -38,7 +38,7 @@ struct home home_find(const struct box_spec *spec, int image, const struct ident
     const struct settings *settings = spec->settings;
     const struct strv *env = &spec->image.config.env;
     struct home home = {variable_in_box(env, &settings->env, "HOME=") ?: identity->home, .kept = -1};
-    if (settings->project && make_scratch_home(&home, spec, image))
+    if ((settings->project || settings->persist) && make_scratch_home(&home, spec, image))
         return home;
     const char *named = variable_in_box(env, &settings->env, "XDG_CACHE_HOME=");
     scoped_str usual = path_join(home.dir, ".cache");
@@ -58,6 +58,24 @@ struct home home_find(const struct box_spec *spec, int image, const struct ident
     return home;
 }
 
+static int lay_over(const struct home *home, int changes)
+{
+    int overlay = mount_new_overlay(fd_link(home->kept).path, changes, SCRATCH_HOME_CHANGES, false);
+    if (overlay >= 0)
+        return overlay;
+    status_note("overlayfs cannot be mounted on %s (%m), so that is read-only", home->writable);
+    return mount_clone(home->kept, "", MOUNT_READ_ONLY);
+}
+
+int home_make_lasting(const struct home *home, int changes)
+{
+    int tree = home->kept >= 0 ? lay_over(home, changes)
+               : mkdirat(changes, SCRATCH_HOME_CHANGES, 0755) < 0 && errno != EEXIST
+                   ? -1
+                   : mount_clone(changes, SCRATCH_HOME_CHANGES, MOUNT_PLAIN);
+    return tree < 0 ? fail("mount %s: %m", home->writable) : tree;
+}
+
 int home_make_writable(const struct home *home, int tmpfs)
 {
     if (tmpfs < 0 || home->kept < 0)
@@ -66,10 +84,6 @@ int home_make_writable(const struct home *home, int tmpfs)
     scoped_fd changes = tmpfs;
     if (mount_attach(changes, AT_FDCWD, "/dev") < 0)
         return fail("mount %s: %m", home->writable);
-    int cache = mount_new_overlay(fd_link(home->kept).path, changes, "upper", false);
-    if (cache < 0) {
-        status_note("overlayfs cannot be mounted on %s (%m), so that is read-only", home->writable);
-        cache = mount_clone(home->kept, "", MOUNT_READ_ONLY);
-    }
+    int cache = lay_over(home, changes);
     return cache < 0 || mount_detach(changes) < 0 ? fail("mount %s: %m", home->writable) : cache;
 }

@@ -16,3 +16,5 @@ struct home {
 struct home home_find(const struct box_spec *spec, int image, const struct identity *identity);
 /* The mount for `writable`. What is written there goes to `tmpfs`. */
 int home_make_writable(const struct home *home, int tmpfs);
+/* The same, with the changes in that directory of the host's. */
+int home_make_lasting(const struct home *home, int changes);

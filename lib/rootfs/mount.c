@@ -78,7 +78,8 @@ int mount_new_overlay(const char *lower, int changes, const char *upper, bool is
     scoped_str beneath = xasprintf("lowerdir=%s", lower);
     scoped_str above = xasprintf("upperdir=%s/%s", fd_link(changes).path, upper);
     scoped_str work = xasprintf("workdir=%s/work", fd_link(changes).path);
-    if ((mkdirat(changes, upper, 0755) < 0 && errno != EEXIST) || mkdirat(changes, "work", 0700) < 0)
+    if ((mkdirat(changes, upper, 0755) < 0 && errno != EEXIST) ||
+        (mkdirat(changes, "work", 0700) < 0 && errno != EEXIST))
         return -1;
     return mount_new(
         "overlay", MOUNT_PLAIN,

@@ -56,7 +56,7 @@ static int new_tmpfs(const struct build *build, const char *mode, int64_t size, 
 bool rootfs_has_disk_cap(const struct box_spec *spec)
 {
     const struct volumes *volumes = &spec->settings->volumes;
-    bool can_write = spec->settings->write_through || spec->settings->writable;
+    bool can_write = spec->settings->write_through || spec->settings->writable || spec->settings->persist;
     for (size_t i = 0; i < volumes->count; i++)
         can_write |= volumes->items[i].source && !volumes->items[i].read_only;
     return can_write && caps_watched(&spec->caps, CAP_DISK) && spec->kind != BOX_TEMPLATE;
@@ -68,13 +68,14 @@ static int show_volume(int source)
         .kind = REPORT_VOLUME, .free_bytes = disk_free(source), .fds = {source}, .fd_count = 1});
 }
 
-static int show_written_root(const struct box_spec *spec)
+static int show_other_writes(const struct box_spec *spec)
 {
-    const char *path = spec->image.rootfs ?: spec->image.prefix;
-    if (!path || !spec->settings->write_through)
+    const char *path =
+        spec->settings->write_through ? spec->image.rootfs ?: spec->image.prefix : spec->settings->scratch;
+    if (!path)
         return 0;
     scoped_fd root = open(path, O_PATH | O_CLOEXEC);
-    return root < 0 ? fail("open the root %s: %m", path) : show_volume(root);
+    return root < 0 ? fail("open %s: %m", path) : show_volume(root);
 }
 
 static int await_measuring(void)
@@ -131,11 +132,18 @@ static int stand_in_for_volume(const struct build *build, struct planned_mount *
     return planned->is_dir && (planned->tree = new_tmpfs(build, "755", 0, true)) < 0 ? -1 : 0;
 }
 
-static int plan_mount(struct build *build, const struct volume *volume)
+static bool is_planned(const struct build *build, const char *target)
 {
     for (size_t i = 0; i < build->count; i++)
-        if (str_is(build->plan[i].volume->target, volume->target))
-            return 0; /* the caller's takes the place of a default */
+        if (str_is(build->plan[i].volume->target, target))
+            return true;
+    return false;
+}
+
+static int plan_mount(struct build *build, const struct volume *volume)
+{
+    if (is_planned(build, volume->target))
+        return 0; /* the caller's takes the place of a default */
     struct planned_mount *planned = array_push(build->plan, build->count);
     *planned = (struct planned_mount){.volume = volume, .is_dir = true};
     if (volume->source)
@@ -143,28 +151,63 @@ static int plan_mount(struct build *build, const struct volume *volume)
     return (planned->tree = new_tmpfs(build, "1777", volume->size, true)) < 0 ? -1 : 0;
 }
 
+/* A directory of a lasting box's scratch space, which an earlier box may have made. */
+static int open_scratch(const struct build *build, const char *name)
+{
+    scoped_str path = path_join(build->spec->settings->scratch, name);
+    int dir = mkdir(path, 0700) < 0 && errno != EEXIST
+                  ? -1
+                  : open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return dir < 0 ? fail("make %s: %m", path) : dir;
+}
+
+/* On a disk, as files in memory that outlast their call could leave no room for any process. */
+static int plan_lasting_tmp(struct build *build, const struct volume *volume, const char *name)
+{
+    if (build->spec->kind != BOX_LASTING || is_planned(build, volume->target))
+        return plan_mount(build, volume);
+    scoped_fd dir = open_scratch(build, name);
+    if (dir < 0)
+        return -1;
+    int tree = chmod(fd_link(dir).path, 01777) < 0 ? -1 : mount_clone(dir, "", MOUNT_PLAIN);
+    *array_push(build->plan, build->count) = (struct planned_mount){volume, tree, .is_dir = true};
+    return tree < 0 ? fail("mount %s: %m", volume->target) : 0;
+}
+
+static int plan_defaults(struct build *build)
+{
+    static struct volume tmp = {.target = "/tmp"}, var_tmp = {.target = "/var/tmp"},
+                         shm = {.target = "/dev/shm"};
+    bool lasts = build->spec->settings->persist;
+    shm.size = lasts ? build->spec->caps.limit[CAP_MEMORY] / 2 : 0;
+    if (plan_lasting_tmp(build, &tmp, "tmp") < 0 ||
+        (lasts && plan_lasting_tmp(build, &var_tmp, "var-tmp") < 0))
+        return -1;
+    return plan_mount(build, &shm);
+}
+
 static int plan_home(struct build *build)
 {
     build->in_home.target = build->home->writable;
-    int tree = home_make_writable(build->home, new_tmpfs(build, "755", 0, true));
+    scoped_fd changes = build->spec->kind == BOX_LASTING ? open_scratch(build, SCRATCH_HOME) : -1;
+    int tree = build->spec->kind != BOX_LASTING
+                   ? home_make_writable(build->home, new_tmpfs(build, "755", 0, true))
+               : changes < 0 ? -1
+                             : home_make_lasting(build->home, changes);
     *array_push(build->plan, build->count) = (struct planned_mount){&build->in_home, tree, .is_dir = true};
     return tree < 0 ? -1 : 0;
 }
 
 static int plan_mounts(struct build *build)
 {
-    static const struct volume defaults[] = {{.target = "/tmp"}, {.target = "/dev/shm"}};
     for (size_t i = 0; i < build->spec->settings->volumes.count; i++)
         if (plan_mount(build, &build->spec->settings->volumes.items[i]) < 0)
             return -1;
-    for (size_t i = 0; i < COUNT(defaults); i++)
-        if (plan_mount(build, &defaults[i]) < 0)
-            return -1;
-    if (build->home->writable && plan_home(build) < 0)
+    if (plan_defaults(build) < 0 || (build->home->writable && plan_home(build) < 0))
         return -1;
     if (!rootfs_has_disk_cap(build->spec))
         return 0;
-    if (show_written_root(build->spec) < 0)
+    if (show_other_writes(build->spec) < 0)
         return -1;
     return disk_cap_is_small(build->spec->caps.limit[CAP_DISK]) ? await_measuring() : 0;
 }
@@ -258,9 +301,12 @@ static int build_stage(struct build *build, int image, const struct identity *id
     const struct box_spec *spec = build->spec;
     struct stage *stage = &build->stage;
     if (stage_begin(stage, spec, image, identity, new_tmpfs(build, "755", 0, spec->settings->writable)) < 0 ||
+        (spec->kind == BOX_LASTING && spec->settings->writable &&
+         (stage->scratch = open_scratch(build, "root")) < 0) ||
         provide_mount_points(build) < 0 || stage_mount_root(stage, spec) < 0 || finish_dev(build) < 0)
         return -1;
-    if (stage->scratch >= 0 && caps_watched(&spec->caps, CAP_DISK) && show_volume(stage->scratch) < 0)
+    if (stage->scratch >= 0 && spec->kind != BOX_LASTING && caps_watched(&spec->caps, CAP_DISK) &&
+        show_volume(stage->scratch) < 0)
         return -1;
     /* Each box that has to do without an overlay gets the note about it. */
     if (spec->root_source != ROOT_TO_SHARE || stage->is_makeshift)

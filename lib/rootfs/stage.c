@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/scratch_dir.h"
+#include "base/session_root.h"
 #include "rootfs/etc_files.h"
 #include "rootfs/host_root.h"
 #include "rootfs/kernel_fs.h"
@@ -53,15 +54,22 @@ int stage_begin(struct stage *stage, const struct box_spec *spec, int image, con
     return etc_files_write(layer, spec, identity);
 }
 
+/* Unless the changes to the root have a place on a disk already, or can be kept in memory. */
+static int find_scratch(struct stage *stage)
+{
+    if (stage->scratch >= 0 || can_hold_changes(stage->dir))
+        return 0;
+    if ((stage->scratch = scratch_dir_make(LIST(session_root_parent(), "/var/tmp"), false)) >= 0)
+        return status_send((struct report){.kind = REPORT_SCRATCH, .fds = {stage->scratch}, .fd_count = 1});
+    status_note("a directory of the image cannot be removed, as this kernel's tmpfs has no user attributes; "
+                "set TMPDIR to a directory on a disk");
+    return 0;
+}
+
 static int new_overlay(struct stage *stage, bool writable)
 {
     scoped_buf lower = {0};
-    if (writable && !can_hold_changes(stage->dir) && (stage->scratch = scratch_dir_make()) < 0)
-        status_note(
-            "a directory of the image cannot be removed, as this kernel's tmpfs has no user attributes; "
-            "set TMPDIR to a directory on a disk");
-    if (stage->scratch >= 0 &&
-        status_send((struct report){.kind = REPORT_SCRATCH, .fds = {stage->scratch}, .fd_count = 1}) < 0)
+    if (writable && find_scratch(stage) < 0)
         return -1;
     if (!writable || stage->scratch >= 0)
         buf_printf(&lower, "%s:", fd_link(stage->layer.dir).path);
@@ -110,13 +118,15 @@ static int mount_root(struct stage *stage, const struct box_spec *spec)
 {
     const struct stage_sources *sources = stage->sources;
     if (!spec->image.rootfs) {
-        stage->root =
-            mount_clone(stage->layer.dir, "", spec->settings->writable ? MOUNT_PLAIN : MOUNT_READ_ONLY);
         /* Node looks for packages in every directory above the code. */
         if (sources->prefix >= 0 && faccessat(sources->prefix, "node_modules", F_OK, 0) == 0 &&
             symlinkat(HOST_PREFIX "/node_modules", stage->layer.dir, "node_modules") < 0 && errno != EEXIST)
             return fail("link /node_modules in the box: %m");
         scoped_str prefix = sources->prefix < 0 ? NULL : layer_provide(&stage->layer, HOST_PREFIX, true);
+        stage->root =
+            stage->scratch >= 0
+                ? mount_new_overlay(fd_link(stage->layer.dir).path, stage->scratch, "layer", false)
+                : mount_clone(stage->layer.dir, "", spec->settings->writable ? MOUNT_PLAIN : MOUNT_READ_ONLY);
         if (mount_attach(stage->root, stage->dir, "root") < 0 ||
             (sources->prefix >= 0 && (!prefix || mount_attach(sources->prefix, stage->root, prefix) < 0)))
             return fail("mount the root: %m");

@@ -32,6 +32,7 @@ enum frame_kind {
     FRAME_SERVE = 'V',    /* to a template, which answers with FRAME_PREMISES and then only forks */
     FRAME_WAIT = 'W',    /* the cell is some time off. If it has modules to preload, FRAME_PREMISES answers */
     FRAME_PRELOAD = 'P', /* modules to import ahead of the cell, which is next */
+    FRAME_PLACE = 'H',   /* the directory for the runner's own files, where other calls share /dev/shm */
     FRAME_KERNEL = 'K',  /* empty; more than one cell may come */
     FRAME_CELL =
         'C', /* the token; the most pixels on an image's side, or 0; its file's name; the code, in UTF-8 */

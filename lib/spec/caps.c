@@ -3,6 +3,8 @@
 #include "base/fd.h"
 #include "base/packet.h"
 #include "base/status.h"
+#include <sys/param.h>
+#include <sys/resource.h>
 
 #define CAPS_VARIABLE "KERN_CAPS"
 
@@ -16,6 +18,16 @@ const char *holder_name(enum holder holder)
 {
     static const char *const names[HOLDER_COUNT] = {"none", "watchdog", "rlimit", "cgroup1", "cgroup2"};
     return names[holder];
+}
+
+int caps_limit_processes(const struct caps *caps, pid_t pid)
+{
+    struct rlimit limit;
+    if (prlimit(pid, RLIMIT_NPROC, NULL, &limit) < 0)
+        return -1;
+    rlim_t with_init = (rlim_t)caps->limit[CAP_PIDS] + 1;
+    limit.rlim_cur = limit.rlim_max = MIN(with_init, limit.rlim_max);
+    return prlimit(pid, RLIMIT_NPROC, &limit, NULL);
 }
 
 int caps_report(const struct caps *caps, enum cap cap, int cgroup)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 enum cap {
     CAP_MEMORY,
@@ -44,6 +45,9 @@ static inline bool disk_cap_is_small(int64_t limit)
 {
     return limit && limit < 1 << 30;
 }
+
+/* Sets RLIMIT_NPROC of a process, or with 0 of this one, to hold the PID cap. Sets errno. */
+int caps_limit_processes(const struct caps *caps, pid_t pid);
 
 /* Tells the supervisor. `cgroup` is the directory that holds the cap, or -1. */
 int caps_report(const struct caps *caps, enum cap cap, int cgroup);

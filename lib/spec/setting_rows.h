@@ -41,17 +41,26 @@
     SETTING_ROW(bool, kernel, "kernel", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
         .key = "kernel", .form = &as_switch, .variable = "KERN_MCP_KERNEL", \
         .help = "run all Python cells in one interpreter, so variables last") \
+    SETTING_ROW(bool, persist, "persist", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
+        .key = "persist", .form = &as_switch, .variable = "KERN_MCP_PERSIST", \
+        .help = "run all requests in one box, so processes and /tmp last") \
+    SETTING_ROW(const char *, name, "name", .value = "NAME", .parse = opt_name, .tags = OF_CELL | IN_ALL, \
+        .key = "name", .form = &as_text, \
+        .help = "what kern ps and kern stop call it; a sandbox then outlives its caller") \
+    SETTING_ROW(int64_t, persist_ttl, "persist-ttl", .value = "DURATION", .parse = opt_deadline, \
+        .tags = OF_CELL | IN_SANDBOX, .usual = "1h", .key = "persist_ttl_s", .form = &as_seconds, \
+        .help = "end a named sandbox after this long with no client") \
     \
-    SETTING_ROW(int64_t, timeout, "timeout", .value = "DURATION", .parse = opt_deadline, .tags = OF_VERDICT | IN_ALL, \
+    SETTING_ROW(int64_t, timeout, "timeout", .value = "DURATION", .parse = opt_deadline, .tags = OF_VERDICT | IN_ALL | IN_ENTER, \
         .usual = "30s", .key = "timeout_s", .form = &as_seconds, .variable = "KERN_MCP_TIMEOUT", \
         .usual_in_mcp = "50s", /* clients wait 60 s */ \
         .help = "end the run after this long: 3, 0.5, 90s, 2h") \
-    SETTING_ROW(int64_t, cpu_timeout, "cpu-timeout", .value = "DURATION", .parse = opt_cpu_time, .tags = OF_VERDICT | IN_ALL, \
+    SETTING_ROW(int64_t, cpu_timeout, "cpu-timeout", .value = "DURATION", .parse = opt_cpu_time, .tags = OF_VERDICT | IN_ALL | IN_ENTER, \
         .key = "cpu_timeout_s", .form = &as_seconds_cap, \
         .help = "end the run when it has used this much CPU time, or none") \
-    SETTING_ROW(const char *, verdict_path, "verdict", .value = "FILE", .parse = opt_text, .tags = OF_VERDICT | IN_RUN, \
+    SETTING_ROW(const char *, verdict_path, "verdict", .value = "FILE", .parse = opt_text, .tags = OF_VERDICT | IN_RUN | IN_ENTER, \
         .help = "write the verdict, one line of JSON, to FILE") \
-    SETTING_ROW(int, verdict_fd, "verdict-fd", .value = "N", .parse = opt_fd, .tags = OF_VERDICT | IN_RUN, \
+    SETTING_ROW(int, verdict_fd, "verdict-fd", .value = "N", .parse = opt_fd, .tags = OF_VERDICT | IN_RUN | IN_ENTER, \
         .help = "write it to this open fd") \
     SETTING_ROW(bool, outlive_caller, "outlive-caller", .parse = opt_flag, .tags = OF_VERDICT | IN_RUN, \
         .help = "go on when the process that started kern is gone") \
@@ -98,25 +107,28 @@
         .key = "tmpfs", .form = &as_tmpfs, \
         .help = "mount an empty tmpfs") \
     SETTING_ROW(bool, writable, "writable", .parse = opt_flag, .tags = OF_NS | IN_ALL, \
-        .help = "let the root be written, in memory; it is thrown away") \
+        .key = "writable", .form = &as_switch, \
+        .help = "let the root be written; the changes go with the box") \
     SETTING_ROW(bool, host_network, "network", .value = "none|host", .parse = opt_network, .tags = OF_NS | IN_ALL, \
         .key = "network", .form = &as_switch, \
         .help = "host shares the host's network, its loopback included (none)") \
     OTHER_FLAG(net, host_network, "net", .value = "none|host", .parse = opt_network, .tags = OF_NS | IN_ALL, \
         .key = "network", .help = "the same as --network") \
+    SETTING_ROW(struct strv, publish, "publish", 'p', "[[ADDRESS:]HOST_PORT:]PORT", opt_port, .tags = OF_NS | IN_ALL, \
+        .help = "let the host's loopback, or ADDRESS, reach a TCP port of the box") \
     SETTING_ROW(const char *, user, "user", 'u', "USER[:GROUP]", opt_user, .tags = OF_NS | IN_ALL, \
         .key = "user", .form = &as_text_or_number, \
         .help = "what the caller's id is called in the box (the image's, or 0)") \
-    SETTING_ROW(const char *, workdir, "workdir", 'w', "DIR", opt_box_path, .tags = OF_NS | IN_ALL, \
+    SETTING_ROW(const char *, workdir, "workdir", 'w', "DIR", opt_box_path, .tags = OF_NS | IN_ALL | IN_ENTER, \
         .help = "start in DIR, which is made if it is missing (the image's)") \
     SETTING_ROW(const char *, hostname, "hostname", .value = "NAME", .parse = opt_hostname, .tags = OF_NS | IN_ALL, \
         .usual = "kern", .help = "the box's name") \
-    SETTING_ROW(bool, tty, "tty", 't', .parse = opt_flag, .tags = OF_NS | IN_RUN, \
+    SETTING_ROW(bool, tty, "tty", 't', .parse = opt_flag, .tags = OF_NS | IN_RUN | IN_ENTER, \
         .help = "give the program a new terminal") \
-    SETTING_ROW(struct env_options, env, "env", 'e', "NAME[=VALUE]", opt_env, .tags = OF_NS | OF_EXEC | IN_ALL, \
+    SETTING_ROW(struct env_options, env, "env", 'e', "NAME[=VALUE]", opt_env, .tags = OF_NS | OF_EXEC | IN_ALL | IN_ENTER, \
         .key = "env", .form = &as_variables, \
         .help = "set a variable; NAME alone passes on the caller's value") \
-    OTHER_FLAG(env_file, env, "env-file", .value = "FILE", .parse = opt_env_file, .tags = OF_NS | OF_EXEC | IN_ALL, \
+    OTHER_FLAG(env_file, env, "env-file", .value = "FILE", .parse = opt_env_file, .tags = OF_NS | OF_EXEC | IN_ALL | IN_ENTER, \
         .help = "set the variables that FILE lists, one to a line") \
     SETTING_ROW(bool, no_pyc_cache, "no-pyc-cache", .parse = opt_flag, .tags = OF_NS | IN_ALL, \
         .key = "pyc_cache", .form = &as_opposite_switch, \

@@ -8,7 +8,8 @@
 
 /* The kernel's limit. musl's HOST_NAME_MAX is larger. */
 enum {
-    HOSTNAME_ROOM = 64
+    HOSTNAME_ROOM = 64,
+    NAME_LONGEST = 128
 };
 
 static int parse_cap(const char *text, int64_t *limit, int (*parse)(const char *, int64_t *), int64_t least,
@@ -103,6 +104,22 @@ static int opt_hostname(const char *text, void *dest)
                : opt_text(text, dest);
 }
 
+/* It is also the name of a file, and a word on a command line. */
+static int opt_name(const char *text, void *dest)
+{
+    size_t len = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_");
+    return text[len] || len > NAME_LONGEST || strchr(".-", *text)
+               ? fail("expected up to %d letters, digits, '_', '.' and '-', with neither of the last two "
+                      "first",
+                      NAME_LONGEST)
+               : opt_text(text, dest);
+}
+
+static int opt_port(const char *text, void *dest)
+{
+    return port_map_parse(text, &(struct port_map){0}) < 0 ? -1 : opt_list(text, dest);
+}
+
 static int opt_box_path(const char *text, void *dest)
 {
     return text[0] == '/' ? opt_text(text, dest) : fail("expected an absolute path in the box");
@@ -176,6 +193,9 @@ int settings_check(const struct settings *settings)
     if (settings->egress.count && settings->host_network)
         return fail_about(KEY(egress), "%s and %s%s exclude each other; give one", WORD(egress), network,
                           str_after(network, "--") ? " host" : "");
+    if (settings->publish.count && settings->host_network)
+        return fail_about(KEY(publish), "on the host's network, the box's ports are the host's; leave out %s",
+                          WORD(publish));
     if (settings->project && settings->workspace)
         return fail_about(KEY(project),
                           "%s and %s exclude each other, as the project is the workspace; give one",

@@ -32,11 +32,15 @@ enum {
     IN_RUN = 1 << 9,
     IN_CELL = 1 << 10,
     IN_MCP = 1 << 11,
+    IN_ENTER = 1 << 12,
     IN_SANDBOX = IN_CELL | IN_MCP,
     IN_ALL = IN_RUN | IN_SANDBOX,
 };
 
 #define WORKSPACE_IN_BOX "/workspace"
+/* In a lasting box's scratch directory: what the code has changed in its home. */
+#define SCRATCH_HOME "home"
+#define SCRATCH_HOME_CHANGES "upper"
 
 /* What lib/project has found out about --project, beside its volumes. Each may be NULL. */
 struct project_facts {
@@ -51,6 +55,8 @@ struct project_facts {
 struct settings {
     struct opt_uses given;
     struct project_facts of_project;
+    const char
+        *scratch; /* with --persist, the host's directory for what the box writes outside its volumes */
 #define FIELD(type, field, ...) type field;
 #define NO_FIELD(...)
     SETTING_ROWS(FIELD, NO_FIELD)

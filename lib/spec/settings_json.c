@@ -279,12 +279,17 @@ const struct constant_setting constant_settings[] = {{"security_profile", "\"unt
                                                      {"enforce_limits", "true"},
                                                      {0}};
 
+void settings_put_one(const struct settings *settings, const struct opt *setting, struct json_out *out)
+{
+    setting->form->write(setting, (const char *)settings + setting->offset, out);
+}
+
 void settings_put(const struct settings *settings, struct json_out *out, const char *key)
 {
     json_open_object(out, key);
     for (const struct opt *setting = setting_rows; setting->name; setting++)
         if (setting->form)
-            setting->form->write(setting, (const char *)settings + setting->offset, out);
+            settings_put_one(settings, setting, out);
     for (const struct constant_setting *constant = constant_settings; constant->key; constant++) {
         scoped_json value = json_parse(constant->json, strlen(constant->json));
         json_put_value(out, constant->key, value);

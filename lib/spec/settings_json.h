@@ -27,3 +27,5 @@ int json_read_timeout(const struct json *value, int64_t *timeout);
 extern const struct constant_setting {
     const char *key, *json;
 } constant_settings[];
+/* One member of that object. */
+void settings_put_one(const struct settings *settings, const struct opt *setting, struct json_out *out);

@@ -16,7 +16,9 @@ enum root_source {
 enum box_kind {
     BOX_PLAIN,    /* PID 1 starts the program */
     BOX_TEMPLATE, /* so it does here, but with no volume, and with the power to join boxes of the next kind */
-    BOX_FORKED    /* the program is a template's child */
+    BOX_FORKED,   /* the program is a template's child */
+    BOX_LASTING,  /* PID 1 has no program, and starts one for each call */
+    BOX_CALL      /* no box of its own, but one such call */
 };
 
 struct box_spec {
@@ -28,8 +30,9 @@ struct box_spec {
     bool awaits_caps; /* from the supervisor that has forked it; a chain has them already */
     struct cgroup_doors doors;
     struct ids caller;
-    int egress;              /* the socket on which the proxy takes the box's listener, or -1 */
-    const char *no_proxy;    /* the box's, if there is a proxy */
+    int egress;              /* the socket on which the proxy takes the box's listeners, or -1 */
+    const char *loopback;    /* the endpoints of the host's loopback that the proxy serves there too */
+    int forwarders;          /* the socket on which those of --publish await the network namespace, or 0 */
     struct mirrors *mirrors; /* once PID 1 has read them, for a box with a network; otherwise NULL */
     enum {
         NPROC_UNTRIED,
@@ -45,6 +48,8 @@ struct box_spec {
  * a root are born in their supervisor's, and each makes one of its own when its mounts are done. */
 static inline unsigned long box_namespaces(const struct box_spec *spec)
 {
-    return CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
+    /* The templates of a lasting box share a PID namespace, which has the box's own within it. */
+    bool shares_pids = spec->kind == BOX_TEMPLATE && spec->settings->persist;
+    return CLONE_NEWNS | (shares_pids ? 0 : CLONE_NEWPID) | CLONE_NEWIPC | CLONE_NEWUTS |
            (spec->root_source == ROOT_OWN ? CLONE_NEWUSER : 0);
 }

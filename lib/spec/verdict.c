@@ -84,6 +84,33 @@ char *verdict_json(const struct verdict *verdict)
     return json_end(out);
 }
 
+static int64_t read_ms(const struct json *object, const char *key)
+{
+    const struct json *number = json_get(object, key);
+    return number && number->type == JSON_NUMBER ? (int64_t)(strtod(number->text, NULL) * 1e6) : 0;
+}
+
+void verdict_read(struct verdict *verdict, const struct json *object)
+{
+    const struct json *fault = json_get(object, "fault");
+    for (enum fault type = FAULT_TIMEOUT; type <= FAULT_STARTUP_FAILED; type++)
+        if (str_is(json_get_text(fault, "type"), fault_name(type)))
+            verdict_blame(verdict, type, 0, json_get_text(fault, "setting"), "%s",
+                          json_get_text(fault, "message") ?: "");
+    verdict->exit_code = (int)json_get_count(object, "exit_code");
+    verdict->signal = json_get_count(object, "signal") > 0 ? (int)json_get_count(object, "signal") : 0;
+    verdict->image = xstrdup(json_get_text(object, "image") ?: "");
+    verdict->duration = read_ms(object, "duration_ms");
+    verdict->cpu = read_ms(object, "cpu_ms");
+    verdict->peak_memory = json_get_count(object, "peak_memory_bytes");
+    for (enum cap cap = 0; cap < CAP_COUNT; cap++)
+        for (enum holder holder = 0; holder < HOLDER_COUNT; holder++)
+            if (str_is(json_get_text(json_get(object, "limits"), cap_name(cap)), holder_name(holder)))
+                verdict->caps.holder[cap] = holder;
+    json_get_texts(object, "notes", &verdict->notes);
+    json_get_texts(object, "egress_denied", &verdict->egress_denied);
+}
+
 const char *signalled_message(int signal)
 {
     static const char *const messages[] = {[SIGHUP] = "kern was sent SIGHUP",

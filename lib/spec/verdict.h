@@ -45,3 +45,6 @@ void verdict_not_started(struct verdict *verdict);
 void verdict_clear(struct verdict *verdict);
 void verdict_free(struct verdict *verdict);
 char *verdict_json(const struct verdict *verdict);
+/* The reverse, into an empty verdict. */
+struct json;
+void verdict_read(struct verdict *verdict, const struct json *object);

@@ -14,22 +14,26 @@ enum {
     STATUS_MAX = 8192
 };
 
-uint64_t namespace_of(pid_t pid, const char *name)
-{
-    char path[64], link[64] = "";
-    snprintf(path, sizeof path, "/proc/%d/ns/%s", pid, name);
-    const char *number = readlink(path, link, sizeof link - 1) > 0 ? strchr(link, '[') : NULL;
-    return number ? strtoull(number + 1, NULL, 10) : 0;
-}
-
-static int hear(int hatch)
+/* The kernel says who has sent it. */
+static pid_t hear(int hatch)
 {
     struct entry_report report = {0};
-    if (recv(hatch, &report, sizeof report, MSG_DONTWAIT) != sizeof report)
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(struct ucred))];
+    } control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&report, sizeof report},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    struct ucred sender;
+    if (recvmsg(hatch, &message, MSG_DONTWAIT) != sizeof report ||
+        control.header.cmsg_type != SCM_CREDENTIALS)
         return fail("the template ended before its child was in the box");
+    memcpy(&sender, CMSG_DATA(&control.header), sizeof sender);
     return report.cause ? fail("the template's child could not %.*s: %s", (int)sizeof report.step,
                                report.step, strerror(report.cause))
-                        : 0;
+                        : sender.pid;
 }
 
 static int64_t own_filter_count(void)
@@ -67,13 +71,12 @@ static const char *check_namespaces(const struct admission *admission, pid_t chi
 
 static const char *check_cgroup(const struct cgroup *cgroup, pid_t child)
 {
-    char membership[STATUS_MAX] = "", ending[sizeof cgroup->name + 2];
-    size_t found = 0;
-    snprintf(ending, sizeof ending, "/%s\n", cgroup->name);
+    char membership[STATUS_MAX] = "";
+    size_t found = 0, len = strlen(cgroup->name);
     if (cgroup->dir_count)
         proc_read(child, "cgroup", membership, sizeof membership);
-    for (const char *at = membership; (at = strstr(at, ending)); at++)
-        found++;
+    for (const char *at = membership; (at = strchr(at, '/')); at++)
+        found += str_after(at + 1, cgroup->name) && (at[1 + len] == '\n' || at[1 + len] == '/');
     return found != cgroup->dir_count ? "is outside the box's cgroup" : NULL;
 }
 
@@ -86,48 +89,62 @@ static const char *check_fds(pid_t child)
     return count != ORDER_HATCH + 1 ? "holds fds of the template's" : NULL;
 }
 
-/* What a program would have inherited from PID 1. */
+/* What a program would have inherited from PID 1. A lasting box has its id maps already. */
 static int furnish(const struct run *run, pid_t child)
 {
     char path[32];
-    struct rlimit limit;
     struct ids own = {geteuid(), getegid()};
+    const struct caps *caps = &run->verdict->caps;
     snprintf(path, sizeof path, "/proc/%d", child);
-    scoped_fd process = open(path, O_PATH | O_CLOEXEC);
-    if (process < 0 || write_small(process, "uid_map", "%u %u 1", own.uid, own.uid) < 0 ||
-        write_small(process, "gid_map", "%u %u 1", own.gid, own.gid) < 0)
+    scoped_fd process = run->call.lasting ? -1 : open(path, O_PATH | O_CLOEXEC);
+    if (!run->call.lasting &&
+        (process < 0 || write_small(process, "uid_map", "%u %u 1", own.uid, own.uid) < 0 ||
+         write_small(process, "gid_map", "%u %u 1", own.gid, own.gid) < 0))
         return fail("map the user of the template's child: %m");
-    if (run->verdict->caps.holder[CAP_PIDS] == HELD_BY_RLIMIT &&
-        (prlimit(run->box_pid, RLIMIT_NPROC, NULL, &limit) < 0 ||
-         prlimit(child, RLIMIT_NPROC, &limit, NULL) < 0))
+    if (caps->holder[CAP_PIDS] == HELD_BY_RLIMIT && caps_limit_processes(caps, child) < 0)
         return fail("limit the processes of the template's child: %m");
     return 0;
 }
 
-static pid_t only_child(pid_t init)
+static bool is_alone(pid_t init, pid_t child)
 {
-    pid_t child = proc_first_child(init);
-    if (child)
-        return proc_is_only_child(init, child) ? child : 0;
+    if (proc_first_child(init))
+        return proc_is_only_child(init, child);
     scoped_procs box = procs_from(init);
-    return box.count == 2 ? box.items[1].pid : 0;
+    return box.count == 2 && box.items[1].pid == child;
+}
+
+static int name_call(struct run *run, pid_t child, const char *status)
+{
+    scoped_str path = xasprintf("/proc/%d/ns/cgroup", child);
+    const char *pids = strstr(status, "\nNSpid:");
+    const char *innermost = pids ? memrchr(pids, '\t', strcspn(pids + 1, "\n") + 1) : NULL;
+    int namespace = innermost ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (namespace < 0)
+        return fail("look at the template's child: %m");
+    call_take_program(run, child, (pid_t)strtol(innermost, NULL, 10), namespace);
+    return 0;
 }
 
 int admission_judge(struct run *run)
 {
     char status[STATUS_MAX];
+    const struct lasting *lasting = run->call.lasting;
     scoped_fd hatch = fd_take(&run->admission.hatch);
-    if (hear(hatch) < 0)
+    pid_t child = hear(hatch);
+    if (child < 0)
         return -1;
-    pid_t child = only_child(run->box_pid);
-    const char *lack = !child || proc_read(child, "status", status, sizeof status) <= 0
-                           ? "is not alone with the box's PID 1"
-                           : check_status(status) ?: check_namespaces(&run->admission, child)
-                                 ?: check_cgroup(&run->cgroup, child) ?: check_fds(child);
+    bool is_adopted =
+        proc_read(child, "status", status, sizeof status) > 0 &&
+        (lasting ? keyed_number(status, "PPid:") == run->box_pid : is_alone(run->box_pid, child));
+    const char *lack = !is_adopted ? "is not the one that the box's PID 1 has adopted"
+                                   : check_status(status) ?: check_namespaces(&run->admission, child)
+                                         ?: check_cgroup(lasting ? &lasting->box->cgroup : &run->cgroup, child)
+                                         ?: check_fds(child);
     if (lack)
         return fail("the template's child %s", lack);
     run->watchdog.inherited = keyed_number(status, "RssAnon:") * KIB;
-    if (furnish(run, child) < 0)
+    if (furnish(run, child) < 0 || (lasting && name_call(run, child, status) < 0))
         return -1;
     return send(hatch, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? fail("admit the template's child: %m") : 0;
 }

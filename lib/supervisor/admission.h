@@ -16,5 +16,3 @@ struct admission {
 struct run;
 /* When the hatch is readable. Lets the child go on, or else records why not. */
 int admission_judge(struct run *run);
-/* The inode of one of a process's namespaces, or 0. */
-uint64_t namespace_of(pid_t pid, const char *name);

@@ -22,7 +22,10 @@
 /* PID 1, the program, then the rest; or nothing while the box is being built. */
 static struct procs survey(struct run *run)
 {
-    struct procs box = run->box_pid ? procs_from(run->box_pid) : (struct procs){0};
+    struct procs box = run->box_pid ? procs_of(run_family(run)) : (struct procs){0};
+    /* A call's program may have ended, and left others. */
+    if (box.count > 1 && run->call.lasting && box.items[1].pid != run->call.family.program)
+        box.count = 1;
     if (box.count > 1) {
         run->control.program = box.items[1].pid;
         run->control.cpu_of_others = MAX(0, procs_cpu(&box) - proc_own_cpu(box.items[1].pid));
@@ -38,6 +41,12 @@ static int64_t cpu_so_far(const struct control *control)
 void control_prepare(struct run *run)
 {
     struct control *control = &run->control;
+    if (run->call.lasting) {
+        control->program = run->call.family.program;
+        dprintf(control->answers, "{\"ready\":%d,\"pid\":%d}\n", control->program ?: run->box_pid,
+                run->call.pid_in_box);
+        return;
+    }
     if (control->is_from_cell)
         dprintf(control->answers, "{\"ready\":%d}\n", run->box_pid);
     /* Until its exec, the program is alone with PID 1. */
@@ -75,7 +84,7 @@ bool control_ask_owner(struct run *run)
     if (!control->is_from_cell || control->question == CONFIRMED || run->verdict->fault)
         return false;
     if (control->question == ASKED) {
-        control->paused = procs_pause(run->box_pid);
+        control->paused = procs_pause(run_family(run));
         run->deadline = NEVER;
         return true;
     }
@@ -112,7 +121,7 @@ bool control_interrupt(struct run *run)
     /* Not through PID 1: sent from here, it cannot still be on its way when the next request starts. */
     if (box.count > 1) {
         kill(control->program, SIGINT);
-        offspring_signal(&control->offspring, run->box_pid, control->program, SIGINT);
+        offspring_signal(&control->offspring, run_family(run), control->program, SIGINT);
     }
     run->deadline = now() + SOFT_GRACE / INTERRUPTS;
     return box.count > 1;
@@ -175,12 +184,12 @@ static void stop(struct run *run, int64_t child_peak)
     struct verdict passing = *verdict;
     passing.running = true;
     if (verdict->fault)
-        offspring_kill(&run->control.offspring, run->box_pid, run->control.program);
+        offspring_kill(&run->control.offspring, run_family(run), run->control.program);
     if (interrupted) {
         passing.signal = SIGINT;
         passing.exit_code = verdict->fault == FAULT_KILLED ? 128 + SIGINT : verdict->exit_code;
     }
-    offspring_note(&run->control.offspring, run->box_pid);
+    offspring_note(&run->control.offspring, run_family(run));
     answer(run, passing, cpu);
     run->control.cpu_before = cpu;
     verdict_clear(verdict);
@@ -210,11 +219,11 @@ static void finish(struct run *run, int code)
     if (control->child_faults && caps_watched(&run->verdict->caps, CAP_MEMORY))
         return;
     /* In this order, as a dying program hands its children to PID 1. Its threads hand them to each other,
-     * where the walk could miss one. */
-    scoped_procs family = procs_from(control->program);
-    if (family.count > 1 || !proc_is_only_child(run->box_pid, control->program))
+     * where the walk could miss one. What a call leaves may run on. */
+    scoped_procs family = run->call.lasting ? (struct procs){0} : procs_from(control->program);
+    if (family.count > 1 || (family.count && !proc_is_only_child(run->box_pid, control->program)))
         return;
-    if (family.items[0].threads > 1)
+    if (family.count && family.items[0].threads > 1)
         pidfd_signal(run->box, SIGKILL);
     run->verdict->exit_code = code;
     answer(run, *run->verdict, cpu);
@@ -253,6 +262,9 @@ static int obey(struct run *run, char *line)
         dprintf(control->answers, "{\"measured\":true}\n");
     } else if (control->is_from_cell && str_is(command, "serving")) {
         serve(run);
+    } else if (run->call.lasting && line && str_is(command, "signal") &&
+               parse_count(line, NSIG - 1, &code) == 0) {
+        call_signal(run, (int)code);
     } else if (str_is(command, "cancel")) {
         if (verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "%s", line ?: CANCELLED))
             run->stopping = !control_interrupt(run);
@@ -274,6 +286,8 @@ void control_read(struct run *run)
             control->input[control->input_len - 1] = '\n';
     } else if (len == 0 || errno != EAGAIN) {
         control->fd = -1;
+        if (run->call.lasting && run->verdict->delivered)
+            return;
         verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "its control fd was closed");
         run->stopping = true;
     }

@@ -11,7 +11,8 @@ struct control {
     size_t input_len;
     /* The owner is kern-cell. It hears {"ready":PID} once the box is built, and {"due":true} at a deadline.
      * Of a template that has made its imports, it says "serving". Ahead of a request it may say "measure",
-     * and hears {"measured":true} once the volumes are. */
+     * and hears {"measured":true} once the volumes are. For a call, "ready" has the program's pid, "pid" the
+     * one that it has in the box, and "signal NUMBER" sends it that. */
     bool is_from_cell;
 
     bool waiting;     /* no request has started yet */

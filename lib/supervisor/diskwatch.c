@@ -51,6 +51,11 @@ static void raise_figure(int64_t *own, int64_t *total, int64_t seen)
     *own = MAX(*own, seen);
 }
 
+static struct family family_of(const struct disk_writer *writer)
+{
+    return writer->call ? *writer->call : (struct family){.top = writer->top};
+}
+
 /* Returns whether the figures are whole: those of a process that is ending show only once it is reaped. */
 static bool count(struct disk_writer *writer)
 {
@@ -59,7 +64,7 @@ static bool count(struct disk_writer *writer)
     struct process_usage usage = writer->ended;
     if (!writer->has_begun || !watch->volumes.count)
         return true;
-    scoped_procs procs = writer->top ? procs_from(writer->top) : (struct procs){0};
+    scoped_procs procs = writer->top ? procs_of(family_of(writer)) : (struct procs){0};
     struct count_flaws flaws = procs_add_writes(&procs, &usage);
     int64_t written = MAX(usage.bytes_written, watch->is_off_disk ? usage.bytes_passed : 0);
     /* A fall shows that a child has gone, and taken its counters with it. */
@@ -212,7 +217,7 @@ static void hold(struct disk_writer *writer)
     count(writer);
     if (writer->effort.written == writer->answered_for.written)
         return;
-    writer->held = procs_pause(writer->top);
+    writer->held = procs_pause(family_of(writer));
     writer->held_since = now();
 }
 
@@ -240,7 +245,8 @@ static void begin_look(struct diskwatch *watch, bool holds_writers, bool seeks_h
             hold(writer);
         count(writer);
         writer->effort_at_look = writer->effort;
-        scoped_procs procs = writer->top && writer->has_begun ? procs_from(writer->top) : (struct procs){0};
+        scoped_procs procs =
+            writer->top && writer->has_begun ? procs_of(family_of(writer)) : (struct procs){0};
         disk_look_add_deleted(watch->look, &procs);
     }
     watch->begun = (struct disk_mark){

@@ -26,6 +26,7 @@ struct disk_writer {
     struct diskwatch *watch;
     struct disk_writer *next;
     pid_t top;                  /* its PID 1, or 0 */
+    const struct family *call;  /* if it is only one call in that box; otherwise NULL */
     struct process_usage ended; /* of the processes that PID 1 has reaped */
     bool has_begun, is_busy;    /* it has had a request; it has one now */
     bool is_blamed;

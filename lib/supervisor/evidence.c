@@ -20,30 +20,38 @@ enum {
 /* How long the stages get to wind down after a program that ended just in time. */
 #define WIND_DOWN (100 * MS)
 
-static void add_once(struct strv *list, const char *text)
+void evidence_add_once(struct strv *list, const char *text)
 {
     if (list->count < LIST_MAX && !strv_has(list, text))
         strv_add(list, text);
 }
 
-static void blame_cap(struct run *run, enum cap cap)
+void evidence_blame_cap(struct run *run, enum cap cap)
 {
-    if (cap == CAP_COUNT)
-        return;
+    const char *whose = run->call.lasting ? " with the rest of its sandbox" : "";
     struct verdict *verdict = run->verdict;
     int64_t limit = verdict->caps.limit[cap];
     if (cap == CAP_MEMORY)
-        verdict_blame(verdict, FAULT_OOM, SIGKILL, KEY(memory), "used more than %s; raise %s",
-                      size_label(limit).text, WORD(memory));
+        verdict_blame(verdict, FAULT_OOM, SIGKILL, KEY(memory), "used more than %s%s; raise %s",
+                      size_label(limit).text, whose, WORD(memory));
     else if (cap == CAP_PIDS)
         verdict_blame(verdict, FAULT_KILLED, SIGKILL, KEY(pids),
-                      "ran more than %lld processes and threads; raise %s", (long long)limit, WORD(pids));
+                      "ran more than %lld processes and threads%s; raise %s", (long long)limit, whose,
+                      WORD(pids));
     else if (cap == CAP_DISK)
         verdict_blame(verdict, FAULT_DISK_FULL, SIGKILL, KEY(disk),
                       "the volumes grew by more than %s%s raise %s", size_label(limit).text,
                       run->control.is_from_cell ? " since the sandbox opened; delete files, or" : ";",
                       WORD(disk));
     run->stopping = true;
+}
+
+static void blame_cap(struct run *run, enum cap cap)
+{
+    if (cap != CAP_COUNT && run->lasting)
+        lasting_shed(run->lasting, cap);
+    else if (cap != CAP_COUNT)
+        evidence_blame_cap(run, cap);
 }
 
 static void take_cap(struct run *run, struct report *report)
@@ -81,6 +89,43 @@ static void take_failure(struct run *run, const struct report *report)
     run->failure.error = error;
 }
 
+/* Python's multiprocessing leaves helpers that end by themselves a moment later. */
+static bool is_missed(pid_t pid)
+{
+    char words[256] = "";
+    ssize_t len = proc_read(pid, "cmdline", words, sizeof words);
+    return len > 0 && !memmem(words, (size_t)len, "resource_tracker", strlen("resource_tracker")) &&
+           !memmem(words, (size_t)len, "forkserver", strlen("forkserver"));
+}
+
+static void note_leftovers(struct run *run, const struct procs *left)
+{
+    size_t count = 0;
+    for (size_t i = 1; i < left->count; i++)
+        count += is_missed(left->items[i].pid);
+    if (count && run->control.is_from_cell && !run->control.soft && !run->verdict->fault)
+        strv_add_owned(
+            &run->verdict->notes,
+            xasprintf(
+                "%zu background process%s killed as the call ended; with %s, processes outlast their call",
+                count, count == 1 ? " was" : "es were", WORD(persist)));
+}
+
+static void take_call_exit(struct run *run, const struct report *report)
+{
+    struct call *call = &run->call;
+    int status = run->program_status;
+    run->is_empty = true;
+    run->usage_so_far = report->exit.usage;
+    call->has_left_others = report->exit.others_left;
+    call->family.program = 0;
+    if (!call->has_left_others)
+        run->disk.top = 0;
+    if (WIFSIGNALED(status) && WTERMSIG(status) == call->sent_signal)
+        verdict_blame(run->verdict, FAULT_KILLED, call->sent_signal, NULL, "the caller sent it signal %d",
+                      call->sent_signal);
+}
+
 static void take_exit(struct run *run, const struct report *report)
 {
     if (run->program_status >= 0)
@@ -89,13 +134,16 @@ static void take_exit(struct run *run, const struct report *report)
     run->deadline = MAX(run->deadline, now() + WIND_DOWN);
     if (report->exit.from_init)
         run->disk.ended = report->exit.usage;
-    if (!report->exit.from_init || !run->box_pid)
+    if (run->call.lasting)
+        take_call_exit(run, report);
+    if (!report->exit.from_init || !run->box_pid || run->call.lasting)
         return;
     if (report->exit.others_left) {
         diskwatch_count(&run->disk);
         scoped_procs left = procs_from(run->box_pid);
         run->uncollected_cpu = MAX(run->uncollected_cpu, procs_cpu(&left));
         run->watchdog.most_tasks = MAX(run->watchdog.most_tasks, procs_tasks(&left) + 1);
+        note_leftovers(run, &left);
         pidfd_signal(run->box, SIGTERM);
     } else if (run->child_is_box) {
         /* This is enough for a verdict, though the kernel has yet to take the box apart. */
@@ -121,8 +169,12 @@ static void take_fds(struct run *run, struct report *report)
         run->root = fd_take(fd);
     } else if (report->kind == REPORT_LISTENER && run->listener < 0) {
         run->listener = fd_take(fd);
-        if (run->control.answers >= 0)
+        run->call.has_own_listener = true;
+        if (run->control.answers >= 0 && !run->call.lasting)
             control_prepare(run);
+    } else if (report->kind == REPORT_CALL && run->call.lasting && run->call.namespace < 0) {
+        call_take_program(run, pidfd_pid(fd[1]), report->pid, fd_take(fd));
+        control_prepare(run);
     } else if (report->kind == REPORT_PID_NAMESPACE && run->pid_namespace < 0) {
         run->pid_namespace = fd_take(fd);
     } else if (report->kind == REPORT_HATCH && run->admission.hatch < 0) {
@@ -161,12 +213,17 @@ void evidence_from_report(struct run *run, struct report *report)
         break;
     case REPORT_REAPED:
         run->disk.ended = report->exit.usage;
+        if (run->lasting)
+            run->lasting->orphan_reports++;
+        break;
+    case REPORT_LASTING:
+        control_prepare(run);
         break;
     case REPORT_NOTE:
-        add_once(&run->verdict->notes, report->text);
+        evidence_add_once(&run->verdict->notes, report->text);
         break;
     case REPORT_DENIED:
-        add_once(&run->verdict->egress_denied, report->text);
+        evidence_add_once(&run->verdict->egress_denied, report->text);
         break;
     case REPORT_CAP:
         take_cap(run, report);
@@ -248,7 +305,7 @@ bool evidence_from_cpu_time(struct run *run, int64_t cpu)
 
 static void sample_cpu_time(struct run *run)
 {
-    scoped_procs procs = procs_from(run->watchdog.top);
+    scoped_procs procs = procs_of(run_family(run));
     int64_t cpu = procs_cpu(&procs) - (run->box_pid ? 0 : proc_own_cpu(getpid()));
     /* Only a cgroup has the time of processes that nobody waited for. */
     cpu = MAX(cpu, run->cgroup.driver ? cgroup_usage(&run->cgroup).cpu : 0);
@@ -266,7 +323,7 @@ void evidence_from_samples(struct run *run)
     if (now() >= run->cpu_due && !run->stopping)
         sample_cpu_time(run);
     if (now() >= run->queue.due) {
-        scoped_procs procs = procs_from(run->watchdog.top);
+        scoped_procs procs = procs_of(run_family(run));
         run->queue = (struct queue_watch){NEVER, now(), procs_cpu(&procs), procs_time_queued(&procs)};
     }
 }
@@ -278,7 +335,7 @@ static bool was_kept_from_cores(const struct run *run)
     const struct queue_watch *before = &run->queue;
     int64_t span = now() - before->since, cap = run->verdict->caps.limit[CAP_CPU];
     int64_t allowed = span / 1000 * (cap ? MIN(cap, 1000) : 1000);
-    scoped_procs procs = procs_from(run->watchdog.top);
+    scoped_procs procs = procs_of(run_family(run));
     return before->since && procs_cpu(&procs) - before->cpu_before < allowed / 2 &&
            procs_time_queued(&procs) - before->queued_before > span / 2;
 }
@@ -322,6 +379,8 @@ bool evidence_from_volumes(struct run *run)
 /* The kernel's word of an OOM kill can come after the program has carried on and finished. */
 static void consult_cgroup(struct run *run)
 {
+    if (run->call.lasting && !run->is_empty) /* once it is, call_is_over has done so */
+        call_consult_cgroup(run);
     if (!run->cgroup.driver)
         return;
     if (!run->is_empty)
@@ -371,6 +430,8 @@ void evidence_judge_ending(struct run *run)
 void evidence_add_figures(const struct run *run, struct verdict *verdict)
 {
     verdict->peak_memory = run->counted.peak > 0 ? run->counted.peak : run->watchdog.peak;
+    if (run->call.lasting)
+        call_add_news(run, verdict);
 
     long long pids = verdict->caps.limit[CAP_PIDS];
     if (run->counted.forks_refused > MAX(0, run->forks_refused_before))

@@ -3,6 +3,11 @@
 
 #include "supervisor/run.h"
 
+/* The list is bounded. */
+void evidence_add_once(struct strv *list, const char *text);
+/* Stops the run. */
+void evidence_blame_cap(struct run *run, enum cap cap);
+
 void evidence_from_report(struct run *run, struct report *report);
 void evidence_from_listener(struct run *run);
 void evidence_from_hatch(struct run *run);

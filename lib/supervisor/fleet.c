@@ -13,6 +13,7 @@
 #include "cgroup/keeper.h"
 #include "cgroup/removal.h"
 #include "supervisor/evidence.h"
+#include "supervisor/yard.h"
 
 #define TRY_AGAIN MS
 
@@ -27,6 +28,7 @@ struct fleet_box {
     int64_t give_up; /* on its going; NEVER until it should */
     pid_t emptier;   /* which frees the files of its tmpfs, or 0 */
     uint64_t root_state;
+    struct yard yard; /* a lasting box's */
 
     struct fleet_box *parent; /* the template that it was forked from, or NULL */
     struct {
@@ -69,7 +71,11 @@ void fleet_refuse(const struct fleet *fleet, int control)
 static struct run *run_of_thread(void *context, pid_t thread)
 {
     const struct fleet *fleet = context;
-    uint64_t namespace = thread ? namespace_of(thread, "pid") : 0;
+    const struct call *call =
+        fleet->lasting && thread ? call_of_thread(fleet->lasting->run.lasting, thread) : NULL;
+    if (call)
+        return call->run;
+    uint64_t namespace = thread && !fleet->settings->persist ? namespace_of(thread, "pid") : 0;
     for (size_t i = 0; namespace && i < fleet->count; i++)
         if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid &&
             fleet->boxes[i]->run.admission.namespaces[NAMESPACE_pid] == namespace)
@@ -113,44 +119,90 @@ static int find_parent(const struct fleet *fleet, struct fleet_box *box, uint32_
     return box->run.listener < 0 || !parent->template.cgroup_namespace ? fail("look at the template: %m") : 0;
 }
 
-bool fleet_fork(struct fleet *fleet, struct fleet_order order, int *orders)
+static struct fleet_box *new_box(struct fleet *fleet, struct fleet_order order)
 {
     const struct settings *settings = fleet->settings;
     struct fleet_box *box = xcalloc(1, sizeof *box);
     box->verdict = (struct verdict){.image = settings->image, .caps = settings_caps(settings)};
     box->give_up = NEVER;
     box->root_state = order.root_state;
-    box->template.orders = *orders = -1;
+    box->yard = NO_YARD;
+    box->template.orders = -1;
     run_init(&box->run, &box->verdict, (struct time_limits){0}, order.control, order.control);
     if (!order.has_own_dirs && order.kind != BOX_TEMPLATE)
         run_share_disk(&box->run, &fleet->disk);
     box->run.control.is_from_cell = true;
-    box->run.watchdog.is_resting = order.has_no_program;
-    box->run.run_of_thread = order.kind == BOX_PLAIN ? NULL : run_of_thread;
+    box->run.run_of_thread = order.template ? run_of_thread : NULL;
     box->run.context = fleet;
-    pid_t init = order.kind == BOX_TEMPLATE ? become_template(box, order.template, orders)
-                 : order.kind == BOX_FORKED ? find_parent(fleet, box, order.template, orders)
-                                            : 0;
-    if (init == 0)
-        init = run_fork_box(&box->run, &fleet->site,
-                            (struct box_start){order.namespaces, settings->require_limits, order.kind,
-                                               box->parent ? box->parent->run.pid_namespace : -1});
-    if (init == 0)
-        return true;
-    if (order.kind == BOX_TEMPLATE)
-        fd_drop(orders);
-    if (init > 0) {
+    return box;
+}
+
+/* With a `result` below 0, the box has not started, and the recorded error says why. */
+static void enlist(struct fleet *fleet, struct fleet_box *box, int result)
+{
+    if (result >= 0) {
         *array_push(fleet->boxes, fleet->count) = box;
         if (box->parent)
             box->parent->template.children++;
-        return false;
+        return;
     }
-    fleet_refuse(fleet, order.control);
+    fleet_refuse(fleet, box->run.control.answers);
+    while (!yard_close(&box->yard))
+        nap(TRY_AGAIN);
     fd_drop(&box->template.orders);
     run_free(&box->run);
     verdict_free(&box->verdict);
     free(box);
+}
+
+static struct fleet_box *living_lasting(const struct fleet *fleet)
+{
+    struct fleet_box *box = fleet->lasting;
+    return box && box->run.box_pid && !box->run.stopping ? box : fail_null("the sandbox's box has ended");
+}
+
+/* Returns the PID namespace to make the box in, or 0 for this process's. */
+static int prepare_place(struct fleet *fleet, struct fleet_box *box, struct fleet_order order, int *orders)
+{
+    if (order.kind == BOX_FORKED)
+        return find_parent(fleet, box, order.template, orders) < 0 ? -1 : box->parent->run.pid_namespace;
+    if (order.has_yard)
+        return yard_open(&box->yard) < 0 ? -1 : box->yard.namespace;
+    if (order.kind != BOX_TEMPLATE)
+        return 0;
+    if (become_template(box, order.template, orders) < 0)
+        return -1;
+    return !fleet->settings->persist ? 0 : living_lasting(fleet) ? fleet->lasting->yard.namespace : -1;
+}
+
+bool fleet_fork(struct fleet *fleet, struct fleet_order order, int *orders)
+{
+    struct fleet_box *box = new_box(fleet, order);
+    box->run.watchdog.is_resting = order.has_no_program;
+    *orders = -1;
+    int within = prepare_place(fleet, box, order, orders);
+    struct box_start how = {order.namespaces, fleet->settings->require_limits, order.kind, within};
+    pid_t init = within < 0 ? -1 : run_fork_box(&box->run, &fleet->site, how);
+    if (init == 0)
+        return true;
+    if (order.kind == BOX_TEMPLATE)
+        fd_drop(orders);
+    if (init > 0 && order.kind == BOX_LASTING) {
+        lasting_begin(&box->run);
+        fleet->lasting = box;
+    }
+    enlist(fleet, box, init);
     return false;
+}
+
+void fleet_call(struct fleet *fleet, struct fleet_order order, const int *streams)
+{
+    struct fleet_box *box = new_box(fleet, order);
+    int template = -1;
+    bool has_place =
+        living_lasting(fleet) && (!order.template || find_parent(fleet, box, order.template, &template) == 0);
+    enlist(fleet, box,
+           has_place ? call_start(&box->run, fleet->lasting->run.lasting, streams, template) : -1);
 }
 
 static bool has_orders(const struct fleet *fleet, const struct fleet_box *template)
@@ -192,8 +244,11 @@ static pid_t remove_scratch_apart(struct run *run)
 }
 
 /* Returns whether nothing is left of a box that has been reaped. */
-static bool clear_away(struct fleet_box *box)
+static bool clear_away(const struct fleet *fleet, struct fleet_box *box)
 {
+    if (!yard_close(&box->yard) ||
+        (box->template.number && fleet->lasting && !yard_sweep(&fleet->lasting->yard)))
+        return false;
     if (box->emptier && waitpid(box->emptier, NULL, WNOHANG) != 0)
         box->emptier = 0;
     if (!box->emptier)
@@ -201,24 +256,12 @@ static bool clear_away(struct fleet_box *box)
     return !box->emptier && cgroup_try_remove(&box->run.cgroup);
 }
 
-/* Returns whether it is gone. */
-static bool advance(const struct fleet *fleet, struct fleet_box *box, struct pollfd fds[RUN_FDS])
+/* Gives the verdict of a run that is over, as soon as that can be done. */
+static void conclude(struct fleet_box *box, bool is_over, bool is_stuck)
 {
     struct run *run = &box->run;
-    if (fds[RUN_BOX].revents)
-        run_reap(run, run->child);
-    run->watchdog.has_orders = has_orders(fleet, box);
-    run_advance(run, fds, false);
-    bool is_reaped = run->child_status >= 0;
-    if (box->template.number && outlast_children(box))
-        return false;
-    if (run->stopping && (!run->is_empty || box->template.number))
-        run_kill_box(run);
-    if (run->stopping || run->is_empty || is_reaped)
-        box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
-    bool is_stuck = now() > box->give_up;
-    if (box->phase == RUNNING && (is_reaped || run->is_empty || is_stuck)) {
-        if (!is_reaped && !run->is_empty)
+    if (box->phase == RUNNING && (is_over || is_stuck)) {
+        if (!is_over)
             strv_add(&box->verdict.notes, RUN_STUCK_NOTE);
         if (!box->verdict.delivered)
             evidence_judge_ending(run);
@@ -229,12 +272,50 @@ static bool advance(const struct fleet *fleet, struct fleet_box *box, struct pol
         answer(run->control.answers, &box->verdict);
         box->phase = ANSWERED;
     }
-    return box->phase == ANSWERED && ((is_reaped && clear_away(box)) || is_stuck);
+}
+
+/* These two return whether it is gone. */
+
+static bool advance_call(struct fleet_box *box, struct pollfd fds[RUN_FDS])
+{
+    struct run *run = &box->run;
+    run_advance(run, fds, false);
+    bool is_over = box->phase != RUNNING || call_is_over(run), is_stuck = now() > box->give_up;
+    if (run->stopping)
+        box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
+    conclude(box, is_over, is_stuck);
+    return box->phase == ANSWERED && (call_is_gone(run) || is_stuck);
+}
+
+static bool advance(const struct fleet *fleet, struct fleet_box *box, struct pollfd fds[RUN_FDS])
+{
+    struct run *run = &box->run;
+    if (run->call.lasting)
+        return advance_call(box, fds);
+    if (fds[RUN_BOX].revents)
+        run_reap(run, run->child);
+    run->watchdog.has_orders = has_orders(fleet, box);
+    run_advance(run, fds, false);
+    if (run->lasting)
+        lasting_advance(run->lasting);
+    bool is_reaped = run->child_status >= 0;
+    if (box->template.number && outlast_children(box))
+        return false;
+    if (run->stopping && (!run->is_empty || box->template.number))
+        run_kill_box(run);
+    if (run->stopping || run->is_empty || is_reaped)
+        box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
+    bool is_stuck = now() > box->give_up;
+    conclude(box, is_reaped || run->is_empty, is_stuck);
+    bool has_calls = run->lasting && run->lasting->calls;
+    return box->phase == ANSWERED && !has_calls && ((is_reaped && clear_away(fleet, box)) || is_stuck);
 }
 
 static int64_t watch(const struct fleet_box *box, struct pollfd fds[RUN_FDS])
 {
     int64_t wake = run_watch(&box->run, fds);
+    if (box->run.lasting || box->run.call.lasting)
+        wake = MIN(wake, box->run.lasting ? lasting_due(box->run.lasting) : call_due(&box->run));
     if (box->template.children && box->run.stopping)
         return box->template.has_processes ? now() + TRY_AGAIN : NEVER;
     /* A run can be stopped by another that has the same listener, or be free to go once another has. */
@@ -247,12 +328,15 @@ static int64_t watch(const struct fleet_box *box, struct pollfd fds[RUN_FDS])
 
 static void forget(struct fleet *fleet, struct fleet_box *box)
 {
+    if (fleet->lasting == box)
+        fleet->lasting = NULL;
     if (box->parent)
         box->parent->template.children--;
     for (size_t i = 0; box->template.children && i < fleet->count; i++)
         if (fleet->boxes[i] && fleet->boxes[i]->parent == box)
             fleet->boxes[i]->parent = NULL;
     fd_drop(&box->template.orders);
+    fd_drop(&box->yard.namespace);
     cgroup_abandon(&box->run.cgroup);
     run_free(&box->run);
     close(box->run.control.answers);

@@ -13,7 +13,7 @@
 
 #include "base/bare.h"
 #include "base/fd.h"
-#include "base/units.h"
+#include "base/procs.h"
 
 enum {
     STACK_OF_HELPER = 32 << 10,
@@ -57,14 +57,6 @@ static int join(void *argument)
     return 0;
 }
 
-/* The maker knows it only by its pid in `outer`. */
-static pid_t pid_of(int pidfd)
-{
-    char path[48], text[512];
-    snprintf(path, sizeof path, "/proc/self/fdinfo/%d", pidfd);
-    return read_small(AT_FDCWD, path, text, sizeof text) > 0 ? (pid_t)keyed_number(text, "Pid:") : -1;
-}
-
 pid_t fork_within(int outer, unsigned long namespaces, int *pidfd)
 {
     static struct job job;
@@ -78,7 +70,8 @@ pid_t fork_within(int outer, unsigned long namespaces, int *pidfd)
     waitpid(joiner, NULL, 0);
     if (job.maker > 0)
         waitpid(job.maker, NULL, 0);
-    pid_t child = job.cause ? -1 : pid_of(job.pidfd);
+    /* The maker knows it only by its pid in `outer`. */
+    pid_t child = job.cause ? -1 : pidfd_pid(job.pidfd);
     if (child > 0) {
         *pidfd = job.pidfd;
         return child;

@@ -10,7 +10,6 @@ struct offspring {
 };
 
 /* When a request is over: all that is in the box now is no later request's. */
-void offspring_note(struct offspring *offspring, pid_t init);
-void offspring_signal(const struct offspring *offspring, pid_t init, pid_t program, int signal);
-/* Stops them first, so that none gets away by a fork. */
-void offspring_kill(const struct offspring *offspring, pid_t init, pid_t program);
+void offspring_note(struct offspring *offspring, struct family box);
+void offspring_signal(const struct offspring *offspring, struct family box, pid_t program, int signal);
+void offspring_kill(const struct offspring *offspring, struct family box, pid_t program);

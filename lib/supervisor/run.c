@@ -75,7 +75,7 @@ void run_set_deadline(struct run *run, int64_t started, int64_t timeout)
     run->queue = (struct queue_watch){.due = started + MIN(timeout / 4, 100 * MS)};
 }
 
-static int open_status(struct run *run)
+int run_open_status(struct run *run)
 {
     int ends[2];
     if (status_create(ends) < 0)
@@ -89,7 +89,7 @@ pid_t run_fork_chain(struct run *run)
 {
     /* The child's end stays open here too. Closed with tickets unread, it would make the next receive fail.
      */
-    if (open_status(run) < 0 || status_issue_tickets(run->status) < 0)
+    if (run_open_status(run) < 0 || status_issue_tickets(run->status) < 0)
         return -1;
     pid_t supervisor = getpid();
     if ((run->child = fork()))
@@ -152,18 +152,18 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_s
 {
     struct caps *caps = &run->verdict->caps;
     /* In v1 no process can be born in a cgroup, so PID 1 stays outside, and begins while that is made. So
-     * does a template's, which must outlast a kill of all in it, and one that is made in a template's PID
-     * namespace. */
+     * does a template's or a lasting box's, which must outlast a kill of all in it, and one that is made in a
+     * template's PID namespace. */
     bool is_late = site->driver == &cgroup1_driver || (site->driver && how.kind != BOX_PLAIN),
          is_in_cgroup = false;
     const struct cgroup_wish wish = {true, how.kind == BOX_TEMPLATE ? CHILDREN_ON_THEIR_WAY : !is_late,
                                      how.require_kernel};
-    if (open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
+    if (run_open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
         return -1;
     /* A forked box is mostly built ahead of its call. */
     (how.kind == BOX_FORKED ? assume_full_load : notice_load)();
-    pid_t init = how.kind == BOX_FORKED ? fork_within(how.within, how.namespaces, &run->box)
-                                        : cgroup_fork(&run->cgroup, how.namespaces, &run->box, &is_in_cgroup);
+    pid_t init = how.within ? fork_within(how.within, how.namespaces, &run->box)
+                            : cgroup_fork(&run->cgroup, how.namespaces, &run->box, &is_in_cgroup);
     if (init == 0) {
         become_box(run);
         return 0;
@@ -308,5 +308,8 @@ void run_free(struct run *run)
     procs_free(&run->control.offspring.earlier);
     diskwatch_leave(&run->disk);
     diskwatch_free(&run->own_disk);
+    if (run->call.lasting)
+        call_free(run);
+    lasting_free(run->lasting);
     free(run->failure.error);
 }

@@ -8,6 +8,7 @@
 #include "spec/spec.h"
 #include "spec/verdict.h"
 #include "supervisor/admission.h"
+#include "supervisor/call.h"
 #include "supervisor/control.h"
 #include "supervisor/diskwatch.h"
 #include "supervisor/watchdog.h"
@@ -73,20 +74,30 @@ struct run {
     int scratch; /* see REPORT_SCRATCH; or -1 */
     struct queue_watch queue;
     struct control control;
+
+    struct lasting *lasting; /* if its box is such; otherwise NULL */
+    struct call call;
 };
+
+static inline struct family run_family(const struct run *run)
+{
+    return run->call.lasting ? run->call.family : (struct family){.top = run->watchdog.top};
+}
 
 /* With a `control` fd there is no deadline until a request has one, and the verdicts on requests go to
  * `answers`. */
 void run_init(struct run *run, struct verdict *verdict, struct time_limits limits, int control, int answers);
 /* Straight after that, for a box whose disk cap is its sandbox's. */
 void run_share_disk(struct run *run, struct diskwatch *watch);
+/* Makes `status` and `status_peer`. */
+int run_open_status(struct run *run);
 /* Like fork, for a child that goes on with a chain of stages. */
 pid_t run_fork_chain(struct run *run);
 struct box_start {
     unsigned long namespaces;
     bool require_kernel;
     enum box_kind kind;
-    int within; /* for BOX_FORKED, the template's PID namespace */
+    int within; /* the PID namespace to make it in, or 0 for this process's */
 };
 /* Like fork, for a box's PID 1, which must call caps_await. The verdict has the caps on entry, and then also
  * what holds each. */

@@ -62,7 +62,7 @@ static void forward(const struct run *run, const struct signalfd_siginfo *info)
 /* The box has its own session, so Ctrl-Z would stop only the process that holds its deadline. */
 static void suspend(const struct run *run)
 {
-    struct procs paused = procs_pause(run->watchdog.top);
+    struct procs paused = procs_pause(run_family(run));
     relay_terminal(false);
     kill(getpid(), SIGSTOP);
     relay_terminal(true);

@@ -43,6 +43,23 @@ static void free_sample(struct sample *sample)
     strmap_free(&sample->fds.seen);
 }
 
+void watchdog_hurry(struct watchdog *dog)
+{
+    if (dog->due == NEVER || dog->paused.count)
+        return;
+    dog->interval = MIN(dog->interval, MIN(time_to_fill(dog, dog->last_estimate), THROTTLE_INTERVAL));
+    dog->due = MIN(dog->due, now() + dog->interval);
+    dog->most_tasks = dog->last_tasks;
+}
+
+void watchdog_start_over(struct watchdog *dog)
+{
+    procs_resume(&dog->sample.paused);
+    dog->sample.phase = SAMPLE_OVER;
+    dog->peak = dog->measured_at_estimate = dog->most_tasks = 0;
+    dog->due = now() + (dog->interval = SHORTEST_INTERVAL);
+}
+
 /* Returns whether there are more tasks than the cap allows. */
 static bool begin_sample(struct watchdog *dog, bool is_recount)
 {
@@ -50,11 +67,12 @@ static bool begin_sample(struct watchdog *dog, bool is_recount)
     free_sample(sample);
     *sample = (struct sample){.is_recount = is_recount};
     if (is_recount)
-        sample->paused = procs_pause(dog->top);
+        sample->paused = procs_pause((struct family){.top = dog->top});
     sample->procs = procs_from(dog->top);
     int64_t tasks = procs_tasks(&sample->procs);
     sample->has_grown = tasks > dog->most_tasks || is_recount;
     dog->most_tasks = MAX(dog->most_tasks, tasks);
+    dog->last_tasks = tasks;
     if (caps_watched(dog->caps, CAP_MEMORY)) {
         sample->estimate = memory_estimate(&sample->procs);
         sample->phase = SAMPLE_FDS;
@@ -127,7 +145,7 @@ static int64_t throttle(struct watchdog *dog, const struct procs *procs)
     dog->cpu_seen = cpu;
     dog->cpu_seen_at = time;
     if (dog->cpu_debt)
-        dog->paused = procs_pause(dog->top);
+        dog->paused = procs_pause((struct family){.top = dog->top});
     return dog->cpu_debt / share * 1000;
 }
 
@@ -156,7 +174,7 @@ enum cap watchdog_sample(struct watchdog *dog)
         return CAP_COUNT;
     }
     if (has_slept_on(dog)) {
-        dog->paused = procs_pause(dog->top);
+        dog->paused = procs_pause((struct family){.top = dog->top});
         dog->due = NEVER;
         return CAP_COUNT;
     }

@@ -18,7 +18,7 @@ struct watchdog {
     bool has_orders; /* the sleeper has yet to carry some out */
     int64_t due, interval;
 
-    int64_t peak, most_tasks;
+    int64_t peak, most_tasks, last_tasks;
     int64_t last_estimate, measured_at_estimate, most_mapped, most_given_up;
 
     /* One that is under way. An exact count takes long, and is made in slices, so that no deadline waits. */
@@ -47,6 +47,10 @@ struct watchdog {
 
 /* Call again whenever the caps change. */
 void watchdog_arm(struct watchdog *dog);
+/* For a box that has been idle, and is given work. */
+void watchdog_hurry(struct watchdog *dog);
+/* For one that goes on after it has passed a cap. */
+void watchdog_start_over(struct watchdog *dog);
 /* Before a sleeper is given work. */
 void watchdog_wake(struct watchdog *dog);
 /* Call when `due` has come. Returns the cap that is exceeded, or CAP_COUNT. */

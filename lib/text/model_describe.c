@@ -77,12 +77,18 @@ static void describe_image(const struct settings *settings, struct buf *text)
     }
 }
 
+#define LASTING                                                                                              \
+    "So do /tmp, the home, and processes that are left in the background, such as a server that a later "    \
+    "call reaches on localhost"
+
 static void describe_state(const struct settings *settings, struct buf *text)
 {
     scoped_str workspace = model_phrase(settings_workspace_in_box(settings), 300);
     buf_printf(text, " Code starts in %s, whose files last from call to call. %s", workspace,
-               settings->kernel ? "So do Python's variables and imports."
-                                : "Nothing else does: every call has new variables, processes and /tmp.");
+               settings->persist  ? settings->kernel ? LASTING ", and Python's variables and imports."
+                                                     : LASTING ", but not a call's variables or its directory."
+               : settings->kernel ? "So do Python's variables and imports."
+                                  : "Nothing else does: every call has new variables, processes and /tmp.");
     size_t listed = 0;
     for (size_t i = 0; i < settings->volumes.count && listed < LISTED; i++) {
         const struct volume *volume = &settings->volumes.items[i];
@@ -93,11 +99,13 @@ static void describe_state(const struct settings *settings, struct buf *text)
                    : volume->is_draft  ? "a draft"
                                        : "writable and kept");
     }
-    buf_printf(text, "%s %s", listed ? "." : "",
-               settings->writable ? "Changes anywhere else are thrown away."
-               : settings->project
-                   ? "Apart from /tmp and the home, which are thrown away, the rest is read-only."
-                   : "Apart from /tmp, the rest is read-only.");
+    buf_printf(
+        text, "%s %s", listed ? "." : "",
+        settings->persist    ? settings->writable ? "Changes anywhere else last too, until the sandbox ends."
+                                                  : "The rest is read-only."
+        : settings->writable ? "Changes anywhere else are thrown away."
+        : settings->project  ? "Apart from /tmp and the home, which are thrown away, the rest is read-only."
+                             : "Apart from /tmp, the rest is read-only.");
 }
 
 /* It does not depend on a search, as the user may add a repository or a .env at any time. */

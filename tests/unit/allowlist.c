@@ -154,15 +154,14 @@ TEST(a_name_may_resolve_to_a_public_address_or_a_listed_one)
     CHECK(!allows_address("example.test,10.0.0.1", "10.0.0.2", 443));
 }
 
-TEST(no_proxy_holds_the_loopback_names_that_are_not_listed)
+TEST(only_listed_loopback_addresses_are_served_in_the_box)
 {
-    const char *const cases[][2] = {{"example.test,127.0.0.2", "localhost,127.0.0.1,::1"},
-                                    {"127.0.0.1:8080", "localhost,::1"},
-                                    {"app.localhost,[0::1]:80", "127.0.0.1"},
-                                    {"localhost,127.0.0.1,::1", ""}};
+    const char *const cases[][2] = {{"example.test,10.0.0.1:5432,localhost:80,*", ""},
+                                    {"127.0.0.1:5432,example.test", "127.0.0.1:5432"},
+                                    {"[::1]:6379,127.0.0.2", "[::1]:6379,127.0.0.2:80,127.0.0.2:443"}};
     for (size_t i = 0; i < COUNT(cases); i++) {
         scoped_allowlist list = list_of(cases[i][0]);
-        scoped_str direct = allowlist_no_proxy(&list);
+        scoped_str direct = allowlist_loopback(&list);
         CHECK_TEXT(direct, cases[i][1]);
     }
 }

@@ -133,13 +133,14 @@ static void enter(const struct order *order, long go_between)
     must(hatch, bare_call(SYS_unshare, CLONE_NEWCGROUP, 0, ENTRY_MARK), "make the cgroup namespace");
     must(hatch, bare_call(SYS_fchdir, fds[ORDER_WORKDIR]), "enter the working directory");
     must(hatch, bare_call(SYS_setpgid, 0, 0), "make the process group");
-    must(hatch, drop_capabilities(), "drop capabilities");
-    must(hatch, close_the_way_in(), "load the filter");
     must(hatch, meet_init(fds[ORDER_GATE]), "meet PID 1");
     /* The template keeps 0 to 4 open, so none of these is in another's way. */
     for (int fd = ORDER_STDIN; fd <= ORDER_HATCH; fd++)
         must(hatch, bare_call(SYS_dup3, fds[fd], fd), "take the box's fds");
     must(ORDER_HATCH, bare_call(SYS_close_range, ORDER_HATCH + 1, ~0U), "close the template's fds");
+    /* Last, as only its capabilities keep the other processes of a lasting box from tracing it. */
+    must(ORDER_HATCH, close_the_way_in(), "load the filter");
+    must(ORDER_HATCH, drop_capabilities(), "drop capabilities");
     while (bare_call(SYS_kill, go_between, 0) == 0)
         bare_call(SYS_nanosleep, &(struct timespec){.tv_nsec = 10000});
     static const struct entry_report entered;

@@ -191,9 +191,11 @@ function offerEsModule(source, file) {
     loader.register(`data:text/javascript,${encodeURIComponent(LOADER_HOOKS)}`, { data: cell });
   } else {
     // Before 18.19 and 20.6 there are no hooks. Packages resolve through the link; relative paths do not.
-    fs.symlinkSync(path.resolve("node_modules"), "/dev/shm/node_modules");
-    fs.writeFileSync("/dev/shm/cell.mjs", source);
-    return "/dev/shm/cell.mjs";
+    const place = fs.mkdtempSync("/dev/shm/cell-");
+    process.on("exit", () => fs.rmSync(place, { recursive: true, force: true }));
+    fs.symlinkSync(path.resolve("node_modules"), `${place}/node_modules`);
+    fs.writeFileSync(`${place}/cell.mjs`, source);
+    return `${place}/cell.mjs`;
   }
   return cell.url;
 }

@@ -4,7 +4,7 @@ import _thread
 import os
 
 # To the runner.
-TEMPLATE, LEARN, SERVE, WAIT, PRELOAD, KERNEL, CELL = b"T", b"L", b"V", b"W", b"P", b"K", b"C"
+TEMPLATE, LEARN, SERVE, WAIT, PRELOAD, PLACE, KERNEL, CELL = b"T", b"L", b"V", b"W", b"P", b"H", b"K", b"C"
 # From it.
 RESULT, ERROR, DONE, PREMISES, BYTECODE = b"R", b"E", b"D", b"S", b"B"
 MORE, NO_FRAME = b"+", b"."  # kern-cell drops a frame of no known kind

@@ -62,7 +62,7 @@ def serve() -> "NoReturn":
     while True:
         number += 1
         source = cell.source
-        path = cell.path = f"/dev/shm/cell-{number}.py"
+        path = cell.path = f"{cell.place}/cell-{number}.py"
         # One line that defines nothing is needed again only if it fails, and report() saves it then.
         line = source.strip()
         if "\n" in line or "def" in line or "lambda" in line or "import" in line or "class" in line:

@@ -4,7 +4,7 @@ import gc
 import sys
 
 from . import cell, hooks, script
-from .channel import CELL, KERNEL, NO_CELL, NO_FRAME, PRELOAD, TEMPLATE, WAIT, channel, split_fields, text_of
+from .channel import CELL, KERNEL, NO_CELL, NO_FRAME, PLACE, PRELOAD, TEMPLATE, WAIT, channel, split_fields, text_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,6 +56,9 @@ def main(compile_runner: "Callable[[], bytes]") -> None:
             from . import preloads
 
             preloads.load([text_of(name) for name in fields], complains=True)
+        elif kind == PLACE:
+            cell.cell.place = text_of(fields[0])
+            cell.cell.path = f"{cell.cell.place}/cell.py"
         elif kind == KERNEL:
             from . import kernel
 

@@ -34,6 +34,13 @@ def read(path: str) -> bytes:
         return file.read()
 
 
+def parent_of(pid: str) -> "int | None":
+    try:
+        return int(read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return None
+
+
 class Premises:
     def __init__(
         self,
@@ -103,7 +110,9 @@ class Premises:
         others = [task for task in os.listdir(tasks) if int(task) != os.getpid()]
         if {read(f"{tasks}/{task}/comm").decode().strip() for task in others} - HARMLESS_THREADS:
             raise Unfit("it leaves a thread running")
-        if sum(map(str.isdigit, os.listdir("/proc"))) > 2:
+        # Its parent adopts every orphan. A lasting box and its other templates show in /proc too.
+        parents = [parent_of(pid) for pid in os.listdir("/proc") if pid.isdigit()]
+        if parents.count(os.getpid()) + parents.count(os.getppid()) > 1:
             raise Unfit("it leaves a process running")
         for fd in os.listdir("/proc/self/fd"):
             if int(fd) not in self._own_fds and os.path.lexists(f"/proc/self/fd/{fd}"):
@@ -145,12 +154,17 @@ class Premises:
         }
 
     def restore_scratch(self) -> None:
+        """In a lasting box, earlier calls have had their say on those paths."""
+        began = os.stat("/dev/pts").st_ctime_ns if self._carried else 0
         for path, (mode, contents) in self._carried.items():
-            if contents is None:
-                os.makedirs(path, mode, exist_ok=True)
+            try:
+                if contents is None:
+                    os.makedirs(path, mode, exist_ok=True)
+                elif not os.path.lexists(path) or os.lstat(path).st_ctime_ns < began:
+                    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+                        file.write(contents)
+            except (PermissionError, FileExistsError, NotADirectoryError):
                 continue
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
-                file.write(contents)
 
     def facts(self) -> "Iterator[str]":
         """For kern-cell, whose premises.h lists the kinds."""
