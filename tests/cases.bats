@@ -48,6 +48,12 @@ teardown_file() {
     table cli --image "$PYTHON" --settings '{"warm": false}'
 }
 
+@test "so it does in a lasting box, but where a case counts on a fresh one or on the host's view of the files" {
+    needs science
+    table cli --image "$PYTHON" --settings '{"persist": true}' \
+        --only '^(?!each call has a fresh box|a prewarmed box is used once|a symlink or FIFO|a .env that the caller)'
+}
+
 # bats test_tags=once
 @test "the command line gives every case's answer, on host" {
     table cli --image host

@@ -6,10 +6,11 @@ load support/helpers
 
 SOURCE=$BATS_TEST_DIRNAME/..
 
-# With no network, so that an example which should have been marked "norun" fetches nothing.
+# With only a loopback, so that an example which should have been marked "norun" fetches nothing.
 examples() {
     KERN_IMAGE=$PYTHON PYTHONPATH=$SOURCE/lib/bindings/python PYTHONDONTWRITEBYTECODE=1 \
-        unshare --map-current-user --net python3 "$SUPPORT/examples.py" "$1"
+        unshare --map-current-user --net --keep-caps \
+        sh -c 'ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' - python3 "$SUPPORT/examples.py" "$1"
 }
 
 @test "the README's examples do what it says" {
@@ -25,6 +26,12 @@ examples() {
     examples "$SOURCE/man/kern-cell.1.md"
     examples "$SOURCE/man/kern-files.1.md"
     examples "$SOURCE/man/kern-draft.1.md"
+}
+
+@test "the examples of lasting and named sandboxes do what they say" {
+    pull_images
+    examples "$SOURCE/man/kern-lasting.7.md"
+    examples "$SOURCE/man/kern-start.1.md"
 }
 
 @test "a wrong example of each kind is caught" {

@@ -63,8 +63,11 @@ END
     [ "$(applets | wc -l)" -ge 12 ]
     for applet in $(applets); do
         is "$(kern "$applet" --help)" "$("kern-$applet" -h)"
+        page=$SOURCE/man/kern-$applet.1.md
+        # kern-start has the options of kern-cell, and its page says so.
+        [ "$applet" != start ] || page=$SOURCE/man/kern-cell.1.md
         for option in $(kern "$applet" --help | grep -oP '^  (-\w,|   ) \K--[\w-]+'); do
-            grep -qE -e "$option([^a-z-]|\$)" "$SOURCE/man/kern-$applet.1.md" || { echo "kern-$applet.1 lacks $option" && false; }
+            grep -qE -e "$option([^a-z-]|\$)" "$page" || { echo "kern-$applet.1 lacks $option" && false; }
         done
     done
 }

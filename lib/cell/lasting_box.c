@@ -96,7 +96,7 @@ int lasting_box_guard(struct lasting_box *lasting)
     }
     lasting->box->guards_version = oversight->version;
     lasting->has_had_call = true;
-    return 0;
+    return ports_forward(&lasting->ports, lasting->view[VIEW_NETWORK]);
 }
 
 /* The box's own, so that its programs find it by name. No code can change what that path leads to. */

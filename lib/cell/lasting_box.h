@@ -33,7 +33,8 @@ static inline bool lasting_box_is_built(const struct lasting_box *lasting)
 void lasting_box_order(struct lasting_box *lasting);
 /* Reads what its supervisor has said, and does not wait. */
 void lasting_box_check(struct lasting_box *lasting);
-/* For one that is built: brings its guards up to date with the oversight's, or else ends it. */
+/* For one that is built, ahead of a call: brings its guards up to date with the oversight's, or else ends it.
+ * It also replaces a forwarder that was killed. */
 int lasting_box_guard(struct lasting_box *lasting);
 
 /* For one that is built. With a `terminal` whose width is 0, the call gets pipes. */

@@ -102,6 +102,28 @@ static void require_opened(const struct json *open)
     json_free(parse_lines(&(struct buf){.data = line, .len = strlen(line)}));
 }
 
+/* An empty word would end the list of variables that a box is sent. */
+static void require_sound_process(const struct request *request)
+{
+    each_item (variable, &request->variables)
+        REQUIRE(matches(*variable, "^[^= \t\n]+="));
+    REQUIRE((!request->cwd || *request->cwd) && !request->terminal.ws_col == !request->terminal.ws_row);
+    REQUIRE(request->is_live ? !request->line.input.size
+                             : !request->is_background && !request->terminal.ws_col);
+}
+
+static void require_sound_action(const struct request *request)
+{
+    const struct action *action = &request->action;
+    bool has_port = action->kind == ACTION_PUBLISH || action->kind == ACTION_AWAIT_PORT;
+    REQUIRE((action->process > 0) == (action->kind >= ACTION_WRITE) && !request->language &&
+            !request->argv.count);
+    REQUIRE(has_port                        ? action->number > 0 && action->number < 65536
+            : action->kind == ACTION_SIGNAL ? action->number > 0 && action->number <= 64
+                                            : !action->number);
+    REQUIRE(action->kind != ACTION_RESIZE || (request->terminal.ws_col && request->terminal.ws_row));
+}
+
 void fuzz_one(const char *text, size_t len)
 {
     __attribute__((cleanup(request_free))) struct request request = {0}, again = {0};
@@ -116,6 +138,10 @@ void fuzz_one(const char *text, size_t len)
                                        : request.argv.count && !request.language);
         REQUIRE(!request.timeout || (request.timeout >= MS && request.timeout < INT64_MAX / 4));
     }
+    if (request.kind == REQUEST_RUN)
+        require_sound_process(&request);
+    if (request.kind == REQUEST_ACTION)
+        require_sound_action(&request);
     /* Whatever the answer quotes of it, that is one line. */
     struct line_writer writer = {0};
     event_error(&(struct events){&writer, request.id}, "request",

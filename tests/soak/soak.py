@@ -14,20 +14,21 @@ from pathlib import Path
 import boxes
 import cells
 import kills
+import lasting
 import leftovers
 import sandboxes
 
 JOBS = dict.fromkeys(boxes.KINDS, boxes.run) | dict.fromkeys(cells.KINDS, cells.run)
 JOBS["connections"] = sandboxes.run
-# The first worker begins with this one, which has a tenth of the boxes and is never disturbed.
-LONG_LIFE = "long life"
+JOBS |= dict.fromkeys(lasting.JOBS, lasting.run)
+# The first workers begin with one of these each, which has a tenth of the boxes and is never disturbed.
+LONG_LIVES = {"long life": sandboxes.run_long, "long lasting": lasting.run_long}
 
 
 def check_job(name, kill, options, cgroups):
     image = options.image
-    is_long = name == LONG_LIFE
     count, status, wrong = (
-        sandboxes.run_long(options.boxes // 10) if is_long else JOBS[name](name, image, kill)
+        LONG_LIVES[name](options.boxes // 10) if name in LONG_LIVES else JOBS[name](name, image, kill)
     )
     died = status != "hung" and status < 0
     wrong += leftovers.processes(at_once=not died and kill != "SIGKILL to a stage")
@@ -46,9 +47,10 @@ def check_job(name, kill, options, cgroups):
 
 def choose_jobs(number, options):
     """Yields pairs of a kind and a kill."""
-    names = [name for name in options.kind or JOBS if name != LONG_LIFE]
-    if number == 0 and LONG_LIFE in (options.kind or [LONG_LIFE]):
-        yield LONG_LIFE, None
+    names = [name for name in options.kind or JOBS if name not in LONG_LIVES]
+    for name in list(LONG_LIVES)[number :: options.workers]:
+        if name in (options.kind or LONG_LIVES):
+            yield name, None
     while names:
         [name] = random.choices(names, [1 / cells.REQUESTS if name in cells.KINDS else 1 for name in names])
         yield name, random.choice(list(kills.KILLS)) if random.random() < options.killed else None
@@ -79,14 +81,15 @@ def main():
     parser.add_argument("--boxes", type=int, default=10000)
     parser.add_argument("--workers", type=int, default=8)
     parser.add_argument("--killed", type=float, default=0.3, help="the share of the runs that are disturbed")
-    parser.add_argument("--kind", action="append", choices=[*JOBS, LONG_LIFE])
+    parser.add_argument("--kind", action="append", choices=[*JOBS, *LONG_LIVES])
     options = parser.parse_args()
     cgroups = [leftovers.make_cgroups(f"soak-{os.getpid()}-{number}") for number in range(options.workers)]
 
     def on_the_host():
         abandoned = set() if cgroups[0] else leftovers.abandoned_cgroups()
         mounts = {f"mount {nth} on {point}" for nth, point in enumerate(leftovers.mounts(Path.cwd()))}
-        return leftovers.files(os.environ["KERN_HOME"]) | leftovers.files(Path.home()) | mounts | abandoned
+        names = {f"{os.environ['KERN_HOME']}/names"}  # the directory stays, empty
+        return leftovers.files(os.environ["KERN_HOME"]) - names | leftovers.files(Path.home()) | mounts | abandoned
 
     before, results = on_the_host(), multiprocessing.SimpleQueue()
     workers = [
