@@ -61,6 +61,14 @@ slept() {
     passes node "$TESTS/streams.test.js"
 }
 
+@test "node: a sandbox that lasts, its processes, ports and files" {
+    passes node "$TESTS/lasting.test.js"
+}
+
+@test "node: named sandboxes" {
+    passes node "$TESTS/named.test.js"
+}
+
 @test "node: drafts" {
     passes node "$TESTS/draft.test.js"
 }
@@ -68,7 +76,7 @@ slept() {
 # bats test_tags=once
 @test "options, errors and the calls on Node 18" {
     needs node-oldest
-    for subject in options calls survival streams; do
+    for subject in options calls survival streams lasting named; do
         passes "$OLDEST" "$TESTS/$subject.test.js"
     done
 }
@@ -76,7 +84,7 @@ slept() {
 # bats test_tags=once
 @test "options, errors and the calls on the newest Node" {
     needs node-current
-    for subject in options calls survival streams; do
+    for subject in options calls survival streams lasting named; do
         passes "$CURRENT" "$TESTS/$subject.test.js"
     done
 }
@@ -89,7 +97,7 @@ slept() {
 
 @test "an idle sandbox lets Node end, and nothing is left after that, after exit or after SIGKILL" {
     mkdir tmp
-    for ending in idle:0 orphan:0 exit:0 kill:137; do
+    for ending in idle:0 background:0 orphan:0 exit:0 kill:137; do
         run env TMPDIR="$PWD/tmp" timeout 60 node "$TESTS/lifetime.js" "${ending%:*}" "$MARK"
         is "$status $output" "${ending#*:} done"
         eventually nothing_left

@@ -1,7 +1,7 @@
 // Compiled against the package's types, as it is and as CommonJS, and then run.
 import { createReadStream, existsSync } from "node:fs";
 import { MountRefused, Sandbox, SandboxError, runCode, version, withSandbox } from "kern-sandbox";
-import type { ExecutionResult, FaultType, FileInfo, SandboxOptions } from "kern-sandbox";
+import type { ExecutionResult, FaultType, FileEntry, FileInfo, Process, SandboxInfo, SandboxOptions } from "kern-sandbox";
 
 const options: SandboxOptions = {
     image: "host",
@@ -35,7 +35,21 @@ async function main(): Promise<void> {
     console.log(existsSync(workspace!), code, error.name);
 }
 
+export async function lasting(): Promise<[string, Buffer, number | null, string | null]> {
+    const [{ name }]: SandboxInfo[] = await Sandbox.list();
+    await using sandbox = await Sandbox.connect(name);
+    const entries: FileEntry[] = [await sandbox.stat("."), ...(await sandbox.listDir())];
+    const shell: Process = await sandbox.start(["sh"], { pty: [100, 30], cwd: entries[0].path, env: { A: 1 } });
+    await shell.kill("SIGTERM");
+    const { stdoutBytes } = await shell.wait(5);
+    return [await sandbox.getHost(80), stdoutBytes, shell.poll(), new SandboxError().code];
+}
+
 export async function mistakes(sandbox: Sandbox): Promise<void> {
+    // @ts-expect-error
+    await runCode("1", { persist: true });
+    // @ts-expect-error
+    (await sandbox.kernel()).runCode("1", { cwd: "/" });
     // @ts-expect-error
     await runCode("1", { memory_mb: 128 });
     // @ts-expect-error

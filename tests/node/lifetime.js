@@ -25,6 +25,14 @@ const scenarios = {
         await used();
         console.log("done");
     },
+    // Only the awaited process holds the event loop, and not one whose wait has timed out.
+    async background() {
+        const sandbox = await new kern.Sandbox({ ...HOST, persist: true }).open();
+        await sandbox.start(["sleep", seconds]);
+        await (await sandbox.start(["sleep", seconds])).wait(0.01).catch(() => {});
+        const brief = await sandbox.start(["sh", "-c", "sleep 0.2; printf done"]);
+        console.log((await brief.wait()).stdout);
+    },
     async exit() {
         await sleepIn(await used());
         console.log("done");

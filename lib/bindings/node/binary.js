@@ -61,6 +61,17 @@ class Binary {
         return { child, ended, close };
     }
 
+    /** @param {string[]} args of an applet that reads nothing. Resolves to its output. */
+    async run(args) {
+        const { child, close } = await this.start(args);
+        /** @type {Buffer[]} */
+        const chunks = [];
+        child.stdout.on("data", (chunk) => chunks.push(chunk));
+        const { failed } = await close();
+        if (failed) throw failed;
+        return Buffer.concat(chunks);
+    }
+
     /** @type {(args: string[], input?: string) => Ending & {stdout: string}} */
     runSync(args, input) {
         const done = spawnSync(this.file, args, { ...this.#options, input, encoding: "utf8" });
@@ -91,7 +102,17 @@ function ending([applet], { status, signal, stderr }) {
     const said = stderr.trim().replace(/^kern-\w+: /, "");
     const how = signal ? `was ended by ${signal}` : `exited with ${status}`;
     const message = said && !signal ? said : `kern-${applet} ${how}${said && `: ${said}`}`;
-    return { said, failed: status === 0 ? null : new SandboxError(message) };
+    return { said, failed: status === 0 ? null : (fileError(said) ?? new SandboxError(message)) };
+}
+
+/** @param {string} said whose last line is JSON after a failure under --json-errors */
+function fileError(said) {
+    try {
+        const { message, errno, code } = JSON.parse(said.slice(said.lastIndexOf("\n") + 1));
+        return message ? new SandboxError(message, { errno, code }) : null;
+    } catch {
+        return null;
+    }
 }
 
 exports.Binary = Binary;

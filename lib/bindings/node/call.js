@@ -51,20 +51,24 @@ class Output {
         this.#length += piece.copy(this.#bytes, this.#length);
     }
 
-    toString() {
-        return this.#bytes.toString("utf8", 0, this.#length);
+    get bytes() {
+        return this.#bytes.subarray(0, this.#length);
     }
 }
 
 class Call {
     #layers;
     #signals;
-    #started = Date.now();
+    #since = Date.now();
     #output = { stdout: new Output(), stderr: new Output() };
     /** @type {Result[]} */
     #results = [];
     /** @type {Event | undefined} */
     verdict;
+    /** @type {Event | undefined} only for a process in the background */
+    started;
+    /** @type {((event: Event) => void) | undefined} */
+    onStarted;
     /** @type {Set<string>} */
     #warned = new Set();
 
@@ -99,8 +103,11 @@ class Call {
     hear(event) {
         if (event.event === "stdout" || event.event === "stderr") {
             const piece = "base64" in event ? Buffer.from(event.base64, "base64") : Buffer.from(event.text);
-            this.#output[event.event].add(piece);
-            this.#tell(event.event === "stdout" ? "onStdout" : "onStderr", piece);
+            if (!event.passing) this.#output[event.event].add(piece);
+            if (!event.repeated) this.#tell(event.event === "stdout" ? "onStdout" : "onStderr", piece);
+        } else if (event.event === "started") {
+            this.started = event;
+            this.onStarted?.(event);
         } else if (event.event === "result") {
             this.#results.push(new Result(event.data));
         } else if (event.event === "verdict") {
@@ -114,11 +121,11 @@ class Call {
 
     /** @param {Event | undefined} ready which has the verdict for when kern-cell died first */
     finish(ready) {
-        const verdict = this.verdict ?? { ...ready?.if_killed, duration_ms: Date.now() - this.#started };
+        const verdict = this.verdict ?? { ...ready?.if_killed, duration_ms: Date.now() - this.#since };
         return new ExecutionResult({
             ...Object.fromEntries(Object.entries(verdict).map(([key, value]) => [camelCase(key), value])),
-            stdout: this.#output.stdout.toString(),
-            stderr: this.#output.stderr.toString(),
+            stdoutBytes: this.#output.stdout.bytes,
+            stderrBytes: this.#output.stderr.bytes,
             results: this.#results,
             durationMs: Math.round(verdict.duration_ms),
             fault: verdict.fault && { ...verdict.fault, setting: settingOf(verdict.fault) },

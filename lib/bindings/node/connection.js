@@ -48,6 +48,11 @@ class Connection {
         throw new NotSent(`cannot reach kern-cell: ${cause.message}`, { cause });
     }
 
+    /** Ends the request under way, which still gets its verdict. */
+    cancel() {
+        if (this.socket.writable) this.socket.ref().write('{"cancel":true}\n');
+    }
+
     /** Cancels the request under way and ends a kernel. Resolves once their boxes are gone. */
     close() {
         this.socket.ref().end();
@@ -62,7 +67,7 @@ class Connection {
         try {
             for (const event of lines.map(parseEvent)) {
                 this.#answer?.call.hear(event);
-                if (["ready", "verdict", "error"].includes(event.event)) this.#answer?.resolve(event);
+                if (["ready", "verdict", "done", "error"].includes(event.event)) this.#answer?.resolve(event);
             }
         } catch (error) {
             this.#answer?.reject(error);

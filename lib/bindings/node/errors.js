@@ -1,9 +1,12 @@
 "use strict";
 
 class SandboxError extends Error {
-    constructor(message = "", /** @type {{cause?: unknown, setting?: string | null}} */ options = {}) {
+    /** @param {{cause?: unknown, setting?: string | null, errno?: number | null, code?: string | null}} [options] */
+    constructor(message = "", options = {}) {
         super(message, options);
         this.setting = options.setting ?? null;
+        this.errno = options.errno ?? null;
+        this.code = options.code ?? null;
     }
 }
 SandboxError.prototype.name = "SandboxError";

@@ -26,26 +26,32 @@ class Files {
      * @type {(words: string[], path: string, how?: {input?: Input, slow?: boolean}) => Promise<Buffer>}
      */
     run(words, path, { input = "", slow = !inMemory(input) } = {}) {
-        return this.#enqueue(this.#command(words, path), input, slow);
+        return this.#enqueue(() => this.#command(words, path), input, slow);
     }
 
     /** @type {(words: string[], paths?: string[]) => Promise<Buffer>} */
     draft(words, paths = []) {
         const { ready } = this.#session;
         if (!ready?.settings.draft) throw new SandboxError("the workspace has no draft; open the sandbox with draft: true");
-        return this.#enqueue(["draft", ...words, "--", ready.workspace, ...paths], "", true);
+        return this.#enqueue(() => ["draft", ...words, "--", ready.workspace, ...paths], "", true);
     }
 
     /** @type {(words: string[], path: string) => string[]} */
     #command(words, path) {
         const { ready } = this.#session;
-        return ["files", ...words, ...(ready?.file_options ?? []), "--", ready?.workspace, path];
+        return ["files", ...words, "--json-errors", ...(ready?.file_options ?? []), "--", ready?.workspace, path];
     }
 
-    /** @type {(args: string[], input: Input, slow: boolean) => Promise<Buffer>} */
-    #enqueue(args, input, slow) {
+    /**
+     * `command` is asked at the last moment, as a new kern-cell has a new socket.
+     * @type {(command: () => string[], input: Input, slow: boolean) => Promise<Buffer>}
+     */
+    #enqueue(command, input, slow) {
         const lane = slow ? Symbol() : this.#calls++ % LANES;
-        const call = Promise.resolve(this.#lanes.get(lane)).then(() => this.#spawn(args, input));
+        const call = Promise.resolve(this.#lanes.get(lane)).then(async () => {
+            if (this.#session.ready?.settings.persist) await this.#session.revive();
+            return this.#spawn(command(), input);
+        });
         const leave = () => slow && this.#lanes.delete(lane);
         this.#lanes.set(lane, call.then(leave, leave));
         return call;

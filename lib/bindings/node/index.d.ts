@@ -27,6 +27,14 @@ export interface Settings {
     project: string | null;
     /** Keep changes to the project or workspace in a draft, until `apply()`. */
     draft: boolean;
+    /** Run all calls in one box, so that processes, ports and `/tmp` last. See kern-lasting(7). */
+    persist: boolean;
+    /** Let the root be written. With `persist` the changes last, and count against `diskMb`. */
+    writable: boolean;
+    /** Implies `persist`. The sandbox then outlives `close()`, and `Sandbox.connect` finds it. */
+    name: string | null;
+    /** How long a named sandbox stays with no client. Default 3600. */
+    persistTtlS: number;
     /** Default 512. `null` lifts the cap. */
     memoryMb: number | null;
     /** Default: no cap. */
@@ -110,7 +118,21 @@ export interface CellOptions extends KernelOptions, Pick<SandboxOptions, "onStdo
     text?: TextOptions | undefined;
 }
 
-export interface RunOptions extends CellOptions {
+interface ProgramOptions {
+    /** The directory to start in, absolute or from the usual one. */
+    cwd?: string | null | undefined;
+    /** More variables, for this call. */
+    env?: Settings["env"] | undefined;
+}
+
+export interface StartOptions extends ProgramOptions, Pick<CellOptions, "onStdout" | "onStderr" | "signal"> {
+    /** Default: none, so the process may run until the sandbox ends. */
+    timeoutS?: number | null | undefined;
+    /** Give it a terminal, of 80 by 24 or of that size. All its output is then stdout. */
+    pty?: boolean | readonly [cols: number, rows: number] | undefined;
+}
+
+export interface RunOptions extends CellOptions, ProgramOptions {
     /** What the program reads on fd 0. */
     stdin?: Input | null | undefined;
 }
@@ -132,6 +154,31 @@ export interface FileInfo {
     path: string;
     size: number;
     change: "created" | "modified";
+}
+
+export interface FileEntry {
+    /** From the workspace's root, or absolute if it lies outside. */
+    path: string;
+    name: string;
+    type: "file" | "dir" | "symlink" | "other";
+    size: number;
+    /** The permission bits. */
+    mode: number;
+    /** In seconds since 1970. */
+    mtime: number;
+    /** The text of a symlink. */
+    target: string | null;
+}
+
+/** A named sandbox that is running. */
+export interface SandboxInfo {
+    name: string;
+    image: string;
+    ageS: number;
+    processes: number;
+    memoryBytes: number;
+    /** The host's `ADDRESS:PORT` for each published port. */
+    ports: Record<number, string>;
 }
 
 export interface DraftChange extends Omit<FileInfo, "change"> {
@@ -167,6 +214,9 @@ export class ExecutionResult {
     constructor(fields?: Partial<ExecutionResult>);
     stdout: string;
     stderr: string;
+    /** As the code wrote it. */
+    get stdoutBytes(): Buffer;
+    get stderrBytes(): Buffer;
     exitCode: number;
     durationMs: number;
     /** `null` unless the sandbox stopped the code, or could not start it. */
@@ -179,7 +229,7 @@ export class ExecutionResult {
     truncated: boolean;
     results: Result[];
     error: ExecutionError | null;
-    /** Whether a kernel's variables have gone since its last result. */
+    /** Whether a kernel's variables, or a lasting box's processes, have gone since the last result. */
     stateLost: boolean;
     image: string | null;
     peakMemoryBytes: number | null;
@@ -204,6 +254,10 @@ export class ExecutionResult {
 export class SandboxError extends Error {
     /** The setting that it concerns, such as `memoryMb`, or a flag from `args`. */
     setting: string | null;
+    /** For a file error, the system's positive number, such as 2. */
+    errno: number | null;
+    /** Its name, such as `ENOENT`. */
+    code: string | null;
 }
 
 /** A mount or workspace that would expose the host. */
@@ -212,26 +266,43 @@ export class MountRefused extends SandboxError {}
 /** Each setting is an attribute. While the sandbox is open, `workspace` is its directory on the host. */
 export interface Sandbox extends Readonly<Settings> {}
 
-/** One workspace, and a fresh box on it for each call. Calls may overlap. */
+/** One workspace, and a fresh box on it for each call, or with `persist` one box for all. Calls may overlap. */
 export class Sandbox implements AsyncDisposable {
     /** Throws on bad options. Nothing is made or fetched until `open()`. */
     constructor(options?: SandboxOptions);
+    /** Opens a named sandbox that is running, with the settings that it has. */
+    static connect(name: string): Promise<Sandbox>;
+    static list(): Promise<SandboxInfo[]>;
     /** Tells a model what the sandbox is like. */
     readonly description: string;
     /** Fetches and sets up the image. Idempotent. */
     open(): Promise<this>;
-    /** Ends kernels and running calls, which reject, and removes a private workspace. Idempotent. */
+    /** Ends kernels and running calls, which reject, and removes a private workspace. A named sandbox runs on. Idempotent. */
     close(): Promise<void>;
+    /** As `close()`, but ends a named sandbox too. */
+    destroy(): Promise<void>;
     [Symbol.asyncDispose](): Promise<void>;
     runCode(code: string, options?: RunCodeOptions): Promise<ExecutionResult>;
     /** Runs a program, with no shell. */
     run(argv: readonly string[], options?: RunOptions): Promise<ExecutionResult>;
+    /** Starts a program in the background. Needs `persist`. */
+    start(argv: readonly string[], options?: StartOptions): Promise<Process>;
+    /** Publishes a TCP port of the box on the host's loopback, and gives `127.0.0.1:N`. Needs `persist`. */
+    getHost(port: number): Promise<string>;
     /** Makes the parent directories. If a stream fails, nothing is written. */
     writeFile(path: string, data: Input): Promise<void>;
     /** Rejects if the file is larger than `maxBytes`. */
     readFile(path: string, options?: { maxBytes?: number | null | undefined }): Promise<Buffer>;
     /** Regular files, recursively. */
     listFiles(subdir?: string): Promise<FileInfo[]>;
+    /** Follows a last symlink. */
+    stat(path: string): Promise<FileEntry>;
+    /** One directory, sorted by name. No entry is followed. */
+    listDir(path?: string): Promise<FileEntry[]>;
+    /** Makes its parents too. One that exists is no error. */
+    makeDir(path: string): Promise<void>;
+    /** Removes a file, a symlink or a whole tree. */
+    remove(path: string): Promise<void>;
     /** Writes the workspace as a `.tar.gz` on the host. */
     snapshot(dest: string): void;
     /** Overwrites what collides, and leaves other files. */
@@ -260,12 +331,35 @@ export class Kernel implements AsyncDisposable {
     close(): Promise<void>;
     [Symbol.asyncDispose](): Promise<void>;
     runCode(code: string, options?: CellOptions): Promise<ExecutionResult>;
+    /** As the sandbox's, but needs no `persist`. It takes its turn among the cells. */
+    getHost(port: number): Promise<string>;
+}
+
+/** A program in the background. It keeps the event loop alive only while one of its calls is awaited. */
+export class Process {
+    private constructor();
+    /** In the box. `null` if it got no process, and `wait()` then has the fault. */
+    get pid(): number | null;
+    /** Resolves once its stdin has taken it all. Writes keep their order. */
+    write(data: Input): Promise<void>;
+    /** Follows the writes so far. A terminal is sent Ctrl-D. */
+    closeStdin(): Promise<void>;
+    resize(cols: number, rows: number): Promise<void>;
+    /** Default: 9, which also kills all that it has started. */
+    kill(signal?: number | NodeJS.Signals): Promise<void>;
+    /** The exit code, or `null` while it runs. */
+    poll(): number | null;
+    /** Rejects if the process ends first, or after `timeoutS`, which is 30 by default. */
+    waitForPort(port: number, timeoutS?: number): Promise<void>;
+    /** Rejects after `timeoutS`, and the process then runs on. May be repeated. */
+    wait(timeoutS?: number | null): Promise<ExecutionResult>;
 }
 
 /** Runs `code` in a fresh box, with a workspace of its own. */
 export function runCode(
     code: string,
-    options?: SandboxOptions & Pick<RunCodeOptions, "language" | "stdin" | "text">,
+    options?: Omit<SandboxOptions, "persist" | "name" | "persistTtlS"> &
+        Pick<RunCodeOptions, "language" | "cwd" | "stdin" | "text">,
 ): Promise<ExecutionResult>;
 
 /** Opens a sandbox for `fn`, and closes it however `fn` ends. */

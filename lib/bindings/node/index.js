@@ -1,11 +1,14 @@
 "use strict";
 
-const { Sandbox, Kernel, withSandbox } = require("./sandbox.js");
+const { Kernel } = require("./kernel.js");
+const { Process } = require("./process.js");
+const { Sandbox, withSandbox } = require("./sandbox.js");
 const { runCode } = require("./shelf.js");
 
 module.exports = {
     Sandbox,
     Kernel,
+    Process,
     withSandbox,
     runCode,
     ...require("./results.js"),

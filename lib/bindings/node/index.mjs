@@ -6,6 +6,7 @@ export const {
     withSandbox,
     Sandbox,
     Kernel,
+    Process,
     ExecutionResult,
     Result,
     SandboxError,

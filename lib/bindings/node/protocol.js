@@ -12,7 +12,7 @@ const PROTOCOL = 2;
 
 /** The options of a sandbox that are no settings of kern-cell, and the reverse. */
 const OWN_OPTIONS = ["onStdout", "onStderr", "onProgress", "signal", "names"];
-const PROTOCOL_KEYS = ["protocol", "kernel", "check", "listen", "resume", "camelCase"];
+const PROTOCOL_KEYS = ["protocol", "kernel", "check", "listen", "resume", "attach", "camelCase"];
 
 /** @param {string} name */
 const snakeCase = (name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
@@ -63,7 +63,7 @@ function toJson(options, areSettings = true) {
     /** @type {Record<string, any>} */
     const json = {};
     for (const [name, value] of Object.entries(options)) {
-        if (value === undefined || OWN_OPTIONS.includes(name)) continue;
+        if (value === undefined || (areSettings && OWN_OPTIONS.includes(name))) continue;
         checkJson(value, options.names?.[name] ?? name, areSettings ? name : null);
         json[snakeCase(name)] = value;
     }
@@ -79,9 +79,12 @@ function settingsOf(options) {
 /** @param {object} open */
 const openLine = (open) => `${JSON.stringify({ open })}\n`;
 
+/** @param {object} action */
+const actionLine = (action) => `${JSON.stringify(toJson(action, false))}\n`;
+
 /** @type {(program: object, options: import("./index.js").RunCodeOptions) => Line} */
-function requestLine(program, { language, timeoutS, cpuTimeoutS, stdin, text }) {
-    const request = { ...toJson({ ...program, language, text }, false), ...toJson({ timeoutS, cpuTimeoutS }) };
+function requestLine(program, { language, cwd, env, timeoutS, cpuTimeoutS, stdin, text }) {
+    const request = { ...toJson({ ...program, language, cwd, text }, false), ...toJson({ env, timeoutS, cpuTimeoutS }) };
     if (stdin && !(inMemory(stdin) && stdin.length <= PIECE_BYTES)) return streamedLine(request, stdin);
     if (inMemory(stdin)) request.stdin_base64 = Buffer.from(stdin).toString("base64");
     return `${JSON.stringify(request)}\n`;
@@ -106,6 +109,15 @@ function parseEvent(line) {
     throw new SandboxError(`kern-cell sent what is no event, so check KERN_BIN: ${line.slice(0, 200)}`);
 }
 
+/** @param {Buffer} output */
+const jsonLines = (output) => output.toString().split("\n").filter(Boolean).map((line) => JSON.parse(line));
+
+/** @type {(answer: Event | null) => string} of the answer to a `publish` line */
+function hostOf(answer) {
+    if (answer?.host) return answer.host;
+    throw new SandboxError(`cannot publish the port: ${answer?.fault?.message ?? "kern-cell has ended"}`);
+}
+
 /** @type {<T extends Event | null>(event: T) => T} */
 function unlessError(event) {
     if (event?.event !== "error") return event;
@@ -128,8 +140,11 @@ module.exports = {
     toJson,
     settingsOf,
     openLine,
+    actionLine,
     requestLine,
     parseEvent,
+    jsonLines,
+    hostOf,
     unlessError,
     readyEvent,
 };

@@ -34,10 +34,16 @@ for (const [name, type] of Object.entries(TYPES)) {
 }
 
 class ExecutionResult {
+    // Private, so that a result which is logged or made into JSON does not hold its output twice.
+    #stdoutBytes;
+    #stderrBytes;
+
     /** @param {Record<string, any>} [fields] */
     constructor(fields = {}) {
-        this.stdout = fields.stdout ?? "";
-        this.stderr = fields.stderr ?? "";
+        this.#stdoutBytes = fields.stdoutBytes ?? Buffer.from(fields.stdout ?? "");
+        this.#stderrBytes = fields.stderrBytes ?? Buffer.from(fields.stderr ?? "");
+        this.stdout = fields.stdout ?? this.#stdoutBytes.toString();
+        this.stderr = fields.stderr ?? this.#stderrBytes.toString();
         this.exitCode = fields.exitCode ?? 0;
         this.durationMs = fields.durationMs ?? 0;
         this.fault = fields.fault ?? null;
@@ -56,6 +62,14 @@ class ExecutionResult {
         this.started = fields.started ?? "cold";
         this.text = fields.text ?? null;
         this.images = fields.images ?? [];
+    }
+
+    get stdoutBytes() {
+        return this.#stdoutBytes;
+    }
+
+    get stderrBytes() {
+        return this.#stderrBytes;
     }
 
     get success() {

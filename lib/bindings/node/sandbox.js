@@ -1,19 +1,23 @@
-// Sandbox and Kernel: their options and attributes, and whether they are open.
+// A Sandbox: its options and attributes, and whether it is open.
 "use strict";
 
+const { existsSync } = require("node:fs");
 const { resolve } = require("node:path");
 const { Binary } = require("./binary.js");
-const { Call, Closer } = require("./call.js");
+const { Call } = require("./call.js");
 const { SandboxError } = require("./errors.js");
 const { withInput } = require("./input.js");
+const { Kernel, CELL_OPTIONS, ASYNC_DISPOSE } = require("./kernel.js");
+const { listNamed, stopNamed } = require("./named.js");
+const { Process } = require("./process.js");
 const protocol = require("./protocol.js");
 const { Session } = require("./session.js");
 
 /** @import * as api from "./index.js" */
 
-const { checkOptions } = protocol;
-const CELL_OPTIONS = ["timeoutS", "cpuTimeoutS", "onStdout", "onStderr", "signal", "text"];
-const RUN_OPTIONS = [...CELL_OPTIONS, "stdin"];
+const { checkOptions, jsonLines } = protocol;
+const RUN_OPTIONS = [...CELL_OPTIONS, "stdin", "cwd", "env"];
+const START_OPTIONS = ["timeoutS", "pty", "cwd", "env", "onStdout", "onStderr", "signal"];
 
 /** The defaults that kern-cell does not tell, or that stay a list when they are empty. */
 const UNSET = { onStdout: null, onStderr: null, onProgress: null, preload: [], args: [] };
@@ -21,9 +25,6 @@ const UNSET = { onStdout: null, onStderr: null, onProgress: null, preload: [], a
 /** Passed to the constructor when opening follows at once, and will say the same. */
 const UNCHECKED = Symbol("unchecked");
 const OPEN = Symbol("open");
-
-/** Before 18.18, Node has no such symbol, and compilers fall back to this one. */
-const ASYNC_DISPOSE = Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose");
 
 /** @type {FinalizationRegistry<Session>} for a sandbox that is dropped while open */
 const dropped = new FinalizationRegistry((session) => session.close());
@@ -36,9 +37,6 @@ function checkPath(name, path) {
 
 /** @param {string} path */
 const archivePath = (path) => resolve(checkPath("the archive's path", path));
-
-/** @param {Buffer} output */
-const jsonLines = (output) => output.toString().split("\n").filter(Boolean).map((line) => JSON.parse(line));
 
 class Sandbox {
     #options;
@@ -61,6 +59,17 @@ class Sandbox {
         const { stdout, failed } = binary.runSync(["cell"], line);
         if (failed && !stdout) throw failed;
         this.#show(protocol.readyEvent(protocol.parseEvent(stdout.trimEnd()), binary.file));
+    }
+
+    /** @param {string} name */
+    static async connect(name) {
+        const sandbox = new Sandbox({ name }, UNCHECKED);
+        sandbox.#settings = { ...sandbox.#settings, attach: true };
+        return sandbox.open();
+    }
+
+    static async list() {
+        return listNamed(new Binary());
     }
 
     open() {
@@ -92,6 +101,18 @@ class Sandbox {
         await this.#closing;
     }
 
+    async destroy() {
+        const session = this.#session;
+        const name = session?.ready?.settings.name ?? this.#options.name;
+        // If this one has ended, the name may be another's by now.
+        const hasEnded = session?.ready && !existsSync(session.ready.socket);
+        try {
+            if (name && !hasEnded) await stopNamed(session?.binary ?? new Binary(), name);
+        } finally {
+            await this.close();
+        }
+    }
+
     [ASYNC_DISPOSE]() {
         return this.close();
     }
@@ -106,6 +127,24 @@ class Sandbox {
     async run(argv, options = {}) {
         checkOptions(options, RUN_OPTIONS);
         return this.#execute({ argv }, options);
+    }
+
+    /** @type {api.Sandbox["start"]} */
+    async start(argv, options = {}) {
+        checkOptions(options, START_OPTIONS);
+        const session = this.#opened();
+        const line = protocol.requestLine({ argv, background: true, pty: options.pty }, options);
+        // The last layer has no options. It is there so that the sandbox is not dropped while the process runs.
+        const call = new Call(options, this.#options, session.closer, { sandbox: this });
+        return session.reach(call, () => Process.start(session, line, call));
+    }
+
+    /** @type {api.Sandbox["getHost"]} */
+    async getHost(port) {
+        const session = this.#opened();
+        const line = protocol.actionLine({ publish: port ?? 0 });
+        const call = new Call(this.#options, session.closer);
+        return protocol.hostOf(await session.reach(call, () => session.run(line, call)));
     }
 
     /** @type {api.Sandbox["writeFile"]} */
@@ -127,6 +166,25 @@ class Sandbox {
     async listFiles(subdir = "") {
         const output = await this.#opened().files.run(["list", "--json"], checkPath("subdir", subdir) || ".");
         return jsonLines(output).map((file) => ({ ...file, change: "created" }));
+    }
+
+    /** @param {string} path */
+    async stat(path) {
+        return jsonLines(await this.#opened().files.run(["stat"], checkPath("path", path)))[0];
+    }
+
+    async listDir(path = "") {
+        return jsonLines(await this.#opened().files.run(["dir"], checkPath("path", path) || "."));
+    }
+
+    /** @param {string} path */
+    async makeDir(path) {
+        await this.#opened().files.run(["mkdir"], checkPath("path", path));
+    }
+
+    /** @param {string} path */
+    async remove(path) {
+        await this.#opened().files.run(["remove"], checkPath("path", path));
     }
 
     /** @param {string} dest */
@@ -186,7 +244,7 @@ class Sandbox {
             const empty = typeof value === "object" && !Object.keys(value ?? {}).length;
             this.#define(protocol.camelCase(key), empty ? null : value);
         }
-        for (const layer of [UNSET, this.#options, { image, description, workspace }])
+        for (const layer of [UNSET, this.#options, { image, description, workspace, persist: settings.persist }])
             for (const [name, value] of Object.entries(layer)) this.#define(name, value);
     }
 
@@ -213,87 +271,6 @@ class Sandbox {
     }
 }
 
-/** A connection of its own. If that is lost, so are the variables, and the next cell makes another. */
-class Kernel {
-    #session;
-    #owner;
-    #closer = new Closer();
-    #connection;
-    /** @type {Promise<unknown>} ends when every cell asked for so far has */
-    #last = Promise.resolve();
-    /** Whether there is a loss that no result has told yet. */
-    #stateLost = false;
-
-    /**
-     * @param {Session} session
-     * @param {import("./connection.js").Connection | null} connection
-     * @param {{sandbox: object, options: object, settings: object}} owner held, so that it is not dropped
-     */
-    constructor(session, connection, owner) {
-        if (!(session instanceof Session))
-            throw new SandboxError("a Kernel comes from await sandbox.kernel()");
-        this.#session = session;
-        this.#connection = connection;
-        this.#owner = owner;
-    }
-
-    async open() {
-        this.#checkOpen();
-        return this;
-    }
-
-    async close() {
-        this.#closer.close();
-        await this.#connection?.close();
-    }
-
-    [ASYNC_DISPOSE]() {
-        return this.close();
-    }
-
-    /** @type {api.Kernel["runCode"]} */
-    async runCode(code, options = {}) {
-        checkOptions(options, CELL_OPTIONS);
-        this.#checkOpen();
-        const line = protocol.requestLine({ code }, options);
-        const call = new Call(options, this.#owner.options, this.#closer, this.#session.closer);
-        const run = () => this.#session.reach(call, () => this.#run(line, call));
-        const result = call.wait(this.#last).then(run);
-        this.#last = Promise.allSettled([this.#last, result]).then(() => {});
-        return result;
-    }
-
-    #checkOpen() {
-        if (this.#closer.signal.aborted || this.#session.closer.signal.aborted)
-            throw new SandboxError("the kernel is closed; get another from sandbox.kernel()");
-    }
-
-    /** @type {(line: protocol.Line, call: Call) => Promise<api.ExecutionResult>} */
-    async #run(line, call) {
-        if (!this.#connection?.socket.writable) {
-            if (this.#connection) this.#stateLost = true;
-            this.#connection = await this.#session.greet(this.#owner.settings, call);
-        }
-        const connection = this.#connection;
-        try {
-            const cancel = () => connection.socket.write('{"cancel":true}\n');
-            protocol.unlessError(await connection.ask(line, call, cancel));
-        } finally {
-            // An aborted call has no result to tell of a loss, so the next one does.
-            this.#stateLost ||= call.verdict?.state_lost ?? false;
-        }
-        const result = call.finish(this.#session.ready);
-        result.stateLost = this.#stateLost || !call.verdict;
-        this.#stateLost = false;
-        // This result has told of the kill, so the end of the connection must not be told again.
-        if (result.stateLost && result.fault?.type === "killed") {
-            this.#connection = null;
-            await connection.close();
-        }
-        return result;
-    }
-}
-
 /** @type {(options: api.SandboxOptions, signal?: AbortSignal | null) => Promise<Sandbox>} `signal` ends only the opening */
 const openAtOnce = (options, signal) => new Sandbox(options, UNCHECKED)[OPEN]({ signal });
 
@@ -310,4 +287,4 @@ async function withSandbox(options, fn) {
     }
 }
 
-module.exports = { Sandbox, Kernel, withSandbox, openAtOnce };
+module.exports = { Sandbox, withSandbox, openAtOnce };

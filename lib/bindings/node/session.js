@@ -28,6 +28,8 @@ class Session {
     #settings;
     /** @type {Connection[]} */
     #idle = [];
+    /** @type {Set<Connection>} */
+    #connections = new Set();
     #running = 0;
 
     /** @param {object} settings */
@@ -60,30 +62,41 @@ class Session {
                 if (code === "EAGAIN" || (code === "EMFILE" && this.#running))
                     await new Promise((resolve) => setTimeout(resolve, BUSY_RETRY_MS));
                 else if (code === "EMFILE" || ++restarts > RESTARTS_PER_CALL) throw error;
+                else if (ready?.settings.name) throw hasEnded(ready.settings.name, error);
                 else lost = ready;
             }
         }
     }
 
-    /** @type {(line: Line, call: Call) => Promise<void>} runs a request that is for no kernel */
+    /** @type {(line: Line, call: Call) => Promise<Event | null>} for no kernel; resolves to the last event */
     async run(line, call) {
         this.#idle = this.#idle.filter(({ socket }) => socket.writable);
         // A stream can be read only once, so kern-cell must first show that it is alive.
         const streamed = typeof line !== "string";
-        const connection = streamed ? await this.greet({}, call) : (this.#idle.pop() ?? this.#connect());
+        const connection = streamed ? await this.greet({}, call) : (this.#idle.pop() ?? this.connect());
         this.#running++;
+        let last;
         try {
-            unlessError(await connection.ask(line, call));
+            return unlessError((last = await connection.ask(line, call)));
         } finally {
             this.#running--;
-            if (call.verdict && this.#idle.length < IDLE_CONNECTIONS) this.#idle.push(connection);
+            const isAnswered = last && last.event !== "error";
+            if (isAnswered && this.#idle.length < IDLE_CONNECTIONS) this.#idle.push(connection);
             else connection.close();
         }
     }
 
+    /** Resolves once a kern-cell has answered. close() does not end it, as it lets file calls finish. */
+    revive() {
+        const call = new Call();
+        return this.reach(call, async () => {
+            if (!(await this.run(openLine({}), call))) throw new NotSent("kern-cell closed the connection");
+        });
+    }
+
     /** @type {(settings: object, call: Call) => Promise<Connection>} a new one, with its open line answered */
     async greet(settings, call) {
-        const connection = this.#connect();
+        const connection = this.connect();
         try {
             if (unlessError(await connection.ask(openLine(settings), call))) return connection;
             throw new NotSent("kern-cell closed the connection");
@@ -97,14 +110,19 @@ class Session {
         this.closer.close();
         // The workspace goes with the last kern-cell, so file calls end first.
         await Promise.allSettled([this.#starting, this.files.settled()]);
+        // A named sandbox outlasts this kern-cell, and so would they. A process gets its verdict first.
+        if (this.ready?.settings.persist) await Promise.all([...this.#connections].map((each) => each.close()));
         const ending = await this.#closeCell?.();
         // Its last words say where a draft is kept.
         if (ending?.said && !ending.failed) process.stderr.write(`${ending.said}\n`);
         this.#closeCell = undefined;
     }
 
-    #connect() {
-        return new Connection(connect(this.ready?.socket));
+    connect() {
+        const connection = new Connection(connect(this.ready?.socket));
+        this.#connections.add(connection);
+        connection.closed.then(() => this.#connections.delete(connection));
+        return connection;
     }
 
     /** @param {Call} call */
@@ -131,6 +149,12 @@ class Session {
             throw error;
         }
     }
+}
+
+/** @type {(name: string, cause: unknown) => SandboxError} */
+function hasEnded(name, cause) {
+    const remedy = "close() this one, and open a new one under that name";
+    return new SandboxError(`the sandbox ${name} has ended; ${remedy}`, { cause, setting: "name" });
 }
 
 exports.Session = Session;

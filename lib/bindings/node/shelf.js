@@ -2,6 +2,7 @@
 "use strict";
 
 const { realpathSync, statSync } = require("node:fs");
+const { SandboxError } = require("./errors.js");
 const { withInput } = require("./input.js");
 const { checkOptions, settingsOf } = require("./protocol.js");
 const { openAtOnce, withSandbox } = require("./sandbox.js");
@@ -58,8 +59,13 @@ async function lend({ signal, ...options }, run) {
 /** @type {typeof api.runCode} */
 async function runCode(code, options = {}) {
     checkOptions(options);
-    const { language, stdin, text, onStdout, onStderr, ...rest } = options;
-    const call = { language, stdin, text, onStdout, onStderr, signal: rest.signal };
+    for (const setting of ["persist", "name"])
+        if (/** @type {Record<string, unknown>} */ (options)[setting]) {
+            const why = `runCode() is one call, after which nothing lasts, so it takes no ${setting}`;
+            throw new SandboxError(`${why}; use a Sandbox, or withSandbox()`, { setting });
+        }
+    const { language, cwd, stdin, text, onStdout, onStderr, ...rest } = options;
+    const call = { language, cwd, stdin, text, onStdout, onStderr, signal: rest.signal };
     return withInput("stdin", stdin ?? "", () => lend(rest, (sandbox) => sandbox.runCode(code, call)));
 }
 
