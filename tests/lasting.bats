@@ -56,6 +56,15 @@ count_sleepers() {
     is "$(faults) $(stream stdout)" "null timeout null 1"
 }
 
+@test "so it does with a process that forks and exits as fast as it can" {
+    hopper='import os, time\nend = time.time() + 60\nwhile time.time() < end and not os.fork(): open("beat", "w").close()'
+    {
+        script "python3 -c '$(printf %b "$hopper")'; sleep 60" '{"timeout_s":3}'
+        script 'rm beat; sleep 0.5; ls'
+    } | lasting
+    is "$(faults) [$(stream stdout)] $(verdicts .notes | xargs)" "timeout null [] [] []"
+}
+
 @test "at the memory cap the largest call goes, with a cgroup and without" {
     for KERN_CGROUP in "" none; do
         export KERN_CGROUP

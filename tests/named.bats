@@ -18,7 +18,7 @@ listed() {
 }
 
 nothing_is_left() {
-    all_gone && [ -z "$(find tmp "$KERN_HOME/names" -mindepth 1)" ]
+    all_gone && [ -z "$(find tmp "$KERN_HOME/sandboxes" -mindepth 1)" ]
 }
 
 enter() {
@@ -131,11 +131,11 @@ enter() {
 
 @test "no box is shown a sandbox's socket or its name, and they are closed to other users" {
     start host
-    socket=$(<"$KERN_HOME/names/$NAME")
+    socket=$(<"$KERN_HOME/sandboxes/$NAME")
     [ -S "$socket" ]
-    is "$(stat -Lc %a "$KERN_HOME/names" "$(dirname "$socket")" | xargs)" "700 700"
+    is "$(stat -Lc %a "$KERN_HOME/sandboxes" "$(dirname "$socket")" | xargs)" "700 700"
     is "$(kern run -v "$TMPDIR:/shown" host find /shown -type s)" ""
-    refuses 1 "image store" kern run -v "$KERN_HOME/names:/shown" host true
+    refuses 1 "image store" kern run -v "$KERN_HOME/sandboxes:/shown" host true
 }
 
 @test "ps shows runs, with or without a name, and stop ends a named one" {
@@ -152,7 +152,18 @@ enter() {
     kern stop "$NAME"
     wait "$named" || status=$?
     ended killed 143
-    is "$(ls "$KERN_HOME/names")" ""
+    is "$(ls "$KERN_HOME/sandboxes")" ""
+}
+
+@test "a store that a named sandbox has made takes images, and keeps their names" {
+    start host
+    kern pull --quiet "$SMALL" | kern unpack >/dev/null
+    kern stop "$NAME"
+    kern start "$NAME" --persist-ttl 1m --pull never "$SMALL" 3>&-
+    kern image prune >/dev/null
+    kern enter "$NAME" true
+    kern stop "$NAME"
+    has "$(kern image ls)" "$SMALL"
 }
 
 @test "kern exec points to kern enter" {

@@ -2,7 +2,6 @@
 
 #include "base/accounts.h"
 #include "base/fd.h"
-#include "base/path.h"
 
 const char *env_value(const char *name)
 {
@@ -40,20 +39,4 @@ char *state_store_path(void)
     scoped_str home = state_home();
     return home ? xasprintf("%s/.local/share/kern", home)
                 : fail_null("no place for the image store; set KERN_HOME or HOME");
-}
-
-char *state_store_dir(const char *name)
-{
-    scoped_str store = state_store_path();
-    scoped_str given = store ? path_join(store, name) : NULL;
-    scoped_str path = given ? path_absolute(given) : NULL;
-    scoped_fd root = open("/", O_PATH | O_CLOEXEC);
-    scoped_fd dir = path ? make_dirs(root, path + 1, 0700) : -1;
-    struct stat info;
-    if (dir < 0 || fstat(dir, &info) < 0)
-        return fail_null("make %s: %m; set KERN_HOME to a directory that you can write to", given ?: name);
-    if (info.st_uid != geteuid() || info.st_mode & 077)
-        return fail_null("%s is not yours alone; remove it, or set KERN_HOME to a directory of your own",
-                         path);
-    return str_take(&path);
 }

@@ -8,8 +8,6 @@ const char *env_value(const char *name);
 
 /* The image store: $KERN_HOME, else $XDG_DATA_HOME/kern, else ~/.local/share/kern. It need not exist yet. */
 char *state_store_path(void);
-/* A directory in it that only the caller can enter, which is made if it is missing. Records why not. */
-char *state_store_dir(const char *name);
 /* The caller's home according to /etc/passwd, or NULL. */
 char *state_account_home(void);
 /* $HOME, else the account's. */

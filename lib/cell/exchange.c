@@ -8,14 +8,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/path.h"
 #include "cell/outcome.h"
-#include "spec/guard_words.h"
 #include "spec/wording.h"
-
-/* Output waits this long at first, so that a brief cell's whole answer wakes the caller once. A timer that
- * is due before the next tick would cost more than it saves. */
-#define QUIET (5 * MS)
 
 enum {
     CHUNK = 64 << 10,
@@ -23,11 +17,6 @@ enum {
     PACKETS_QUEUED_MAX = 512, /* more than a socket holds */
     PACKETS_LEFT_MAX = 1 << 16
 };
-
-/* A box that takes longer to build is stuck. A forked one is replaced, and any other's deadline starts all
- * the same. */
-#define BUILDING_MAX (5 * SECOND)
-#define NO_DEADLINE (1000000000 * SECOND)
 
 struct kernel *exchange_kernel(const struct exchange *exchange)
 {
@@ -71,7 +60,7 @@ struct exchange *exchange_new(struct peer *peer, struct request *request, struct
     return exchange;
 }
 
-static void leave_queue(struct exchange *exchange)
+void exchange_leave_queue(struct exchange *exchange)
 {
     if (exchange->phase != EXCHANGE_WAITING)
         return;
@@ -81,7 +70,7 @@ static void leave_queue(struct exchange *exchange)
 
 void exchange_end(struct exchange *exchange)
 {
-    leave_queue(exchange);
+    exchange_leave_queue(exchange);
     cell_file_remove(&exchange->file);
     overseen_call_end(&exchange->overseen, NULL);
     if (exchange->box)
@@ -161,58 +150,8 @@ void exchange_refuse(struct exchange *exchange, enum fault fault, const char *se
     conclude(exchange, &(struct outcome){.verdict = verdict});
 }
 
-/* In the directory where the cell starts, if that is in the workspace. */
-static struct cell_file make_file(const struct request *request, const struct volume *workspace)
-{
-    const char *const *wanted = request->language->own_files;
-    if (!request->cwd)
-        return cell_file_make(workspace, &request->line.code, wanted);
-    const char *below = *request->cwd == '/' ? path_below(request->cwd, workspace->target) : request->cwd;
-    scoped_fd dir = below ? volume_open_path(workspace, "", O_PATH) : -1;
-    scoped_fd start = dir < 0 ? -1 : open_resolved(dir, below, O_PATH | O_DIRECTORY);
-    return cell_file_make(&(struct volume){.view = start}, &request->line.code, wanted);
-}
-
-static void send_cell(struct exchange *exchange)
-{
-    struct cell_box *box = exchange->box;
-    char *token = exchange->claims.reader.token, side[16];
-    struct buf fields = {0};
-    const struct language *language = exchange->request.language;
-    const struct volumes *mounts =
-        box->dirs ? &box->dirs->mounts : &exchange->pool->supervisor->sandbox->mounts;
-    exchange->file = make_file(&exchange->request, &mounts->items[0]);
-    scoped_str name = xasprintf("%s%s", exchange->file.stem, language->extension);
-    snprintf(token, TOKEN_LEN + 1, "%016llx", (unsigned long long)now() * 0x9e3779b97f4a7c15ULL);
-    snprintf(side, sizeof side, "%d", exchange->transcript ? MODEL_IMAGE_SIDE : 0);
-    field_add_text(&fields, token);
-    field_add_text(&fields, side);
-    field_add_text(&fields, name);
-    cell_box_send(box, FRAME_CELL, &fields, &exchange->request.line.code);
-}
-
-/* For an interpreter's first cell. */
-static void send_preamble(struct exchange *exchange, bool is_kernel)
-{
-    struct cell_box *box = exchange->box;
-    const struct settings *settings = &exchange->peer->settings;
-    struct template *template = templates_find(&exchange->pool->templates, box->template);
-    struct buf names = {0};
-    if (template)
-        template->has_served = true;
-    if (box->lasting)
-        lasting_box_make_place(box->lasting, box);
-    if ((box->is_kernel = is_kernel))
-        cell_box_send(box, FRAME_KERNEL, &(struct buf){0}, NULL);
-    if (template_has_preloads(template, settings))
-        return;
-    for (size_t i = 0; i < settings->preload.count; i++)
-        field_add_text(&names, settings->preload.items[i]);
-    cell_box_send(box, FRAME_PRELOAD, &names, NULL);
-}
-
 /* The deadline counts from when the request began, whenever the supervisor hears of it. */
-static void command(struct exchange *exchange, const char *next)
+void exchange_command(struct exchange *exchange, const char *next)
 {
     scoped_buf lines = {0};
     int64_t cpu = exchange->request.cpu_timeout ?: exchange->peer->settings.cpu_timeout;
@@ -234,10 +173,10 @@ static void cancel_running(struct exchange *exchange, const char *why)
     if (exchange->box->is_kernel)
         cell_box_send(exchange->box, FRAME_INTERRUPT, &(struct buf){0}, NULL);
     scoped_str line = xasprintf("cancel %s\n", why);
-    command(exchange, line);
+    exchange_command(exchange, line);
 }
 
-static void feed(struct exchange *exchange)
+void exchange_feed(struct exchange *exchange)
 {
     struct spool *input = &exchange->request.line.input;
     int *fd = &exchange->box->fds[BOX_STDIN];
@@ -254,29 +193,21 @@ static void feed(struct exchange *exchange)
 }
 
 /* Otherwise the runner would wait for the rest, and the code would be blamed for a timeout. */
-static void check_frames(struct exchange *exchange)
+void exchange_check_frames(struct exchange *exchange)
 {
     if (exchange->box->frames.has_failed)
         cancel_running(exchange, "its code could not be sent to the box");
 }
 
-static void take_output(struct exchange *exchange, int stream, const char *data, size_t len)
+void exchange_take_output(struct exchange *exchange, int stream, const char *data, size_t len)
 {
     capture_add(&exchange->streams[stream - BOX_STDOUT], &exchange->events, data, len);
     if (exchange->transcript)
         transcript_output(exchange->transcript, stream, data, len);
 }
 
-static void take_between(struct exchange *exchange, int stream, struct capture *between)
-{
-    capture_note_cut(&exchange->streams[stream - BOX_STDOUT], between, &exchange->events);
-    if (between->held.len)
-        take_output(exchange, stream, between->held.data, between->held.len);
-    buf_free(&between->held);
-    *between = (struct capture){0};
-}
-
-static void announce(struct exchange *exchange)
+/* Tells the client of a live request that its process has started, once that is so. */
+void exchange_announce(struct exchange *exchange)
 {
     static uint32_t started;
     if (!exchange->request.is_live || exchange->process || !exchange->box->init ||
@@ -286,116 +217,6 @@ static void announce(struct exchange *exchange)
     json_put_int(out, "process", exchange->process = ++started);
     json_put_int(out, "pid", exchange->box->pid_in_box);
     event_end(&exchange->events, out);
-}
-
-static void run(struct exchange *exchange)
-{
-    struct cell_box *box = exchange->box;
-    const struct settings *settings = &exchange->peer->settings;
-    struct kernel *kernel = exchange_kernel(exchange);
-    const struct language *language = exchange->request.language;
-    bool was_plain = !box->has_program, is_new = !box->is_kernel;
-    exchange->phase = EXCHANGE_RUNNING;
-    exchange->is_forked = box->template;
-    if (box->dirs && exchange->tracker)
-        exchange->tracker = exchange->own_tracker = tracker_new(box->dirs->mounts.items[0].source);
-    exchange->mark = exchange->tracker ? tracker_begin(exchange->tracker) : NULL;
-    exchange->timeout = exchange->request.timeout
-                            ?: exchange->request.is_background ? NO_DEADLINE
-                                                               : settings->timeout;
-    exchange->unannounced = clock_read(CLOCK_REALTIME);
-    if (kernel && is_new && !box->lasting && pool_forward_ports(kernel, box->init) < 0)
-        strv_add(&exchange->pool->supervisor->sandbox->warnings, last_error());
-    /* A running kernel's supervisor hears of a brief cell only when it is over, and so is woken once. */
-    if (is_new || exchange->timeout < QUIET || disk_cap_is_small(settings->disk))
-        command(exchange, "");
-    if (was_plain && cell_box_give_program(box, &exchange->request) < 0) {
-        exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
-        return;
-    }
-    feed(exchange);
-    if (is_new && language && language->can_wait)
-        send_preamble(exchange, kernel);
-    if (language && language->greet && box->fds[BOX_CHANNEL] >= 0)
-        send_cell(exchange);
-    exchange->streams[0] = capture_new("stdout", settings->max_output);
-    exchange->streams[1] = capture_new("stderr", settings->max_output);
-    exchange->streams[0].is_live = exchange->streams[1].is_live = exchange->request.is_live;
-    for (int i = 0; kernel && i < (int)COUNT(exchange->streams); i++)
-        take_between(exchange, BOX_STDOUT + i, &kernel->between[i]);
-    exchange->wait_until = exchange->request.is_live ? 0 : now() + QUIET;
-    check_frames(exchange);
-    announce(exchange);
-    if (is_new && !box->lasting && (was_plain || box->template))
-        pool_look_ahead(exchange->pool, box->template);
-}
-
-static void begin(struct exchange *exchange)
-{
-    if (!disk_cap_is_small(exchange->peer->settings.disk)) {
-        run(exchange);
-        return;
-    }
-    exchange->phase = EXCHANGE_MEASURING;
-    exchange->box->is_measuring = true;
-    exchange->wait_until = NEVER;
-    command(exchange, "measure\n");
-}
-
-static struct box_wish wish_of(const struct exchange *exchange, struct own_dirs *dirs)
-{
-    return (struct box_wish){&exchange->request, exchange_kernel(exchange), dirs, NULL};
-}
-
-static void use_box(struct exchange *exchange, struct cell_box *box, const char *why_slow)
-{
-    exchange->phase = EXCHANGE_BUILDING;
-    exchange->box = box;
-    exchange->wait_until = now() + BUILDING_MAX;
-    free(exchange->why_slow);
-    exchange->why_slow = why_slow ? xstrdup(why_slow) : NULL;
-    if (!box)
-        exchange_refuse(exchange, FAULT_STARTUP_FAILED, NULL, last_error());
-    else if (box->init || (box->lasting && !box->template)) /* a call has nothing to build */
-        begin(exchange);
-}
-
-bool exchange_awaits_template(struct exchange *exchange)
-{
-    struct box_wish wish = wish_of(exchange, exchange->peer->dirs);
-    return pool_is_warming(exchange->pool, &wish);
-}
-
-void exchange_start(struct exchange *exchange)
-{
-    struct box_wish wish = wish_of(exchange, exchange->peer->dirs);
-    exchange->peer->dirs = NULL;
-    leave_queue(exchange);
-    const struct request *request = &exchange->request;
-    exchange->guard_topics =
-        guard_topics_for(request->language ? (char *[]){request->line.code.data, NULL} : request->argv.items);
-    /* What appears in a volume during a call counts as the sandbox's. A server may run for hours, and what
-     * the user adds meanwhile must be guarded. */
-    struct oversight *oversight = &exchange->pool->supervisor->sandbox->oversight;
-    bool is_ready = overseen_call_begin(&exchange->overseen, oversight) == 0;
-    if (request->is_background)
-        overseen_call_end(&exchange->overseen, NULL);
-    if (!is_ready)
-        own_dirs_free(wish.dirs);
-    struct cell_box *box = is_ready ? pool_take(exchange->pool, &wish) : NULL;
-    use_box(exchange, box, wish.why_slow);
-}
-
-/* For a box that has not started, and has had none of the request. With `why_slow`, the next is not forked.
- */
-static void replace_box(struct exchange *exchange, const char *why_slow)
-{
-    struct box_wish wish = wish_of(exchange, exchange->box->dirs);
-    exchange->box->dirs = NULL;
-    exchange->boxes_lost++;
-    cell_box_close(exchange->box);
-    struct cell_box *box = pool_take_new(exchange->pool, &wish, !why_slow);
-    use_box(exchange, box, why_slow ?: wish.why_slow);
 }
 
 int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FDS])
@@ -430,7 +251,7 @@ static size_t read_output(struct exchange *exchange, int stream)
         fd_drop(fd);
     if (len <= 0)
         return 0;
-    take_output(exchange, stream, chunk, (size_t)len);
+    exchange_take_output(exchange, stream, chunk, (size_t)len);
     return (size_t)len;
 }
 
@@ -469,7 +290,7 @@ static void read_frames(struct exchange *exchange, int most)
             scoped_str ending = exchange->box->is_kernel
                                     ? xasprintf("stop %lld\n", (long long)claims->child_peak)
                                     : xasprintf("exit %d\n", claims->exit_code);
-            command(exchange, ending);
+            exchange_command(exchange, ending);
         }
     }
 }
@@ -506,7 +327,7 @@ static void confirm_deadline(struct exchange *exchange)
     exchange->box->is_due = false;
     read_frames(exchange, PACKETS_QUEUED_MAX);
     if (!exchange->claims.done)
-        command(exchange, "expire\n");
+        exchange_command(exchange, "expire\n");
 }
 
 static void read_news(struct exchange *exchange)
@@ -516,12 +337,12 @@ static void read_news(struct exchange *exchange)
     enum box_news news = cell_box_read(box, &verdict);
     /* A kernel that has ended by now has variables to answer for. */
     bool is_building = exchange->phase != EXCHANGE_RUNNING && !box->is_kernel;
-    announce(exchange);
+    exchange_announce(exchange);
     if (news == BOX_NO_NEWS) {
         if (exchange->phase == EXCHANGE_BUILDING && box->init)
-            begin(exchange);
+            exchange_begin(exchange);
         else if (exchange->phase == EXCHANGE_MEASURING && !box->is_measuring)
-            run(exchange);
+            exchange_run(exchange);
         else if (box->is_due)
             confirm_deadline(exchange);
         return;
@@ -529,7 +350,7 @@ static void read_news(struct exchange *exchange)
     box->is_due = false;
     /* What kept that one from starting may be over, and a supervisor that was dying has been replaced. */
     if (is_building && (box->was_made_ahead || news == BOX_LOST) && !exchange->boxes_lost) {
-        replace_box(exchange, NULL);
+        exchange_replace_box(exchange, NULL);
         return;
     }
     if (is_building && box->template) {
@@ -538,7 +359,7 @@ static void read_news(struct exchange *exchange)
         /* A fault that concerns a setting, such as a volume that is gone, is not the template's. */
         if (!json_get_text(fault, "setting"))
             templates_give_up(&exchange->pool->templates, box->template, why);
-        replace_box(exchange, why);
+        exchange_replace_box(exchange, why);
         return;
     }
     if (news == BOX_LOST)
@@ -557,21 +378,21 @@ void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS
         static const char why[] = "the template does not answer";
         templates_give_up(&exchange->pool->templates, exchange->box->template, why);
         if (exchange->box->template)
-            replace_box(exchange, why);
+            exchange_replace_box(exchange, why);
         else
-            begin(exchange);
+            exchange_begin(exchange);
         return;
     }
     if (exchange->unannounced && now() >= exchange->wait_until)
-        command(exchange, "");
+        exchange_command(exchange, "");
     if (fds[BOX_STDIN].revents)
-        feed(exchange);
+        exchange_feed(exchange);
     for (int stream = BOX_STDOUT; stream <= BOX_STDERR; stream++)
         if (fds[stream].revents)
             read_output(exchange, stream);
     if (fds[BOX_CHANNEL].revents & POLLOUT) {
         frame_flush(&exchange->box->frames, exchange->box->fds[BOX_CHANNEL]);
-        check_frames(exchange);
+        exchange_check_frames(exchange);
     }
     if (fds[BOX_CHANNEL].revents & ~POLLOUT)
         read_frames(exchange, PACKETS_AT_ONCE);
@@ -594,7 +415,7 @@ void exchange_excuse(struct exchange *exchange, int64_t span)
     if (exchange->phase != EXCHANGE_RUNNING || exchange->claims.done || !was_kept_waiting)
         return;
     scoped_str line = xasprintf("excuse %lld\n", (long long)span);
-    command(exchange, line);
+    exchange_command(exchange, line);
 }
 
 void exchange_signal(struct exchange *exchange, int signal)
@@ -603,7 +424,7 @@ void exchange_signal(struct exchange *exchange, int signal)
     if (signal == SIGKILL)
         cancel_running(exchange, "the caller killed it");
     else
-        command(exchange, line);
+        exchange_command(exchange, line);
 }
 
 void exchange_hand_over(struct exchange *exchange, struct peer *peer)
@@ -618,7 +439,7 @@ void exchange_cancel(struct exchange *exchange, const char *why)
 {
     /* Any other box is closed, but a kernel must stay. */
     if (exchange->phase == EXCHANGE_MEASURING && exchange->box->is_kernel)
-        run(exchange);
+        exchange_run(exchange);
     exchange->cancelled = why;
     if (exchange->phase == EXCHANGE_BUILDING || exchange->phase == EXCHANGE_MEASURING)
         exchange_refuse(exchange, FAULT_KILLED, NULL, why);

@@ -77,3 +77,15 @@ void exchange_hand_over(struct exchange *exchange, struct peer *peer);
 void exchange_cancel(struct exchange *exchange, const char *why);
 /* In any phase. */
 void exchange_free(struct exchange *exchange);
+
+/* ---- Between exchange.c and exchange_start.c ---- */
+
+void exchange_leave_queue(struct exchange *exchange);
+void exchange_begin(struct exchange *exchange);
+void exchange_run(struct exchange *exchange);
+void exchange_replace_box(struct exchange *exchange, const char *why_slow);
+void exchange_command(struct exchange *exchange, const char *next);
+void exchange_feed(struct exchange *exchange);
+void exchange_check_frames(struct exchange *exchange);
+void exchange_take_output(struct exchange *exchange, int stream, const char *data, size_t len);
+void exchange_announce(struct exchange *exchange);

@@ -114,9 +114,6 @@ static void answer_open(struct server *server, struct exchange *exchange)
     if (peer->settings.persist || (!peer->settings.kernel && !peer->settings.prewarm &&
                                    !peer->is_connection && !peer->settings.workspace_per_call))
         pool_order_spare(&server->pool);
-    /* It must not keep a filesystem from being unmounted, and has no more use for a relative path. */
-    if (server->sandbox->settings.name && chdir("/") < 0)
-        return;
 }
 
 /* Returns whether the request can go on. An image that could not be had is tried once more for each. */

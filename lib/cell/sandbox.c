@@ -167,7 +167,7 @@ static int place_scratch(struct sandbox *sandbox)
 {
     const char *session = sandbox->session.path;
     if ((sandbox->scratch = scratch_dir_make(LIST(session), true)) < 0) {
-        scoped_str store = state_store_dir("scratch");
+        scoped_str store = store_other_dir("scratch");
         sandbox->scratch = store ? scratch_dir_make(LIST(store), true) : -1;
     }
     if (sandbox->scratch >= 0)

@@ -83,7 +83,8 @@ static int claim(struct store *store)
     if (check_format(store, made) < 0)
         return -1;
     for (struct dirent *entry; (entry = dir_next(listing));)
-        if (!str_in(entry->d_name, parts) && !str_in(entry->d_name, LIST("drafts", "lost+found")))
+        if (!str_in(entry->d_name, parts) &&
+            !str_in(entry->d_name, LIST("drafts", "sandboxes", "scratch", "lost+found")))
             return fail("%s is not a kern store, and holds %s; set KERN_HOME to an empty directory",
                         store->path, entry->d_name);
     /* In this order, as another kern may be making the store: it writes the version before anything else. */
@@ -298,4 +299,15 @@ void store_sync_image(const char *location)
     for (struct dirent *entry; (entry = dir_next(images));)
         if (awaits_sync(dirfd(images), entry->d_name))
             start_sync(dirfd(images), entry->d_name);
+}
+
+char *store_other_dir(const char *name)
+{
+    scoped_store store = {0};
+    if (store_open(&store) < 0 || store_prepare(&store) < 0)
+        return NULL;
+    scoped_str top = fd_path(store.dir);
+    if (!top || (mkdirat(store.dir, name, 0700) < 0 && errno != EEXIST))
+        return store_write_failed(&store, name), NULL;
+    return path_join(top, name);
 }

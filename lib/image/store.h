@@ -57,3 +57,7 @@ int store_build(const struct store *store, const struct digest *id, store_filler
 /* For an image that may be new: has a process in the background wait until it is on the disk, and mark it so.
  */
 void store_sync_image(const char *location);
+
+/* The absolute path of a directory in the store that is not for images. It and the store are made if they are
+ * missing. */
+char *store_other_dir(const char *name);

@@ -9,8 +9,9 @@
 #include "base/path.h"
 #include "base/procs.h"
 #include "base/state.h"
+#include "image/store.h"
 
-#define DIRECTORY "names"
+#define DIRECTORY "sandboxes"
 #define SINGLE_RUN "run"
 /* A holder does not listen while it starts, nor while it removes its files. */
 #define PATIENCE (30 * SECOND)
@@ -64,7 +65,7 @@ void names_sweep(void)
 
 int name_claim(const char *name)
 {
-    scoped_str path = state_store_dir(DIRECTORY);
+    scoped_str path = store_other_dir(DIRECTORY);
     if (!path)
         return -1;
     scoped_fd dir = lock_directory(path);

@@ -115,9 +115,25 @@ void call_add_news(const struct run *run, struct verdict *verdict)
     strv_free(&run->call.lasting->news);
 }
 
-static struct procs find_family(const void *family)
+/* A process that forks and exits over and over is gone before a signal finds it, but its group is not. Until
+ * it has a session, the program is in PID 1's. */
+static struct procs stop_groups(const void *context)
 {
-    return procs_of(*(const struct family *)family);
+    const struct family *family = context;
+    struct procs found = procs_of(*family);
+    for (size_t i = 1; i < found.count; i++) {
+        pid_t group = proc_origin(found.items[i].pid).group;
+        if (group > 1 && group != family->top)
+            kill(-group, SIGSTOP);
+    }
+    return found;
+}
+
+/* A filter's listener hangs up when the last process under it has been reaped. */
+static bool is_filter_in_use(const struct run *run)
+{
+    struct pollfd listener = {run->listener, 0, 0};
+    return run->call.has_own_listener && run->listener >= 0 && poll(&listener, 1, 0) == 0;
 }
 
 /* Returns whether any was left. */
@@ -135,7 +151,7 @@ static bool kill_family(struct run *run)
         diskwatch_count(&run->disk);
         run->was_killed = true;
     }
-    return procs_kill(find_family, &run->call.family);
+    return procs_kill(stop_groups, &run->call.family) || is_filter_in_use(run);
 }
 
 /* PID 1 has hung up with no word of the program's end. */
@@ -172,18 +188,30 @@ static void linger(struct run *run)
     diskwatch_begin(&run->disk, 0);
 }
 
-/* The last of them is reaped as an orphan, and a filter's listener hangs up then. */
+/* A walk can miss a process while PID 1 adopts it, and the next then finds it. */
+static bool finds_processes(struct family family)
+{
+    for (int walks = 0; walks < 2; walks++) {
+        scoped_procs found = procs_of(family);
+        if (found.count > 1)
+            return true;
+    }
+    return false;
+}
+
+/* The last of them is reaped as an orphan, so only that calls for another look. */
 static bool has_processes(struct run *run)
 {
     struct call *call = &run->call;
-    if (!call->has_left_others || !call->family.top || (call->has_own_listener && run->listener < 0))
+    if (!call->has_left_others || !call->family.top)
         return false;
+    if (call->has_own_listener)
+        return is_filter_in_use(run);
     if (call->is_lingering && now() < call_due(run))
         return true;
     call->orphan_reports = call->lasting->orphan_reports;
     call->next_look = now() + LOOK_AGAIN;
-    scoped_procs family = procs_of(call->family);
-    return family.count > 1;
+    return finds_processes(call->family);
 }
 
 bool call_is_gone(struct run *run)
@@ -209,8 +237,10 @@ int64_t call_due(const struct run *run)
     const struct call *call = &run->call;
     if (run->stopping || !call->family.top)
         return now() + KILL_AGAIN;
-    return call->is_lingering && call->orphan_reports != call->lasting->orphan_reports ? call->next_look
-                                                                                       : NEVER;
+    return call->is_lingering && !call->has_own_listener &&
+                   call->orphan_reports != call->lasting->orphan_reports
+               ? call->next_look
+               : NEVER;
 }
 
 void call_free(struct run *run)

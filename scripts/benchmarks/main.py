@@ -5,6 +5,7 @@ import sys
 import agents
 import cells
 import images
+import lasting
 import load
 import peers
 import podman
@@ -24,6 +25,9 @@ SECTIONS = {
     "learned": cells.bench_imports,
     "peers": peers.bench,
     "kernel": cells.bench_kernel,
+    "lasting": lasting.bench_calls,
+    "port": lasting.bench_port,
+    "idle": lasting.bench_idle,
     "import": cells.bench_import,
     "tracking": tracking.bench,
     "projects": projects.bench,

@@ -4,7 +4,7 @@ import os
 import shlex
 
 import kern_sandbox as kern
-from cells import await_bytecode, faster_row, forks
+from cells import await_bytecode, faster_row, forks, runs_true
 from images import clear, cold_pull, shell
 from timing import PYTHON, output, ratio_row, run, runner, sustained, take_turns
 
@@ -14,6 +14,16 @@ PODMAN = (
     f"env XDG_RUNTIME_DIR={BASE} podman --runtime runc --cgroup-manager=cgroupfs --events-backend=none"
     " --storage-driver overlay --storage-opt ignore_chown_errors=true"
 )
+
+
+def bench_exec() -> None:
+    run(shlex.split(f"{PODMAN} run --detach --name bench --network none {PYTHON} sleep 600"))
+    try:
+        with kern.Sandbox(PYTHON, persist=True) as sandbox:
+            own, peer = sustained(5, 0.5, runs_true(sandbox), runner(shlex.split(f"{PODMAN} exec bench true")))
+    finally:
+        run(shlex.split(f"{PODMAN} rm --force --time 0 bench"))
+    faster_row('`run(["true"])` in a lasting sandbox', own, "`podman exec`", peer, 30)
 
 
 def bench() -> None:
@@ -38,6 +48,7 @@ def bench() -> None:
         with kern.Sandbox(PYTHON) as sandbox:
             own, peer = sustained(5, 0.5, forks(sandbox.run_code), runner(cell))
         faster_row('`run_code("print(1)")` in an open `Sandbox`', own, "the same through podman", peer, 50)
+        bench_exec()
     finally:
         forget()
         # Rootless podman leaves a process behind to hold its user namespace.

@@ -138,7 +138,7 @@ def named(kill):
     cell.close()
     eventually(lambda: not leftovers.any_child(), "it has not ended by itself")
     require(not is_listening(address), "the port is still open")
-    require(not os.path.exists(f"{os.environ['KERN_HOME']}/names/{settings['name']}"), "its name is left")
+    require(not os.path.exists(f"{os.environ['KERN_HOME']}/sandboxes/{settings['name']}"), "its name is left")
     again = Cell(settings | {"memory_mb": 64})
     require(subprocess.call(["kern", "stop", settings["name"]]) == 0, "it could not be stopped")
     again.close()

@@ -88,7 +88,7 @@ def main():
     def on_the_host():
         abandoned = set() if cgroups[0] else leftovers.abandoned_cgroups()
         mounts = {f"mount {nth} on {point}" for nth, point in enumerate(leftovers.mounts(Path.cwd()))}
-        names = {f"{os.environ['KERN_HOME']}/names"}  # the directory stays, empty
+        names = {f"{os.environ['KERN_HOME']}/sandboxes"}  # the directory stays, empty
         return leftovers.files(os.environ["KERN_HOME"]) - names | leftovers.files(Path.home()) | mounts | abandoned
 
     before, results = on_the_host(), multiprocessing.SimpleQueue()
