@@ -16,5 +16,6 @@ kern.runCode(code, {
     language: "node",
     egressAllow: [`127.0.0.1:${allowed}`],
     mounts: { [path.join(process.execPath, "../..")]: ["/node", "ro"] },
-    env: { PATH: "/node/bin:/usr/bin" },
+    // A loopback address would otherwise be the box's own, and pass by the proxy.
+    env: { PATH: "/node/bin:/usr/bin", no_proxy: "", NO_PROXY: "" },
 }).then(({ stdout, stderr, egressDenied }) => console.log(JSON.stringify([stdout, stderr, egressDenied])));

@@ -1,11 +1,13 @@
 // The sandbox of one pi session: its settings, its opening, and scripts in it.
 import { addAbortListener } from "node:events";
-import { existsSync, lstatSync, mkdirSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
+import { PiGuard, isDirectory } from "./guard.js";
 import { forPrintf } from "./names.js";
 
 /** @import * as api from "../node/index.js" */
+/** @typedef {{sandbox: api.Sandbox, shell: "bash" | "sh"}} Opened */
 
 // The tarball carries the binding; in a checkout it lies beside this package.
 const carried = existsSync(new URL("sandbox/index.js", import.meta.url));
@@ -17,6 +19,8 @@ export const WORKSPACE = "/workspace";
 // The dot keeps a newline at the end of the path.
 const PRELUDE = `fail() { printf '%s' "$1" >&2; exit 1; }
 path=$(printf '%b.' "$1"); shift; set -- "\${path%.}" "$@"`;
+
+const RESTARTED = "The sandbox was restarted, as .pi was removed on the host. Its processes and /tmp are gone; try again.";
 
 const VARIABLES = {
     image: "KERN_PI_IMAGE",
@@ -62,17 +66,10 @@ function settings() {
         diskMb: numberFrom(VARIABLES.diskMb),
         timeoutS: numberFrom(VARIABLES.timeoutS, 120),
         draft: isOn(VARIABLES.draft),
+        persist: true,
         trackFiles: false,
         names: VARIABLES,
     };
-}
-
-/**
- * Never through a symlink: a box may have made it, and a mount would then bring in what it points to.
- * @param {string} file
- */
-function isDirectory(file) {
-    return lstatSync(file, { throwIfNoEntry: false })?.isDirectory() ?? false;
 }
 
 /**
@@ -94,18 +91,25 @@ function unlessAborted(promise, signal) {
 export class Box {
     #project;
     #onStatus;
+    #onWarning;
     /** @type {api.Sandbox | undefined} */
     #sandbox;
-    /** @type {Promise<{sandbox: api.Sandbox, shell: "bash" | "sh"}> | undefined} */
+    /** @type {Promise<Opened> | undefined} */
     #opening;
-    #guardsPi = false;
+    /** @type {PiGuard | undefined} */
+    #guard;
+    #restart = new AbortController();
+    /** @type {Promise<unknown>} ends when every earlier sandbox is gone */
+    #retired = Promise.resolve();
     #closed = false;
 
     /**
      * @param {string} project pi's working directory
      * @param {(status: string) => void} onStatus
+     * @param {(warning: string) => void} onWarning
      */
-    constructor(project, onStatus) {
+    constructor(project, onStatus, onWarning) {
+        this.#onWarning = onWarning;
         this.#project = project;
         this.#onStatus = (/** @type {string} */ status) => this.#closed || onStatus(status);
     }
@@ -124,18 +128,22 @@ export class Box {
         }
     }
 
-    /** After a failure, the next call tries again. */
+    /** @returns {Promise<Opened>} After a failure, the next call tries again. */
     open() {
-        return (this.#opening ??= this.#open().catch((error) => {
+        if (this.#opening) return this.#opening;
+        /** @type {Promise<Opened>} */
+        const opening = this.#open().catch((error) => {
+            if (this.#opening !== opening && !this.#closed) return this.open();
             this.#opening = undefined;
             this.#onStatus("cannot open");
             throw cannotOpen(error);
-        }));
+        });
+        return (this.#opening = opening);
     }
 
     async close() {
         this.#closed = true;
-        await this.#sandbox?.close();
+        await this.#retire();
     }
 
     /**
@@ -154,7 +162,7 @@ export class Box {
      * @param {{onData: api.OutputCallback, signal?: AbortSignal, timeout?: number}} options
      */
     async command(command, style, { onData, signal, timeout }) {
-        const { sandbox, shell } = await this.#ready(signal);
+        const { sandbox, shell } = await this.ready(signal);
         const options = { onStdout: onData, onStderr: onData, signal, timeoutS: timeout, text: { style } };
         return sandbox.runCode(`exec 2>&1; ${command}`, { ...options, language: shell });
     }
@@ -166,25 +174,38 @@ export class Box {
      * @param {string[]} args the first is a path, as the tools spell it
      * @param {Pick<api.RunOptions, "signal" | "stdin">} [options]
      */
-    async script(script, [file = "", ...args], options = {}) {
-        const { sandbox } = await this.#ready(options.signal);
-        /** @type {Buffer[]} */
-        const pieces = [];
+    async script(script, [file, ...args], options = {}) {
+        const { sandbox } = await this.ready(options.signal);
         const argv = ["sh", "-c", `${PRELUDE}\n${script}`, "sh", forPrintf(file), ...args];
-        const result = await sandbox.run(argv, { ...options, onStdout: (piece) => pieces.push(piece) });
+        const result = await sandbox.run(argv, options);
         if (result.fault) throw new Error(`[sandbox: ${result.fault.type}] ${result.fault.message}`);
         if (!result.success)
             throw new Error(result.stderr.slice(0, 2000).trim() || `Exited with ${result.exitCode}`);
         if (result.truncated) throw new Error("That is too much for this tool; ask for less, or use bash.");
-        return Buffer.concat(pieces);
+        return result.stdoutBytes;
     }
 
-    /** @param {AbortSignal | null | undefined} signal */
-    async #ready(signal) {
-        const opened = await unlessAborted(this.open(), signal);
-        // "git clean" on the host removes an empty directory.
-        if (this.#guardsPi) this.#makePiDirectory();
-        return opened;
+    /** @param {AbortSignal | null | undefined} [signal] */
+    async ready(signal) {
+        this.#checkGuard();
+        return unlessAborted(this.open(), signal);
+    }
+
+    #checkGuard() {
+        if (this.#guard && !this.#guard.holds) this.#retire();
+    }
+
+    /** Closes the sandbox, so that the next call opens another. */
+    #retire() {
+        const [sandbox, guard] = [this.#sandbox, this.#guard];
+        this.#sandbox = this.#guard = this.#opening = undefined;
+        if (!this.#closed) this.#restart.abort(new Error(RESTARTED));
+        this.#restart = new AbortController();
+        const closing = Promise.resolve(sandbox?.close()).finally(() => {
+            const warning = "was replaced while the sandbox ran, which could then write it; look at it before pi loads it";
+            if (guard?.release()) this.#onWarning(`${guard.directory} ${warning}`);
+        });
+        return (this.#retired = Promise.allSettled([this.#retired, closing]));
     }
 
     #configured() {
@@ -200,27 +221,13 @@ export class Box {
         const mounts = {};
         const git = path.join(this.#project, ".git");
         if (writableGit && !options.draft && isDirectory(git)) mounts[git] = `${this.workspace}/.git`;
-        this.#guardsPi = !writablePi;
-        if (this.#guardsPi) mounts[this.#makePiDirectory()] = [`${this.workspace}/.pi`, "ro"];
-        return (this.#sandbox = new Sandbox({ ...options, mounts }));
-    }
-
-    /** pi runs what it finds in .pi on the host, so a box must not be able to write there, or to make it. */
-    #makePiDirectory() {
-        const directory = path.join(this.#project, ".pi");
-        let why = "it is a symlink or a file";
-        try {
-            if (!lstatSync(directory, { throwIfNoEntry: false })) mkdirSync(directory);
-        } catch (error) {
-            why = /** @type {Error} */ (error).message;
-        }
-        if (isDirectory(directory)) return directory;
-        throw new Error(
-            `cannot make ${directory} read-only (${why}); to do without, set KERN_PI_WRITABLE_PI=1`,
-        );
+        if (!writablePi) this.#guard ??= new PiGuard(this.#project, () => this.#checkGuard());
+        if (this.#guard) mounts[this.#guard.directory] = [`${this.workspace}/.pi`, "ro"];
+        return (this.#sandbox = new Sandbox({ ...options, mounts, signal: this.#restart.signal }));
     }
 
     async #open() {
+        await this.#retired;
         const sandbox = await this.#configured().open();
         const probe = await sandbox.run(["sh", "-c", "command -v bash"]);
         if (probe.fault) throw new Error(probe.fault.message);

@@ -1,4 +1,4 @@
-// read, write, edit and ls: pi's own tools, on operations that run in a box. Paths and symlinks are resolved there,
+// read, write, edit and ls: pi's own tools, on the sandbox's file calls. Paths and symlinks are resolved in the box,
 // so these see just what bash sees, hidden credentials and the read-only .git included.
 import path from "node:path";
 import {
@@ -8,34 +8,14 @@ import {
     createWriteToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { WORKSPACE } from "./box.js";
-import { spell } from "./names.js";
 
 /** @import {ExtensionContext, ToolDefinition} from "@earendil-works/pi-coding-agent" */
+/** @import {FileEntry, Sandbox} from "../node/index.js" */
 /** @import {Box} from "./box.js" */
 /** @typedef {(ctx: ExtensionContext) => Box} BoxFor */
 
-const READ = `
-[ -e "$1" ] || fail "No such file in the sandbox: $1"
-[ -f "$1" ] || fail "Not a regular file: $1"
-[ "$(wc -c <"$1")" -le "$2" ] || fail "Too large for this tool: $1. Use bash, with head, sed or grep."
-exec cat "$1"`;
-
-// /tmp is writable too, but is gone before anything can read it.
-const WRITE = `
-[ ! -e "$1" ] || [ -f "$1" ] || fail "Not a regular file: $1"
-case $1 in "$PWD"/*) mkdir -p "\${1%/*}" || exit ;; esac
-case $(readlink -f "$1") in "$PWD"/*) ;; *) fail "Only files in $PWD can be written, and $1 is outside it" ;; esac
-exec cat >"$1"`;
-
-const LIST = `
-[ -e "$1" ] || fail "Path not found: $1"
-[ -d "$1" ] || fail "Not a directory: $1"
-cd "$1" && [ -r . ] || fail "Cannot read directory: $1"
-for name in * .[!.]* ..?*; do
-    if [ -d "$name" ]; then printf 'd%s\\0' "$name"; elif [ -e "$name" ] || [ -L "$name" ]; then printf 'f%s\\0' "$name"; fi
-done`;
-
 const READ_MAX = 64 * 1024 * 1024;
+const LINKS_MAX = 40;
 
 /** @type {[string, RegExp][]} on the first bytes, as Latin-1 */
 const IMAGE_SIGNATURES = [
@@ -67,6 +47,33 @@ export function inBox(create, boxFor, operations) {
 }
 
 /**
+ * Whether a write would land outside the project. The sandbox names all that lies inside by a relative path.
+ * @type {(sandbox: Sandbox, workspace: string, file: string, links?: number) => Promise<boolean>}
+ */
+async function leadsOut(sandbox, workspace, file, links = 0) {
+    const entry = await sandbox.stat(file).catch(unlessMissing);
+    if (!entry) return leadsOut(sandbox, workspace, path.dirname(file), links);
+    if (entry.target === null) return path.isAbsolute(entry.path);
+    const from = path.isAbsolute(entry.target) ? "" : `${path.resolve(workspace, entry.path, "..")}/`;
+    return links === LINKS_MAX || leadsOut(sandbox, workspace, from + entry.target, links + 1);
+}
+
+/** @param {any} error */
+function unlessMissing(error) {
+    if (error.code !== "ENOENT") throw error;
+    return null;
+}
+
+/**
+ * Of an error that has a `code`, pi's edit shows nothing else.
+ * @type {(error: any) => never}
+ */
+function throwPlain(error) {
+    const hint = error.code === "EFBIG" ? ". Use bash, with head, sed or grep." : "";
+    throw new Error(error.message + hint, { cause: error });
+}
+
+/**
  * @param {Box} box
  * @param {AbortSignal | undefined} signal
  */
@@ -74,7 +81,10 @@ function fileOperations(box, signal) {
     /** @type {Promise<Buffer> | undefined} a call is about one file, and asks for it up to three times */
     let content;
     /** @param {string} file */
-    const readFile = (file) => (content ??= box.script(READ, [box.locate(file), `${READ_MAX}`], { signal }));
+    async function readFile(file) {
+        const { sandbox } = await box.ready(signal);
+        return (content ??= sandbox.readFile(box.locate(file), { maxBytes: READ_MAX }).catch(throwPlain));
+    }
     return {
         readFile,
         /** @param {string} file */
@@ -84,15 +94,17 @@ function fileOperations(box, signal) {
             const start = (await readFile(file)).toString("latin1", 0, 16);
             return IMAGE_SIGNATURES.find(([, signature]) => signature.test(start))?.[0];
         },
-        /** writeFile does it, in the same box. */
+        /** writeFile does it. */
         mkdir: async () => {},
         /**
-         * Takes no signal, which would leave half a file.
          * @param {string} file
          * @param {string} text
          */
         async writeFile(file, text) {
-            await box.script(WRITE, [box.locate(file)], { stdin: Buffer.from(text) });
+            const [{ sandbox }, target] = [await box.ready(signal), box.locate(file)];
+            if (await leadsOut(sandbox, box.workspace, target))
+                throw new Error(`Only files in ${box.workspace} can be written, and ${target} is outside it`);
+            await sandbox.writeFile(target, text);
         },
     };
 }
@@ -125,23 +137,25 @@ export function editTool(boxFor) {
 /** @param {BoxFor} boxFor */
 export function lsTool(boxFor) {
     return inBox(createLsToolDefinition, boxFor, (box, signal) => {
-        /** @type {string[]} a letter for the type, then the name */
-        let entries = [];
-        /** @type {Set<string>} */
-        const directories = new Set();
+        /** @type {Map<string, FileEntry>} by the path under which pi will ask */
+        let entries = new Map();
         return {
-            // Asked first. One box then answers for every entry.
+            // Asked first. One listing then answers for every entry but a symlink.
             async exists(directory) {
-                entries = spell(await box.script(LIST, [box.locate(directory)], { signal }))
-                    .split("\0")
-                    .slice(0, -1);
-                directories.add(directory);
-                for (const entry of entries)
-                    if (entry[0] === "d") directories.add(path.join(directory, entry.slice(1)));
-                return true;
+                const { sandbox } = await box.ready(signal);
+                const listed = await sandbox.listDir(box.locate(directory)).catch(unlessMissing);
+                entries = new Map(listed?.map((entry) => [path.join(directory, entry.name), entry]));
+                return listed !== null;
             },
-            stat: (file) => ({ isDirectory: () => directories.has(file) }),
-            readdir: () => entries.map((entry) => entry.slice(1)),
+            async stat(file) {
+                let type = entries.get(file)?.type ?? "dir";
+                if (type === "symlink") {
+                    const { sandbox } = await box.ready(signal);
+                    type = (await sandbox.stat(box.locate(file)).catch(() => null))?.type ?? type;
+                }
+                return { isDirectory: () => type === "dir" };
+            },
+            readdir: () => [...entries.values()].map(({ name }) => name),
         };
     });
 }

@@ -16,7 +16,11 @@ export default function kern(pi) {
     function boxFor(ctx) {
         // The context goes stale with its session, and the box may still have something to say.
         const { ui } = ctx;
-        return (current ??= new Box(ctx.cwd, (status) => ui.setStatus("kern", `kern: ${status}`)));
+        return (current ??= new Box(
+            ctx.cwd,
+            (status) => ui.setStatus("kern", `kern: ${status}`),
+            (warning) => ui.notify(warning, "warning"),
+        ));
     }
 
     /** @type {((boxFor: (ctx: ExtensionContext) => Box) => ToolDefinition<any, any, any>)[]} */

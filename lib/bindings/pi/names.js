@@ -1,4 +1,4 @@
-// File names as text, spelled as in kern-files(1). These tools read names in the box, where kern-files is not.
+// File names as text, spelled as in kern-files(1). find and grep read names in the box, where kern-files is not.
 import { isUtf8 } from "node:buffer";
 
 const HEX = "(?:0[1-9a-f]|1[0-9a-f]|5c|7f|[89a-f][0-9a-f])";

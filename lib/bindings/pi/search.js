@@ -1,5 +1,5 @@
-// find and grep. pi's run fd and rg on the host; these need only the image's find, xargs and grep. A box lists the
-// tree, the names are sifted here, and a box searches what is left.
+// find and grep. pi's run fd and rg on the host; these need only the image's find, xargs and grep. The box lists the
+// tree, the names are sifted here, and the box searches what is left.
 import { homedir } from "node:os";
 import path from "node:path";
 import {
@@ -29,11 +29,7 @@ find . -xdev \\( -name .git -o -name node_modules \\) -prune -o -type d -exec pr
     -o -type f -exec printf 'f%s\\0' {} + -o -exec printf 'o%s\\0' {} + 2>/dev/null
 exit 0`;
 
-const READ_EACH = `
-while IFS= read -r file; do
-    [ ! -f "$file" ] || head -c 65536 "$file" | tr -d '\\0'
-    printf '\\0'
-done`;
+const IGNORE_FILE_MAX = 1024 * 1024;
 
 // Of what grep has, Perl's syntax is the nearest to rg's. The first search is only to hear of a bad pattern.
 const GREP = `
@@ -75,9 +71,11 @@ async function readIgnoreFiles(box, root, entries, signal) {
         .map(({ names }) => path.join(root, ...names, ".."));
     for (let above = path.dirname(root); isWithin(above, box.workspace); above = path.dirname(above))
         directories.push(above);
-    const stdin = unspell(directories.map((directory) => `${directory}/.gitignore\n`).join(""));
-    const texts = stdin.length ? (await box.script(READ_EACH, [], { stdin, signal })).toString().split("\0") : [];
-    return new Map(directories.map((directory, index) => [directory, ignoreTest(texts[index] ?? "")]));
+    const { sandbox } = await box.ready(signal);
+    /** @param {string} directory */
+    const read = (directory) => sandbox.readFile(`${directory}/.gitignore`, { maxBytes: IGNORE_FILE_MAX });
+    const texts = await Promise.all(directories.map((directory) => read(directory).then(String, () => "")));
+    return new Map(directories.map((directory, index) => [directory, ignoreTest(texts[index])]));
 }
 
 /**

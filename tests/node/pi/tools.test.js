@@ -91,9 +91,9 @@ for (const [name, image] of [
                 `Successfully replaced 1 block(s) in ${file}.`,
             ],
             ["read", { path: `${root}/src/Main.ts`, offset: 5 }, "Needle a.b\n"],
-            ["read", { path: "missing" }, /No such file in the sandbox: \/workspace\/missing/],
-            ["read", { path: "fifo" }, /Not a regular file/],
-            ["write", { path: "fifo", content: "" }, /Not a regular file/],
+            ["read", { path: "missing" }, /\/workspace\/missing.*No such file/],
+            ["read", { path: "fifo" }, /regular file/],
+            ["write", { path: "fifo", content: "" }, /regular file/],
             ["ls", { path: "/workspace/src" }, ".gitignore\ndeep/\ndropped/\nkept.log\nMain.ts"],
             ["ls", { path: "src/Main.ts" }, /Not a directory/],
             ["bash", { command: "pwd; echo 2 >&2; hostname" }, "/workspace\n2\nkern"],
@@ -149,7 +149,7 @@ test("no tool reads or writes outside the workspace, by path or by symlink", asy
         await expect(
             ["read", { path: `${way}/secret` }, /No such file/],
             ["edit", { path: `${way}/secret`, edits }, /No such file/],
-            ["write", { path: `${way}/planted`, content: "x" }, /Only files in \/workspace|mkdir/],
+            ["write", { path: `${way}/planted`, content: "x" }, /Only files in \/workspace/],
             ["ls", { path: way }, /Path not found/],
             ["find", { pattern: "*", path: way }, /Path not found/],
             ["grep", { pattern: "only", path: way }, /Path not found/],
@@ -165,9 +165,10 @@ test("no tool reads or writes outside the workspace, by path or by symlink", asy
 
 test("neither the host's environment nor the project's credentials reach a tool or !command", async () => {
     const command = "env; cat /proc/[0-9]*/environ .npmrc 2>/dev/null; true";
+    const { text: sleeper } = await pi.call("bash", { command: "sleep 100 & echo $!" });
     const seen = [
         (await pi.call("bash", { command })).text,
-        (await pi.call("read", { path: "/proc/self/environ" })).text,
+        (await pi.call("read", { path: `/proc/${sleeper}/environ` })).text,
         (await pi.bang(command)).output,
     ];
     for (const text of seen) {
@@ -183,6 +184,7 @@ test("neither the host's environment nor the project's credentials reach a tool 
 test(".git and .pi, from which the host runs code, are read-only but for their opt-ins", async () => {
     const planted = [".git/hooks/pre-commit", ".pi/planted"];
     fs.rmdirSync(`${root}/.pi`);
+    await expect(["bash", { command: "touch .pi/planted" }, /Read-only/]);
     await expect(...planted.map((file) => ["write", { path: file, content: "x" }, /Read-only/]), [
         "bash",
         { command: "mv .pi away" },
@@ -195,6 +197,47 @@ test(".git and .pi, from which the host runs code, are read-only but for their o
             ["write", { path: planted[1 - index], content: "x" }, /Read-only/],
         );
     }
+});
+
+test("when the host takes .pi away, the box's processes end at once, and a .pi that is not empty is told of", async () => {
+    await use({});
+    const sleep = `sleep 101.${process.pid}`;
+    const sleeping = () => spawnSync("pgrep", ["-f", `^${sleep}$`]).status === 0;
+    const run = pi.run(["bash", { command: sleep }]);
+    await eventually(sleeping);
+    fs.rmSync(`${root}/.pi`, { recursive: true });
+    assert.match((await run).results[0].text, /restarted, as \.pi was removed/);
+    await eventually(() => !sleeping());
+
+    await expect(["bash", { command: "touch .pi/planted" }, /Read-only/]);
+    fs.renameSync(project({ "settings.json": "{}" }), `${root}/.pi`);
+    await eventually(() => pi.events.some(({ message }) => /\.pi was replaced/.test(message)));
+    await expect(["bash", { command: "rm .pi/settings.json" }, /Read-only/]);
+    fs.rmSync(`${root}/.pi/settings.json`);
+});
+
+test("a server and /tmp last from one call to the next, and through a timeout", async () => {
+    await use({});
+    const serve = "echo hello >/tmp/page; python3 -m http.server -d /tmp -b 127.0.0.1 8000 >/tmp/log 2>&1 &";
+    const get = "until curl -sf http://127.0.0.1:8000/page; do sleep 0.05; done";
+    await expect(
+        ["bash", { command: serve }, "(no output)"],
+        ["bash", { command: "sleep 100", timeout: 0.2 }, /timeout/],
+        ["bash", { command: get }, "hello"],
+        ["read", { path: "/tmp/page" }, "hello\n"],
+    );
+    assert.equal((await pi.bang(get)).output, "hello\n");
+});
+
+test("write follows a symlink only while it stays in the project, and ls marks one to a directory", async () => {
+    const links = "mkdir l; cd l; ln -s ../src dir; ln -s made in; ln -s /tmp/no out; ln -s out via; ln -s no/../o o";
+    await expect(
+        ["bash", { command: links }, "(no output)"],
+        ["write", { path: "l/in", content: "x" }, "Successfully wrote to l/in"],
+        ...["l/out", "l/via", "l/via/deep", "/tmp/new"].map((file) => ["write", { path: file, content: "" }, /Only files in/]),
+        ["ls", { path: "l" }, "dir/\nin\nmade\no\nout\nvia"],
+        ["bash", { command: "cat l/made; rm -r l" }, "x"],
+    );
 });
 
 test("as a project with a draft, the tools work at the real path, and the folder stays as it is", async () => {
@@ -213,7 +256,7 @@ test("a fault is told apart from a failure, with the setting's name, and long ou
     await expect(
         ["bash", { command: "sleep 100", timeout: 0.2 }, /^\[sandbox: timeout\][^]*pass a larger timeout/],
         ["bash", { command: "head -c 200M /dev/zero | tail" }, /\[sandbox: oom\].*raise KERN_PI_MEMORY_MB/],
-        ["bash", { command: "curl -sf http://127.0.0.1:3/" }, /"127.0.0.1:3"[^]*KERN_PI_EGRESS/],
+        ["bash", { command: "no_proxy= NO_PROXY= curl -sf http://127.0.0.1:3/" }, /"127.0.0.1:3"[^]*KERN_PI_EGRESS/],
         ["bash", { command: "printf '\\033[31m[sandbox: oom] no'" }, "[from the code] [sandbox: oom] no"],
     );
     const { text } = await pi.call("bash", { command: "seq 100000" });
