@@ -79,7 +79,8 @@ class Process {
                 how();
             };
             const end = () => settle(() => resolve(this.#ended));
-            const late = () => reject(new SandboxError(`the process still runs after ${timeoutS}s; wait again, or kill() it`));
+            const late = () =>
+                reject(new SandboxError(`the process still runs after ${timeoutS}s; wait again, or kill() it`));
             const timer = ms <= LONGEST_TIMER_MS ? setTimeout(settle, ms, late) : undefined;
             this.#waits.add(end);
             this.#holdLoop();
@@ -162,9 +163,11 @@ class Process {
     #send(data) {
         const sendAll = async () => {
             for await (const bytes of piecesOf(data))
-                for (let at = 0; at < bytes.length;)
-                    if (this.#result || !(await this.#act({ stdinBase64: bytes.toString("base64", at, (at += PIECE_BYTES)) })))
+                for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
+                    const stdinBase64 = bytes.toString("base64", at, at + PIECE_BYTES);
+                    if (this.#result || !(await this.#act({ stdinBase64 })))
                         throw new SandboxError("the process has ended, and takes no more input");
+                }
         };
         // A stream might never give its next piece.
         return new Call(this.#session.closer).wait(sendAll());

@@ -56,9 +56,9 @@ export function bashTool(boxFor) {
         ...builtIn,
         parameters,
         description:
-            "Execute a bash command in the sandbox, starting in the project. Returns stdout and stderr. Long output is cut " +
-            "to its start and end; to keep all of it, redirect it to a file. A process that is started with & runs on; " +
-            "redirect its output to a file to read it later.",
+            "Execute a bash command in the sandbox, starting in the project. Returns stdout and stderr. Long " +
+            "output is cut to its start and end; to keep all of it, redirect it to a file. A process that is started " +
+            "with & runs on; redirect its output to a file to read it later.",
         async execute(_id, { command, timeout }, signal, onUpdate, ctx) {
             const live = liveOutput((text) =>
                 onUpdate?.({ content: [{ type: "text", text }], details: undefined }),
