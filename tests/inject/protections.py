@@ -31,6 +31,7 @@ def cap_values(proc, limits):
     values = {"Max processes": limits["Max processes"]}
     for line in (proc / "cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
+        path = path.partition("/call-")[0]  # a lasting box's caps lie above its calls
         for name in {name for names in CAP_FILES.values() for name in names}:
             file = Path(f"/sys/fs/cgroup/{controllers}/{path}/{name}")
             if file.exists():
