@@ -4,7 +4,7 @@
 load support/helpers
 load support/python
 
-SUITES=(test_api test_lifetime test_restart test_streams test_async test_batch)
+SUITES=(test_api test_lifetime test_restart test_streams test_async test_batch test_lasting.Processes test_lasting.Awaited test_named)
 
 setup_file() {
     stage_package
@@ -41,6 +41,18 @@ teardown_file() {
 
 @test "run_many" {
     unit_tests python3 test_batch
+}
+
+@test "a lasting sandbox: calls, processes, ports and files" {
+    unit_tests python3 test_lasting
+}
+
+@test "a lasting sandbox: its caps" {
+    unit_tests python3 test_lasting_caps
+}
+
+@test "named sandboxes" {
+    unit_tests python3 test_named
 }
 
 @test "credentials and repositories that come and go" {

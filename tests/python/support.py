@@ -11,11 +11,13 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import threading
 import time
 import unittest
 from pathlib import Path
 from unittest import mock
 
+import kern_sandbox as kern
 from kern_sandbox._shelf import shelf
 
 
@@ -96,3 +98,25 @@ class Case(unittest.TestCase):
         output, errors = process.communicate(timeout=120)
         self.assertEqual((process.returncode, errors), (0, ""), output)
         return output
+
+
+def sh(sandbox, script, **options):
+    return sandbox.run(["sh", "-c", script], **options)
+
+
+class Lasting(Case):
+    def open(self, **settings):
+        return self.use(kern.Sandbox(**{"persist": True, "timeout_s": 120, **settings}))
+
+    def assert_echoes(self, cat):
+        """That process has lived until now."""
+        cat.write("alive")
+        cat.close_stdin()
+        result = cat.wait(60)
+        self.assertEqual((result.stdout, result.fault), ("alive", None))
+
+    def assert_nothing_is_left(self, before):
+        for thread in threading.enumerate():
+            if thread.name == "kern-process":  # it closes its own connection
+                thread.join(60)
+        super().assert_nothing_is_left(before)

@@ -41,7 +41,11 @@ class Package(Case):
         )
 
     def test_both_classes_take_the_same_arguments(self):
-        for blocking, awaited in (kern.Sandbox, kern.AsyncSandbox), (kern.Kernel, kern.AsyncKernel):
+        for blocking, awaited in (
+            (kern.Sandbox, kern.AsyncSandbox),
+            (kern.Kernel, kern.AsyncKernel),
+            (kern.Process, kern.AsyncProcess),
+        ):
             names = [name for name in dir(blocking) if not name.startswith("_")]
             self.assertEqual(names, [name for name in dir(awaited) if not name.startswith("_")])
             for name in (name for name in names if callable(getattr(blocking, name))):

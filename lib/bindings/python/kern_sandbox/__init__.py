@@ -11,16 +11,21 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AsyncKernel",
+    "AsyncProcess",
     "AsyncSandbox",
     "ExecutionError",
     "ExecutionResult",
+    "FileEntry",
     "FileInfo",
     "Kernel",
     "MountRefused",
+    "Process",
     "Result",
     "Sandbox",
     "SandboxError",
     "SandboxFault",
+    "SandboxInfo",
+    "WaitTimeout",
     "__version__",
     "run_code",
     "run_many",
@@ -32,10 +37,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._async import AsyncKernel, AsyncSandbox
     from ._batch import run_many
-    from ._errors import MountRefused, SandboxError
-    from ._results import ExecutionError, ExecutionResult, FileInfo, Result, SandboxFault
+    from ._errors import MountRefused, SandboxError, WaitTimeout
+    from ._process import AsyncProcess
+    from ._results import (
+        ExecutionError,
+        ExecutionResult,
+        FileEntry,
+        FileInfo,
+        Result,
+        SandboxFault,
+        SandboxInfo,
+    )
     from ._shelf import run_code
-    from ._sync import Kernel, Sandbox
+    from ._sync import Kernel, Process, Sandbox
 else:
 
     def __getattr__(name):

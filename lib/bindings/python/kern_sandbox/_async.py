@@ -3,76 +3,50 @@
 from __future__ import annotations
 
 import os
-import socket
-import subprocess
-import warnings
 
+from ._applets import kern_draft, kern_files, records, run_applet
 from ._base import KernelBase, SandboxBase
 from ._errors import SandboxError
-from ._protocol import from_json, request_line, result_maker
+from ._process import AsyncProcess
+from ._protocol import Call, request_line, result_maker
+from ._session import Session
 from ._source import Source
 from ._waiting import LOOP, Turn, Waiter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    import builtins
+    from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from typing_extensions import Self
 
-    from ._results import ExecutionResult, FileInfo
+    from ._results import ExecutionResult, FileEntry, FileInfo, SandboxInfo
     from ._types import Callback, Data, Path, Work
-
-
-def _kern_files(
-    sandbox: AsyncSandbox, verb: list[str], path: Path, data: Source | None = None, workspace: str = ""
-) -> Work[bytes]:
-    """Runs kern-files(1), which resolves and judges every path."""
-    ready = sandbox._opened().ready
-    command = ["files", *verb, *ready["file_options"], "--", workspace or ready["workspace"], path]
-    return _run_applet(sandbox, command, data)
-
-
-def _kern_draft(sandbox: AsyncSandbox, verb: list[str], paths: Sequence[Path] = ()) -> Work[bytes]:
-    ready = sandbox._opened().ready
-    if not ready["settings"]["draft"]:
-        raise SandboxError("the workspace has no draft; open the sandbox with draft=True")
-    return _run_applet(sandbox, ["draft", *verb, "--", ready["workspace"], *paths])
 
 
 def _file_infos(lines: bytes) -> list[FileInfo]:
     from ._results import FileInfo
 
-    return [FileInfo(**from_json(line.decode())[0]) for line in lines.splitlines()]
+    return [FileInfo(**record) for record in records(lines)]
 
 
-async def _run_applet(sandbox: AsyncSandbox, command: list[Path], data: Source | None = None) -> bytes:
-    """Returns its output. `command` has the applet, a verb, and paths at its end."""
-    session, waiter, name = sandbox._opened(), sandbox._waiter, f"kern-{command[0]!s}"
-    try:
-        # While a byte lies unread in the socket, closing it gives kern-files an error and not the end of its
-        # input. So it does not take half of a file for the whole, even if Python is killed.
-        process, link = session.spawn(command, unread=b".", stderr=subprocess.PIPE)
-    except (TypeError, ValueError) as error:
-        raise SandboxError(f"{command[-1]!r} is no path: {error}") from None
-    try:
-        with link:
-            while data and (piece := await data.read(waiter)) and await waiter.send(link, piece):
-                pass
-            link.shutdown(socket.SHUT_WR)
-            link.recv(1)
-            output = []
-            while chunk := await waiter.receive(link):
-                output.append(chunk)
-    except BaseException as error:
-        process.terminate()  # not SIGKILL, so that it can take back what it has half done
-        await waiter.after(error).call(process.communicate)
-        raise
-    said = process.communicate()[1].decode("utf-8", "replace").strip().removeprefix(f"{name}: ")
-    if process.returncode:
-        raise SandboxError(said or f"{name} ended with code {process.returncode}")
-    if said:  # what was left out; a blocking call has two more frames above this one
-        warnings.warn(f"{command[1]!s}: {said}", RuntimeWarning, stacklevel=3 if waiter.can_await else 5)
-    return b"".join(output)
+def _file_entries(lines: bytes) -> list[FileEntry]:
+    from ._results import FileEntry
+
+    return [FileEntry(**record) for record in records(lines)]
+
+
+async def named_sandboxes(session: Session, waiter: Waiter) -> list[SandboxInfo]:
+    from ._results import SandboxInfo
+
+    return [
+        SandboxInfo(
+            ports={port["port"]: port["host"] for port in row["ports"]},
+            **{key: row[key] for key in ("name", "image", "age_s", "processes", "memory_bytes")},
+        )
+        for row in records(await run_applet(session, waiter, ["ps", "--json"]))
+        if row["name"] and row["persist"]
+    ]
 
 
 class Awaited:
@@ -111,14 +85,15 @@ class AsyncSandbox(SandboxBase, Awaited):
         language: str = "python",
         timeout_s: float | None = None,
         cpu_timeout_s: float | None = None,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
-        """Runs source text in a fresh box. `language` is python, bash, sh, node or typescript."""
-        call = self._call(
-            request_line(timeout_s, cpu_timeout_s, code=code, language=language), on_stdout, on_stderr, stdin
-        )
+        """Runs source text. `language` is python, bash, sh, node or typescript."""
+        line = request_line(timeout_s, cpu_timeout_s, code=code, language=language, cwd=cwd, env=env)
+        call = self._call(line, on_stdout, on_stderr, stdin)
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
@@ -128,57 +103,120 @@ class AsyncSandbox(SandboxBase, Awaited):
         *,
         timeout_s: float | None = None,
         cpu_timeout_s: float | None = None,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
-        """Runs a program in a fresh box, with no shell."""
-        call = self._call(request_line(timeout_s, cpu_timeout_s, argv=argv), on_stdout, on_stderr, stdin)
+        """Runs a program, with no shell."""
+        line = request_line(timeout_s, cpu_timeout_s, argv=argv, cwd=cwd, env=env)
+        call = self._call(line, on_stdout, on_stderr, stdin)
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
+    async def start(
+        self,
+        argv: Sequence[Path],
+        *,
+        timeout_s: float | None = None,
+        pty: bool | tuple[int, int] = False,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> AsyncProcess:
+        """As Sandbox.start."""
+        line = request_line(timeout_s, None, argv=argv, background=True, pty=pty or None, cwd=cwd, env=env)
+        return await AsyncProcess(self, line, on_stdout, on_stderr)._begin()
+
+    async def get_host(self, port: int) -> str:
+        """Publishes a TCP port of the box on the host's loopback, and returns "127.0.0.1:N". Needs `persist`."""
+        call = Call(request_line(None, None, publish=port))
+        await self._opened().ask(self._waiter, call)
+        return call.host()
+
     async def write_file(self, path: Path, data: Data) -> None:
-        """Replaces a file of the workspace, whole or not at all, and makes its parents. Text becomes UTF-8."""
-        await _kern_files(self, ["write"], path, Source("data", data))
+        """Replaces a file, whole or not at all, and makes its parents. Text becomes UTF-8."""
+        await kern_files(self, ["write"], path, Source("data", data))
 
     async def read_file(self, path: Path, *, max_bytes: int | None = None) -> bytes:
-        """A file of the workspace. Raises if it is larger than `max_bytes`."""
+        """A file's content. Raises if it is larger than `max_bytes`."""
         bound = [] if max_bytes is None else [f"--max-bytes={max_bytes}"]
-        return await _kern_files(self, ["read", *bound], path)
+        return await kern_files(self, ["read", *bound], path)
 
     async def list_files(self, subdir: Path = "") -> list[FileInfo]:
         """The regular files at any depth below `subdir`."""
-        return _file_infos(await _kern_files(self, ["list", "--json"], subdir or "."))
+        return _file_infos(await kern_files(self, ["list", "--json"], subdir or "."))
+
+    async def stat(self, path: Path) -> FileEntry:
+        """What is at that path. A last symlink is followed, and shows in `target`."""
+        return _file_entries(await kern_files(self, ["stat"], path))[0]
+
+    async def list_dir(self, path: Path = "") -> list[FileEntry]:
+        """The entries of one directory, sorted by name."""
+        return _file_entries(await kern_files(self, ["dir"], path or "."))
+
+    async def make_dir(self, path: Path) -> None:
+        """Makes a directory and its parents, unless it is there."""
+        await kern_files(self, ["mkdir"], path)
+
+    async def remove(self, path: Path) -> None:
+        """Removes a file, a symlink, or a whole tree."""
+        await kern_files(self, ["remove"], path)
 
     async def snapshot(self, dest: Path) -> None:
         """Saves the workspace as a .tar.gz on the host."""
-        await _kern_files(self, ["snapshot"], dest)
+        await kern_files(self, ["snapshot"], dest)
 
     async def restore(self, src: Path) -> None:
         """Unpacks a .tar.gz of the host's into the workspace, and leaves other files as they are."""
-        await _kern_files(self, ["restore"], src)
+        await kern_files(self, ["restore"], src)
 
     async def changes(self) -> list[FileInfo]:
         """What the draft changes in the real folder."""
-        return _file_infos(await _kern_draft(self, ["ls", "--json"]))
+        return _file_infos(await kern_draft(self, ["ls", "--json"]))
 
     async def diff(self) -> str:
         """The same, as a patch that git apply takes."""
-        return (await _kern_draft(self, ["diff"])).decode("utf-8", "replace")
+        return (await kern_draft(self, ["diff"])).decode("utf-8", "replace")
 
     async def apply(self, paths: Path | Iterable[Path] | None = None) -> None:
         """Writes the draft, or those paths of it, to the real folder. Raises if that has changed there too."""
         named = [paths] if isinstance(paths, (str, bytes, os.PathLike)) else list(paths or ())
         if named or paths is None:
-            await _kern_draft(self, ["apply"], named)
+            await kern_draft(self, ["apply"], named)
 
     async def discard(self) -> None:
         """Drops the draft's changes, so that the code sees the real folder again."""
-        await _kern_draft(self, ["discard"])
+        await kern_draft(self, ["discard"])
 
     def kernel(self, *, timeout_s: float | None = None) -> AsyncKernel:
         """A Python interpreter on this workspace whose variables last. Use it in an async with statement."""
         return AsyncKernel(self, timeout_s=timeout_s)
+
+    async def destroy(self) -> None:
+        """Ends the named sandbox for all its clients, unless it has ended, and closes this one."""
+        session = self._session or Session({})
+        name = session.name or self.name
+        try:
+            if name:
+                await run_applet(session, self._waiter, ["stop", "--", name])
+        except SandboxError:
+            if any(other.name == name for other in await named_sandboxes(session, self._waiter)):
+                raise
+        finally:
+            await self._close(self._waiter)
+
+    @classmethod
+    async def connect(cls, name: str) -> Self:
+        """As Sandbox.connect."""
+        return await cls._attaching(name).open()
+
+    @staticmethod
+    async def list() -> builtins.list[SandboxInfo]:
+        """As Sandbox.list."""
+        return await named_sandboxes(Session({}), LOOP)
 
 
 class AsyncKernel(KernelBase, Awaited):
@@ -197,3 +235,9 @@ class AsyncKernel(KernelBase, Awaited):
         call = self._sandbox._call(request_line(timeout_s, cpu_timeout_s, code=code), on_stdout, on_stderr)
         await LOOP.in_turn(self._turn, self._ask, call)
         return result_maker()(call)
+
+    async def get_host(self, port: int) -> str:
+        """Publishes a TCP port of the kernel's box on the host's loopback, and returns "127.0.0.1:N"."""
+        call = Call(request_line(None, None, publish=port))
+        await self._waiter.in_turn(self._turn, self._deliver, call)
+        return call.host()

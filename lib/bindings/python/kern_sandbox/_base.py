@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from dataclasses import dataclass
     from typing import Any
 
+    from typing_extensions import Self
+
     from ._types import Callback, Data, Message, Path
 else:
 
@@ -51,6 +53,10 @@ class SandboxBase:
     workspace: Path | None = None
     project: Path | None = None
     draft: bool = False
+    persist: bool = False
+    writable: bool = False
+    name: str | None = None
+    persist_ttl_s: float = 3600
     memory_mb: int | None = 512
     cpus: float | None = None
     pids: int | None = 256
@@ -80,6 +86,7 @@ class SandboxBase:
     enforce_limits: bool = True
 
     _resumes = True  # a new kern-cell takes up the workspace of one that has ended
+    _attaches = False  # it takes the named sandbox as that is
 
     def _take(self, arguments: Message) -> None:
         """The body of the constructor. It checks the settings, and makes nothing yet."""
@@ -95,14 +102,26 @@ class SandboxBase:
         return {name: plain(getattr(self, name)) for name in names}
 
     def _check(self) -> None:
-        self.image = check(self._settings())["image"]
+        ready = check(self._settings())
+        self.image, self.persist = ready["image"], ready["settings"]["persist"]
+
+    @classmethod
+    def _attaching(cls, name: str) -> Self:
+        """One whose other settings are not known until it is open."""
+        self = cls.__new__(cls)
+        self.name, self._attaches, self._session, self._turn = name, True, None, Turn()
+        return self
+
+    def _callbacks(
+        self, out: Callback | None, err: Callback | None
+    ) -> tuple[Callback | None, Callback | None]:
+        """A call's own take the place of the sandbox's."""
+        return self.on_stdout if out is None else out, self.on_stderr if err is None else err
 
     def _call(
         self, line: bytes, out: Callback | None = None, err: Callback | None = None, stdin: Data | None = None
     ) -> Call:
-        """A call's own callbacks take the place of the sandbox's."""
-        out = self.on_stdout if out is None else out
-        return Call(line, out, self.on_stderr if err is None else err, stdin)
+        return Call(line, *self._callbacks(out, err), stdin)
 
     def _opened(self) -> Session:
         if self._session is None:
@@ -112,9 +131,16 @@ class SandboxBase:
     async def _open(self, waiter: Waiter) -> None:
         """For the holder of the turn."""
         if self._session is None:
-            session = Session(self._settings(), self._resumes)
+            settings = {"name": self.name, "attach": True} if self._attaches else self._settings()
+            session = Session(settings, self._resumes)
             self._finalizer = weakref.finalize(self, session.close)
             await session.start(waiter, listen=True)
+            if self._attaches:
+                theirs = session.ready["settings"]
+                vars(self).update(
+                    (name, theirs[name]) for name in SandboxBase.__annotations__.keys() & theirs
+                )
+                session.settings = self._settings()
             if self.workspace is None:
                 self.workspace = session.ready["workspace"]
             self._session = session
@@ -147,7 +173,7 @@ class KernelBase:
             self._connection.close()
 
     async def _open(self, waiter: Waiter) -> None:
-        """For the holder of the turn, as is _ask."""
+        """For the holder of the turn, as are _deliver and _ask."""
         if self._connection is None or self._connection.hung_up:
             await self._start(waiter, self._connection)
 
@@ -168,7 +194,7 @@ class KernelBase:
         if connection is not None:
             await connection.end(waiter)
 
-    async def _ask(self, waiter: Waiter, call: Call) -> None:
+    async def _deliver(self, waiter: Waiter, call: Call) -> Connection:
         connection = self._connection
         if connection is None or connection.hung_up:
             raise SandboxError(NOT_OPEN.format("kernel"))
@@ -177,6 +203,10 @@ class KernelBase:
             connection.state_lost = not self._was_killed
             await connection.ask(waiter, call)
         call.raise_if_refused()
+        return connection
+
+    async def _ask(self, waiter: Waiter, call: Call) -> None:
+        connection = await self._deliver(waiter, call)
         verdict = call.last
         self._was_killed = verdict["state_lost"] and verdict["fault"] and verdict["fault"]["type"] == "killed"
         if connection.state_lost:

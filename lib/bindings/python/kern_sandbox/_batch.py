@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
-from ._async import _kern_files
+from ._applets import kern_files
 from ._errors import SandboxError
 from ._protocol import Call, open_line, plain, request_line
 from ._results import ExecutionResult, SandboxFault, from_call
@@ -41,7 +41,7 @@ async def _ask_with_files(sandbox: Any, call: Call, files: Mapping[Any, Any]) ->
     connection = await sandbox._opened().deliver(BLOCKING, opening)
     try:
         for path, data in files.items():
-            await _kern_files(sandbox, ["write"], path, Source("data", data), opening.last["workspace"])
+            await kern_files(sandbox, ["write"], path, Source("data", data), opening.last["workspace"])
         await connection.ask(BLOCKING, call)
         call.raise_if_refused()
     finally:

@@ -15,12 +15,16 @@ from ._errors import SandboxError
 from ._protocol import Call, from_json, result_maker
 from ._waiting import CHUNK, Waiter, fork_aware
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._types import Message
+
 CLOSED = "the sandbox or kernel was closed during the call"
 
 
 class Connection:
     process: subprocess.Popen[bytes] | None = None  # whose stdin and stdout this is
-    if_killed: dict[str, object]  # what stands for the answer then
+    ready: Message  # of the kern-cell at its other end, or empty before that has come
     has_kernel = False
     state_lost = False  # and no result has said so yet
     hung_up = False
@@ -45,7 +49,7 @@ class Connection:
         """
         try:
             self._asking = True
-            heard = sent = False
+            heard = sent = call.was_cut_off = False
             if self._is_usable() and (self._in_step or await self._interrupt(waiter, catch_up=True)):
                 self._in_step = False
                 sent = await call.send(waiter, self.link)
@@ -55,14 +59,14 @@ class Connection:
                 heard = True
                 for text in self._lines(chunk):
                     event = from_json(text.decode())[0]
-                    if event["event"] in ("verdict", "ready", "error"):
+                    if event["event"] in ("verdict", "ready", "done", "error"):
                         call.last, self._in_step = event, True
                         return True
                     if telling := call.take(event, waiter):
                         await telling
             if self.hung_up:
                 raise SandboxError(CLOSED)
-            call.cut_off(self.if_killed, state_lost=self.has_kernel)
+            call.cut_off(self.ready.get("if_killed", {}), state_lost=self.has_kernel)
             was_read = sent and (heard or chunk is not None)
             return was_read or call.stdin is not None
         except BaseException as error:

@@ -60,11 +60,8 @@ def open_line(settings: Message) -> bytes:
 
 
 def request_line(timeout_s: float | None, cpu_timeout_s: float | None, **request: object) -> bytes:
-    if timeout_s is not None:
-        request["timeout_s"] = timeout_s
-    if cpu_timeout_s is not None:
-        request["cpu_timeout_s"] = cpu_timeout_s
-    return _encode(request) + b"\n"
+    request["timeout_s"], request["cpu_timeout_s"] = timeout_s, cpu_timeout_s
+    return _encode({key: value for key, value in request.items() if value is not None}) + b"\n"
 
 
 def _report_progress(message: str) -> None:
@@ -97,7 +94,10 @@ def result_maker() -> Callable[[Call], ExecutionResult]:
 class Call:
     """One request, and the events that answer it."""
 
-    last: Message  # the verdict, "ready" or an error
+    last: Message  # the verdict, "ready", "done" or an error
+    was_cut_off = False  # so `last` only stands for an answer
+    cell: Message  # the "ready" of the kern-cell that it was sent to
+    only_for: Message | None = None  # the same, of the only one that may get it
 
     def __init__(
         self,
@@ -135,15 +135,24 @@ class Call:
             _report_progress(event["message"])
         elif kind in ("stdout", "stderr"):
             piece = event["text"].encode() if "text" in event else a2b_base64(event["base64"])
-            (self.stdout if kind == "stdout" else self.stderr).append(piece)
+            if "passing" not in event:
+                (self.stdout if kind == "stdout" else self.stderr).append(piece)
             callback = self._on_stdout if kind == "stdout" else self._on_stderr
-            if piece and callback is not None:
+            if piece and callback is not None and "repeated" not in event:
                 return _tell(waiter, callback, kind, piece)
         return None
 
-    def cut_off(self, if_killed: Message, state_lost: bool) -> None:
-        duration_ms = 1000 * (time.monotonic() - self._made)
-        self.last = {**if_killed, "state_lost": state_lost, "duration_ms": duration_ms}
+    def cut_off(self, if_killed: Message, state_lost: bool = False) -> None:
+        self.last = {**if_killed, "duration_ms": 1000 * (time.monotonic() - self._made)}
+        self.was_cut_off = True
+        if state_lost:
+            self.last["state_lost"] = True
+
+    def host(self) -> str:
+        """From the answer to a request that publishes a port."""
+        if self.was_cut_off:
+            raise SandboxError("kern-cell was killed before it had published the port; try again")
+        return str(self.last["host"])
 
     def raise_if_refused(self) -> None:
         if self.last["event"] == "error":

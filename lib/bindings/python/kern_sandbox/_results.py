@@ -49,6 +49,31 @@ class FileInfo:
 
 
 @dataclass
+class FileEntry:
+    """What stat() and list_dir() give. `type` is file, dir, symlink or other, and `target` a symlink's text."""
+
+    path: str
+    name: str
+    type: str
+    size: int
+    mode: int
+    mtime: float
+    target: Optional[str] = None
+
+
+@dataclass
+class SandboxInfo:
+    """A named sandbox that is running. `ports` maps each published port to its address on the host."""
+
+    name: str
+    image: str
+    age_s: int
+    processes: int
+    memory_bytes: int
+    ports: dict[int, str]
+
+
+@dataclass
 class _Format(Generic[T]):
     mime: str
     decode: Callable[[str], T]
@@ -106,16 +131,36 @@ class ExecutionResult:
     def success(self) -> bool:
         return self.exit_code == 0 and self.fault is None
 
+    @property
+    def stdout_bytes(self) -> bytes:
+        """Exactly what was written, be it UTF-8 or not."""
+        return vars(self).get("_stdout") or self.stdout.encode()
+
+    @property
+    def stderr_bytes(self) -> bytes:
+        return vars(self).get("_stderr") or self.stderr.encode()
+
     def __bool__(self) -> bool:
         return self.success
+
+
+def _text(pieces: list[bytes], key: str, raw: dict[str, bytes]) -> str:
+    """Keeps the bytes in `raw` only if the text cannot give them back."""
+    data = b"".join(pieces)
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raw[key] = data
+    return data.decode("utf-8", "replace")
 
 
 def from_call(call: Call) -> ExecutionResult:
     verdict = call.last
     fault, error, files = verdict["fault"], verdict["error"], verdict["files"]
-    return ExecutionResult(
-        b"".join(call.stdout).decode("utf-8", "replace"),
-        b"".join(call.stderr).decode("utf-8", "replace"),
+    raw: dict[str, bytes] = {}
+    result = ExecutionResult(
+        _text(call.stdout, "_stdout", raw),
+        _text(call.stderr, "_stderr", raw),
         verdict["exit_code"],
         round(verdict["duration_ms"]),
         fault and SandboxFault(**fault),
@@ -133,3 +178,6 @@ def from_call(call: Call) -> ExecutionResult:
         verdict["started"],
         verdict["deleted"],
     )
+    if raw:
+        vars(result).update(raw)
+    return result

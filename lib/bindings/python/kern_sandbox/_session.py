@@ -27,6 +27,9 @@ ATTEMPTS = 8
 
 class Session:
     ready: Message
+    pid: int  # of the current kern-cell
+    lasts = False  # its calls share one box
+    name: str | None = None  # then the kern-cell is only a client, and the socket is the named sandbox's
     _cell: Connection  # the current kern-cell's stdin and stdout
 
     def __init__(self, settings: Message, resumes: bool = False) -> None:
@@ -65,7 +68,7 @@ class Session:
                 raise SandboxError(CLOSED)
             process, link = self.spawn(["cell"], cwd=directory)
             cell = Connection(link, self._connections)
-            cell.process, cell.if_killed = process, {}
+            cell.process, cell.ready = process, {}
         try:
             await cell.ask(waiter, call)
             if "event" not in call.last:
@@ -83,9 +86,16 @@ class Session:
             process.terminate()  # the end of its input does not stop a pull or a set-up
             await cell.end(waiter.after(error))
             raise
-        self.ready, self._cell = call.last, cell
+        self.ready, self._cell, self.pid = call.last, cell, process.pid
+        self.lasts, self.name = self.ready["settings"]["persist"], self.ready["settings"]["name"]
 
     async def _replace(self, waiter: Waiter, old: Connection) -> None:
+        if self.name:
+            raise SandboxError(
+                f"the sandbox {self.name} has ended: it was stopped or killed; close this Sandbox, and open"
+                " one with that name for a new one",
+                setting="name",
+            )
         if self._cell is old:  # or else another call came first
             directory = self._directory if os.access(self._directory, os.X_OK) else "/"
             # The old one's stdout holds a private workspace until the new one has taken it up.
@@ -95,15 +105,16 @@ class Session:
             await waiter.call(old.close)
 
     def _connect(self, cell: Connection) -> Connection | None:
-        """None if that kern-cell is dead, or is the parent's after a fork."""
+        """None if that kern-cell is dead, or is the parent's after a fork and has no box to share."""
         try:
             with starting:
                 if self.closed:
                     raise SandboxError(CLOSED)
                 connection = Connection(socket.socket(socket.AF_UNIX), self._connections)
             connection.link.setblocking(True)
-            connection.if_killed = self.ready["if_killed"]
-            if cell.owner == os.getpid() and connection.link.connect_ex(self.ready["socket"]) == 0:
+            connection.ready = self.ready
+            may_use = self.lasts or cell.owner == os.getpid()
+            if may_use and connection.link.connect_ex(connection.ready["socket"]) == 0:
                 return connection
         except OSError as error:
             raise SandboxError(f"connect to kern-cell: {error}") from None
@@ -117,6 +128,10 @@ class Session:
             if not (connection := connection or self._connect(cell)):
                 await waiter.in_turn(self._restarting, self._replace, cell)
                 continue
+            call.cell = connection.ready
+            if call.only_for and call.only_for is not call.cell:  # this one numbers its processes anew
+                call.cut_off(call.only_for["if_killed"])
+                return connection
             try:
                 if await connection.ask(waiter, call):
                     call.raise_if_refused()
@@ -129,7 +144,7 @@ class Session:
         raise SandboxError("kern-cell keeps ending before it takes the request; any reason is on stderr")
 
     async def ask(self, waiter: Waiter, call: Call) -> None:
-        """Runs a call in a fresh box."""
+        """Has the call answered over an idle connection or a new one."""
         try:
             idle = self._idle.pop()
         except IndexError:
@@ -141,6 +156,10 @@ class Session:
             self._idle.append(connection)
         else:
             connection.close(wait=False)
+
+    def owns_box(self) -> bool:
+        """Whether closing ends a lasting box, which it does not for a named one or in a forked child."""
+        return not self.name and self._cell.owner == os.getpid()
 
     def hang_up(self) -> None:
         with starting:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 
+from ._errors import SandboxError
 from ._protocol import open_line
 from ._sync import Sandbox
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ._results import ExecutionResult
-    from ._types import Data, Message
+    from ._types import Data, Message, Path
 
 SHELF_MAX = 4
 IDLE_SECONDS = 3
@@ -24,7 +25,14 @@ class Shared(Sandbox):
     _resumes = False
 
     def _check(self) -> None:
-        """Opening follows at once, and checks the settings too."""
+        """Opening follows at once, and checks the other settings."""
+        for setting in "name", "persist":
+            if getattr(self, setting):
+                raise SandboxError(
+                    f"each call of run_code or run_many has a box of its own, so {setting} cannot be set; use"
+                    " a Sandbox",
+                    setting=setting,
+                )
 
     def _settings(self) -> Message:
         settings = super()._settings()
@@ -79,9 +87,14 @@ shelf = Shelf()
 
 
 def run_code(
-    code: str, *, language: str = "python", stdin: Data | None = None, **sandbox_args: Any
+    code: str,
+    *,
+    language: str = "python",
+    cwd: Path | None = None,
+    stdin: Data | None = None,
+    **sandbox_args: Any,
 ) -> ExecutionResult:
     """Runs source text as a Sandbox(**sandbox_args) would that lasts for this call."""
     callbacks = {name: sandbox_args.pop(name, None) for name in ("on_stdout", "on_stderr")}
     with shelf.lend(sandbox_args) as sandbox:
-        return sandbox.run_code(code, language=language, stdin=stdin, **callbacks)
+        return sandbox.run_code(code, language=language, cwd=cwd, stdin=stdin, **callbacks)

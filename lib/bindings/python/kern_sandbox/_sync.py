@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import functools
 
-from ._async import AsyncSandbox, Awaited
+from ._async import AsyncKernel, AsyncSandbox, Awaited, named_sandboxes
 from ._base import KernelBase, SandboxBase
+from ._process import AsyncProcess, ProcessBase
 from ._protocol import request_line, result_maker
+from ._session import Session
 from ._waiting import BLOCKING, finish
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    import builtins
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     from typing_extensions import Concatenate, ParamSpec, Self
 
-    from ._results import ExecutionResult
-    from ._types import Callback, T, Work
+    from ._results import ExecutionResult, SandboxInfo
+    from ._types import Callback, Path, T, Work
 
     P = ParamSpec("P")
 
@@ -47,7 +50,7 @@ class _Blocking:
 
 
 class Sandbox(SandboxBase, _Blocking):
-    """One workspace, and a fresh box for each call. Many threads may call at once.
+    """One workspace, and a fresh box for each call, or with `persist` one for all. Many threads may call at once.
 
     with Sandbox(memory_mb=256) as sandbox:
         sandbox.write_file("data.txt", "1 2 3")
@@ -56,23 +59,68 @@ class Sandbox(SandboxBase, _Blocking):
 
     run_code = _blocking(AsyncSandbox.run_code)
     run = _blocking(AsyncSandbox.run)
+    get_host = _blocking(AsyncSandbox.get_host)
     write_file = _blocking(AsyncSandbox.write_file)
     read_file = _blocking(AsyncSandbox.read_file)
     list_files = _blocking(AsyncSandbox.list_files)
+    stat = _blocking(AsyncSandbox.stat)
+    list_dir = _blocking(AsyncSandbox.list_dir)
+    make_dir = _blocking(AsyncSandbox.make_dir)
+    remove = _blocking(AsyncSandbox.remove)
     snapshot = _blocking(AsyncSandbox.snapshot)
     restore = _blocking(AsyncSandbox.restore)
     changes = _blocking(AsyncSandbox.changes)
     diff = _blocking(AsyncSandbox.diff)
     apply = _blocking(AsyncSandbox.apply)
     discard = _blocking(AsyncSandbox.discard)
+    destroy = _blocking(AsyncSandbox.destroy)
+
+    def start(
+        self,
+        argv: Sequence[Path],
+        *,
+        timeout_s: float | None = None,
+        pty: bool | tuple[int, int] = False,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        on_stdout: Callback | None = None,
+        on_stderr: Callback | None = None,
+    ) -> Process:
+        """Starts a program, which runs until `timeout_s` or the sandbox's end. Needs `persist`."""
+        line = request_line(timeout_s, None, argv=argv, background=True, pty=pty or None, cwd=cwd, env=env)
+        return finish(Process(self, line, on_stdout, on_stderr)._begin())
 
     def kernel(self, *, timeout_s: float | None = None) -> Kernel:
         """A Python interpreter on this workspace whose variables last. Use it in a with statement."""
         return Kernel(self, timeout_s=timeout_s)
 
+    @classmethod
+    def connect(cls, name: str) -> Self:
+        """Opens the running sandbox of that name, whatever its settings. Raises if there is none."""
+        return cls._attaching(name).open()
+
+    @staticmethod
+    def list() -> builtins.list[SandboxInfo]:
+        """The named sandboxes that are running, the oldest first."""
+        return finish(named_sandboxes(Session({}), BLOCKING))
+
+
+class Process(ProcessBase):
+    """A program in the background. Sandbox.start() makes it, and its callbacks run in a thread."""
+
+    _waiter = BLOCKING
+    write = _blocking(AsyncProcess.write)
+    close_stdin = _blocking(AsyncProcess.close_stdin)
+    resize = _blocking(AsyncProcess.resize)
+    kill = _blocking(AsyncProcess.kill)
+    wait_for_port = _blocking(AsyncProcess.wait_for_port)
+    wait = _blocking(AsyncProcess.wait)
+
 
 class Kernel(KernelBase, _Blocking):
     """One interpreter that runs cell after cell. Sandbox.kernel() makes it."""
+
+    get_host = _blocking(AsyncKernel.get_host)
 
     def run_code(
         self,

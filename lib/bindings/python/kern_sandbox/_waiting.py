@@ -6,6 +6,7 @@ BLOCKING never does, so `finish` runs them with no event loop, and asyncio, whic
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import threading
@@ -62,6 +63,20 @@ class Turn:
         return work
 
 
+class Latch(threading.Event):
+    """An event that tasks can wait for too, whichever thread sets it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wakers: set[Callable[[], object]] = set()
+
+    def set(self) -> None:
+        super().set()
+        for wake in self.wakers.copy():
+            with contextlib.suppress(RuntimeError):  # its event loop is closed
+                wake()
+
+
 class Waiter:
     can_await = False
 
@@ -88,6 +103,23 @@ class Waiter:
         with turn.lock:
             return await turn.admit(work(self, *args))
 
+    async def until(self, latch: Latch, timeout_s: float | None = None) -> None:
+        """Returns when it is set, or the time is up."""
+        latch.wait(timeout_s and min(timeout_s, threading.TIMEOUT_MAX))
+
+    def detach(self, work: Work[None], at_end: Callable[[], None]) -> Callable[[], bool]:
+        """Runs it in the background. Returns a test of whether the caller is within that work."""
+
+        def run() -> None:
+            try:
+                finish(work)
+            finally:
+                at_end()
+
+        thread = threading.Thread(target=run, name="kern-process", daemon=True)
+        thread.start()
+        return lambda: threading.current_thread() is thread
+
     def after(self, error: BaseException) -> Waiter:
         """The one to clean up with. A coroutine that is being closed may not suspend."""
         return BLOCKING if isinstance(error, GeneratorExit) else self
@@ -108,6 +140,9 @@ class _LoopWaiter(Waiter):
     """It leaves the socket blocking, and keeps no loop, so threads and loops can use one sandbox in turn."""
 
     can_await = True
+
+    def __init__(self) -> None:
+        self._tasks: set[object] = set()  # an event loop refers to them only weakly
 
     async def send(self, link: socket.socket, data: bytes) -> bool:
         rest = memoryview(data)
@@ -147,6 +182,29 @@ class _LoopWaiter(Waiter):
                 return await turn.admit(work(self, *args))
             finally:
                 lock.release()
+
+    async def until(self, latch: Latch, timeout_s: float | None = None) -> None:
+        import asyncio
+
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        latch.wakers.add(wake := lambda: loop.call_soon_threadsafe(woken.set))
+        timer = None if timeout_s is None else loop.call_later(timeout_s, woken.set)
+        try:
+            if not latch.is_set():
+                await woken.wait()
+        finally:
+            latch.wakers.remove(wake)
+            if timer:
+                timer.cancel()
+
+    def detach(self, work: Work[None], at_end: Callable[[], None]) -> Callable[[], bool]:
+        import asyncio
+
+        task = asyncio.ensure_future(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: at_end())
+        return lambda: asyncio.current_task() is task
 
 
 BLOCKING, LOOP = Waiter(), _LoopWaiter()
