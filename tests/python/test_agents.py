@@ -4,7 +4,6 @@ import asyncio
 import base64
 import logging
 import os
-import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +16,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from support import Case, eventually, processes
+from support import Case, children, eventually, processes
 
 logging.disable()  # LangChain logs each timeout and failed start
 ASK = {"messages": [("user", "Go.")]}
@@ -92,11 +91,8 @@ class Shell(Case):
         self.workspace.mkdir()
 
     def holdings(self):
-        # LangChain neither reaps a shell that it kills nor closes its pipes.
-        return [command for _, _, command in processes() if str(self.dir) in command], self.sleepers()
-
-    def tearDown(self):
-        eventually(lambda: self.holdings() == ([], []))
+        # LangChain does not close a shell's pipes.
+        return children(), list(self.private.glob("*/*")), self.sleepers()
 
     def talk(self, policy, *commands, **options):
         turns = [[{"command": each}] if isinstance(each, str) else each for each in commands]
@@ -133,13 +129,39 @@ class Shell(Case):
         self.assertEqual((self.workspace / "d/kept").read_text(), "file\n")
 
     def test_a_fault_is_reported_as_such_and_the_rest_of_the_command_is_dropped(self):
-        oom = "printf partial; python3 -c 'bytearray(300 << 20)'\ntouch late"
+        oom = "echo kept >/tmp/a; echo too >/a; printf partial; python3 -c 'bytearray(300 << 20)'\ntouch late"
         policy = kern_execution_policy(memory_bytes=64 << 20)
-        stopped, after = self.talk(policy, oom, "echo $A; ls", env={"A": "again"})
+        stopped, after = self.talk(policy, oom, "echo $A $(cat /tmp/a /a); ls", env={"A": "again"})
         self.assertRegex(
-            stopped, r"(?s)^partial\n\[sandbox: oom\] .*64 MiB.*setting memory_bytes.*new shell.*code: 137$"
+            stopped, r"(?s)^partial\n\[sandbox: oom\] .*64 MiB.*raise memory_bytes.*new shell.*code: 137$"
         )
-        self.assertEqual(after, "again")
+        self.assertEqual(after, "again kept too")
+
+    def test_a_forbidden_syscall_and_an_exit_are_no_timeouts_in_any_shell(self):
+        forbidden = "python3 -c 'import ctypes; ctypes.CDLL(None).mount(0, 0, 0, 0, 0)'"
+        for shell in "/bin/bash", "sh":
+            said = self.talk(kern_execution_policy(), forbidden, "exit 3", "echo on", shell_command=shell)
+            self.assertRegex(said[0], r"^\[sandbox: escape_blocked\] .*mount")
+            self.assertRegex(said[1], r"(?s)^\[sandbox hint\] The shell has ended.*code: 3$")
+            self.assertEqual(said[2], "on")
+
+    def test_a_fault_between_commands_answers_the_next_one(self):
+        def later():
+            eventually(self.sleepers)
+            (self.workspace / "go").touch()
+            eventually(lambda: not self.sleepers())
+            return [{"command": "touch dropped"}]
+
+        hog = "until [ -e go ]; do sleep 0.01; done; python3 -c 'bytearray(300 << 20)'"
+        policy = kern_execution_policy(memory_bytes="64m", cpus="1")
+        said = self.talk(policy, f"sleep {self.mark} & ({hog}) &", later, "ls")
+        self.assertRegex(said[1], r"^\[sandbox: oom\]")
+        self.assertEqual(said[2], "go")
+
+    def test_all_output_passes_and_so_does_a_long_command(self):
+        policy = kern_execution_policy(max_output_lines=200_000)
+        lines, size = self.talk(policy, "seq 100000", f"wc -c <<END\n{'é' * 500_000}\nEND")
+        self.assertEqual((lines.split(), size), ([str(n) for n in range(1, 100_001)], "1000001"))
 
     def test_the_shell_gets_the_given_variables_and_nothing_else_of_the_host(self):
         os.environ["HOST_ONLY"] = "leaked"
@@ -170,6 +192,7 @@ class Shell(Case):
             ("memory_bytes", {"memory_bytes": 1}),
             ("pids_limit", {"pids_limit": 0}),
             ("session_timeout", {"session_timeout": 0}),
+            ("egress_allow must be a list", {"egress_allow": "a.example"}),
             ("True or False", {"network_enabled": "no"}),
         ):
             self.assertRaisesRegex(kern.SandboxError, part, kern_execution_policy, **arguments)
@@ -184,13 +207,25 @@ class Shell(Case):
         self.assertRaisesRegex(kern.SandboxError, "kern/missing", self.talk, missing)
         self.assertRaises(kern.MountRefused, small.spawn, workspace="/etc", env={}, command=["/bin/sh"])
 
-    def test_the_shell_outlives_the_thread_that_spawned_it_and_ends_with_its_reader(self):
+    def test_the_shell_outlives_the_thread_that_spawned_it(self):
         with ThreadPoolExecutor(1) as thread:
             spawn = kern_execution_policy().spawn
-            shell = self.use(thread.submit(spawn, workspace=self.workspace, env={}, command=["sh"]).result())
-        self.addCleanup(shell.send_signal, signal.SIGKILL)
+            shell = thread.submit(spawn, workspace=self.workspace, env={}, command=["sh"]).result()
+        self.addCleanup(shell.kill)
         self.assertEqual(os.getpgid(shell.pid), shell.pid)
-        shell.stdin.write(f"sleep {self.mark}\n")
+        print(f"sleep {self.mark}", file=shell.stdin, flush=True)
         eventually(self.sleepers)
-        shell.stdout.close()  # as when the agent's process is killed
-        shell.wait(60)
+        self.assertIsNone(shell.poll())
+        shell.kill()
+        self.assertEqual((shell.poll(), shell.stdout.read(), self.sleepers()), (137, "", []))
+
+    def test_nothing_is_left_when_the_agent_is_killed(self):
+        agent = self.script(f"""
+            from kern_sandbox.langchain import kern_execution_policy
+            shell = kern_execution_policy().spawn(workspace={str(self.workspace)!r}, env={{}}, command=["sh"])
+            print("setsid sleep {self.mark} &", file=shell.stdin, flush=True)
+            input()
+        """)
+        eventually(self.sleepers)
+        agent.kill()
+        eventually(lambda: not self.sleepers() and not list(self.private.glob("*/*")))

@@ -1,27 +1,34 @@
-"""What stands behind kern_execution_policy: a `kern run` command for LangChain's shell."""
+"""What stands behind kern_execution_policy: the settings of a lasting sandbox for LangChain's shell."""
 
 from __future__ import annotations
 
+import errno
+import functools
 import os
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from langchain.agents.middleware._execution import BaseExecutionPolicy
 
-from . import _shell_keeper
-from ._binary import locate
 from ._errors import SandboxError
-from ._session import check
-from ._shell_keeper import NAMES
+from ._shell_session import ShellSession
+from ._sync import Sandbox
+from ._types import Message
 
-KEEPER = sys.executable, "-S", _shell_keeper.__file__
+# What the policy calls those of kern's settings that it has under another name.
+NAMES = {
+    "memory_mb": "memory_bytes",
+    "pids": "pids_limit",
+    "timeout_s": "session_timeout",
+    "network": "network_enabled",
+}
 
 
-def _mount_field(name: str, path: str) -> str:
-    return '"{}={}"'.format(name, path.replace('"', '""'))
+class _ShellSandbox(Sandbox):
+    def _settings(self) -> Message:
+        return {**super()._settings(), "names": NAMES}
 
 
 @dataclass
@@ -41,83 +48,57 @@ class KernExecutionPolicy(BaseExecutionPolicy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.egress_allow, str):
-            raise SandboxError("egress_allow must be a list of hosts, not a string")
         # Truthiness would open the network for "false".
         if not isinstance(self.network_enabled, bool) or not isinstance(self.read_only_rootfs, bool):
             raise SandboxError("network_enabled and read_only_rootfs must be True or False")
-        self.image = self._check(None)
+        self.image = self._sandbox().image
 
-    def _check(self, workspace: str | None) -> str:
-        """The image's name. The caps also go as settings, since only those can be called by NAMES."""
-        memory_mb = self.memory_bytes / (1 << 20) if isinstance(self.memory_bytes, int) else self.memory_bytes
-        caps = {"memory_mb": memory_mb, "pids": self.pids_limit, "timeout_s": self.session_timeout}
-        settings = {"image": self.image, "workspace": workspace, "names": NAMES, "args": self._options()}
-        return str(check(caps | settings)["image"])
-
-    def _options(self) -> list[str]:
-        caps = {"memory": self.memory_bytes, "pids-limit": self.pids_limit, "cpus": self.cpus}
-        return [
-            f"--timeout={self.session_timeout}",
-            *(f"--{cap}={'none' if value is None else value}" for cap, value in caps.items()),
-            *(["--network=host"] if self.network_enabled else []),
-            *([] if self.read_only_rootfs else ["--writable"]),
-            *([] if self.user is None else [f"--user={self.user}"]),
-            *([] if self.setup is None else [f"--setup={self.setup}"]),
-            *(f"--egress-allow={host}" for host in self.egress_allow or ()),
-        ]
-
-    def spawn(
-        self, *, workspace: Path, env: Mapping[str, str], command: Sequence[str]
-    ) -> subprocess.Popen[str]:
-        """Starts the shell. Raises SandboxError if no box can start, or the image lacks the shell."""
-        binary, environment = locate()
-        where = os.path.abspath(workspace)
-        image = self._check(where)
-        options = [*self._options(), "--workdir", where, "--entrypoint", ""]
-        options += ["--mount", f"{_mount_field('source', where)},{_mount_field('target', where)}"]
-        _rehearse([binary, "run", *options, "--", image], command[0], environment)
-
-        # Values go on no command line. Nor do they go into kern's own environment, where PATH or HOME would
-        # act on the host, but for those that an env file cannot hold.
-        with open(os.memfd_create("variables"), "wb") as variables:
-            options += ["--env-file", f"/dev/fd/{variables.fileno()}"]
-            for name, value in env.items():
-                if not name or set(name) & set("=# \t\r\n\0") or "\0" in value:
-                    raise SandboxError(f"{name!r} is no name for a variable, or its value holds a NUL")
-                if set(value) & set("\r\n"):
-                    environment[os.fsencode(name)] = os.fsencode(value)
-                    options += ["--env", name]
-                else:
-                    variables.write(os.fsencode(f"{name}={value}\n"))
-            variables.flush()
-            return subprocess.Popen(
-                [*KEEPER, binary, "run", *options, "--", image, *command],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                encoding="utf-8",
-                errors="replace",
-                bufsize=1,
-                env=environment,
-                pass_fds=[variables.fileno()],
-                start_new_session=True,
-            )
-
-
-def _rehearse(run: list[str], shell: str, environment: dict[bytes, bytes]) -> None:
-    """Gets the image ahead of the first command's deadline. LangChain would hide why no shell started."""
-    trial = subprocess.run(
-        [*run, "sh", "-c", 'command -v "$0" || echo missing', shell],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=environment,
-        check=False,
-    )
-    if trial.returncode:
-        reason = trial.stderr.decode("utf-8", "replace").strip()
-        raise SandboxError(reason or f"kern run exited with code {trial.returncode}")
-    if trial.stdout == b"missing\n" and "/" in shell:  # a bare name may be on the PATH that `env` gives
-        raise SandboxError(
-            f"the image {run[-1]} has no {shell}; give ShellToolMiddleware a shell_command that it has"
+    def _sandbox(self, **more: Any) -> Sandbox:
+        # These two may also be text, as their flags take it: "512m", "0.5".
+        caps = {"memory": self.memory_bytes, "cpus": self.cpus}
+        flags = [f"--{cap}={value}" for cap, value in caps.items() if isinstance(value, str)]
+        memory: Any = (
+            self.memory_bytes / (1 << 20) if isinstance(self.memory_bytes, int) else self.memory_bytes
         )
+        return _ShellSandbox(
+            self.image,
+            persist=True,
+            writable=not self.read_only_rootfs,
+            network=self.network_enabled,
+            egress_allow=self.egress_allow,
+            memory_mb=None if isinstance(memory, str) else memory,
+            cpus=None if isinstance(self.cpus, str) else self.cpus,
+            pids=self.pids_limit,
+            timeout_s=self.session_timeout,
+            user=self.user,
+            setup=self.setup,
+            max_output_bytes=4096,  # LangChain is shown all of it, and does the keeping
+            track_files=False,
+            warm=False,
+            args=["--no-entrypoint", *flags],
+            **more,
+        )
+
+    def spawn(self, *, workspace: Path, env: Mapping[str, str], command: Sequence[str]) -> Any:
+        """Starts the shell. Raises SandboxError if no box can start, or the image lacks the shell."""
+        where = os.path.abspath(workspace)
+        place = {"workspace": where} if where == "/workspace" else {"mounts": {where: where}}
+        sandbox = self._sandbox(env=env, **place).open()
+        try:
+            self._look_for(sandbox, command[0] if os.path.isabs(command[0]) else "/")
+            start = functools.partial(sandbox.start, command, cwd=where, timeout_s=self.session_timeout)
+            return ShellSession(sandbox, start)
+        except BaseException:
+            sandbox.close()
+            raise
+
+    def _look_for(self, sandbox: Sandbox, shell: str) -> None:
+        """This needs the box, so it also raises if that cannot be built."""
+        try:
+            sandbox.stat(shell)
+        except SandboxError as error:
+            if error.errno != errno.ENOENT:
+                raise
+            raise SandboxError(
+                f"the image {self.image} has no {shell}; give ShellToolMiddleware a shell_command that it has"
+            ) from None
