@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/packet.h"
 #include "base/privileges.h"
@@ -66,6 +67,8 @@ static int enter(int network, pid_t parent)
 static _Noreturn void become_forwarder(const struct port *port, int source, pid_t parent)
 {
     struct packet packet = {.head = &(char){0}, 1};
+    /* A packet wakes only one of those who wait in a receive, but all who poll. */
+    wait_readable(source, NEVER);
     if (packet_receive(source, &packet, MSG_PEEK) <= 0)
         _exit(0); /* the box did not start, and has said why */
     if (enter(packet.fds[0], parent) < 0) {
