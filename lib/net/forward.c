@@ -1,6 +1,9 @@
 /* Data goes from socket to socket through a pipe. One pipe serves all the connections, and stays with one
  * only while that has data that its reader has not taken. Nothing more is read for it meanwhile, so a slow
- * side holds back the other. */
+ * side holds back the other.
+ *
+ * Closing a socket resets it, unless the other side's clean end has been passed on to it. So nothing that is
+ * cut short looks complete, even if this process is killed. */
 #include "net/forward.h"
 
 #include <signal.h>
@@ -8,12 +11,15 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/spawn.h"
 #include "net/tcp.h"
 
 enum {
-    PIPE_BYTES = 256 << 10,
+    SPLICE_BYTES = 1 << 20,
+    /* A peer that only writes would never take the rest of a broken side's data, and so never be reset. */
+    DROPPED_MAX = 1 << 20,
     /* Further ones wait in the listener's queue. */
     CONNECTIONS_MAX = 2048,
     FDS_OF_CONNECTION = 6,
@@ -30,12 +36,15 @@ struct side {
     uint32_t watched; /* the events that epoll has for it */
     int pipe[2];      /* while `held` is not 0 */
     size_t held;
-    bool has_ended;
+    bool has_ended; /* nothing more comes from it */
+    bool is_broken; /* it takes no more, though what it has sent can still be read */
+    bool is_told;   /* of the other's clean end */
 };
 
 struct connection {
     struct side client, server;
-    size_t tried; /* of the loopbacks */
+    size_t tried;   /* of the loopbacks */
+    size_t dropped; /* bytes for a broken side */
     bool is_joined, is_closed;
 };
 
@@ -75,57 +84,11 @@ static bool try_next_address(const struct forwarder *forwarder, struct connectio
     return server->socket >= 0 && watch(forwarder, server, EPOLLOUT);
 }
 
-static bool have_pipe(struct forwarder *forwarder)
-{
-    if (forwarder->pipe[0] >= 0)
-        return true;
-    if (pipe2(forwarder->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
-        return false;
-    fcntl(forwarder->pipe[0], F_SETPIPE_SZ, PIPE_BYTES); /* only for speed */
-    return true;
-}
-
 static void swap_pipes(int a[2], int b[2])
 {
     int kept[2] = {a[0], a[1]};
     memcpy(a, b, sizeof kept);
     memcpy(b, kept, sizeof kept);
-}
-
-/* These two return false when the connection is broken. */
-
-static bool pass_on(struct forwarder *forwarder, struct side *from)
-{
-    ssize_t sent = splice(from->pipe[0], NULL, other_of(from)->socket, NULL, from->held, SPLICE_F_NONBLOCK);
-    if (sent < 0)
-        return errno == EAGAIN;
-    if ((from->held -= (size_t)sent))
-        return true;
-    swap_pipes(from->pipe, forwarder->pipe);
-    fd_drop(&from->pipe[0]);
-    fd_drop(&from->pipe[1]);
-    return true;
-}
-
-static bool take_in(struct forwarder *forwarder, struct side *from)
-{
-    if (!have_pipe(forwarder))
-        return false;
-    ssize_t got = splice(from->socket, NULL, forwarder->pipe[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
-    if (got < 0)
-        return errno == EAGAIN;
-    if ((from->has_ended = !got)) {
-        shutdown(other_of(from)->socket, SHUT_WR);
-        return true;
-    }
-    from->held = (size_t)got;
-    swap_pipes(from->pipe, forwarder->pipe);
-    return pass_on(forwarder, from);
-}
-
-static uint32_t wanted_of(struct side *side)
-{
-    return (side->held || side->has_ended ? 0 : EPOLLIN) | (other_of(side)->held ? EPOLLOUT : 0);
 }
 
 static void drop_held(struct side *side)
@@ -135,17 +98,81 @@ static void drop_held(struct side *side)
     fd_drop(&side->pipe[1]);
 }
 
-/* A peer that takes no more may have answered first, so its own direction goes on. */
-static bool move(struct forwarder *forwarder, struct side *from,
-                 bool (*step)(struct forwarder *, struct side *))
+static void mark_broken(struct side *side)
 {
-    if (step(forwarder, from))
-        return true;
-    bool was_writing = from->held;
-    drop_held(from);
-    from->has_ended = true;
-    tcp_reset_on_close(from->socket);
-    return was_writing;
+    side->is_broken = true;
+    drop_held(other_of(side));
+}
+
+/* A short write can swallow the socket's error, after which a read would show a clean end. The next write
+ * fails again, hence the loop. */
+static void pass_on(struct forwarder *forwarder, struct side *from)
+{
+    struct side *to = other_of(from);
+    ssize_t sent;
+    while ((sent = splice(from->pipe[0], NULL, to->socket, NULL, from->held, SPLICE_F_NONBLOCK)) > 0)
+        if (!(from->held -= (size_t)sent)) {
+            swap_pipes(from->pipe, forwarder->pipe);
+            drop_held(from);
+            return;
+        }
+    if (errno != EAGAIN)
+        mark_broken(to);
+}
+
+static ssize_t fill_pipe(struct forwarder *forwarder, int socket)
+{
+    if (forwarder->pipe[0] < 0 && pipe2(forwarder->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -1;
+    return splice(socket, NULL, forwarder->pipe[1], NULL, SPLICE_BYTES, SPLICE_F_NONBLOCK);
+}
+
+static void take_in(struct forwarder *forwarder, struct side *from)
+{
+    struct side *to = other_of(from);
+    ssize_t got = to->is_broken ? recv(from->socket, NULL, SPLICE_BYTES, MSG_TRUNC)
+                                : fill_pipe(forwarder, from->socket);
+    if (got > 0 && to->is_broken) {
+        from->connection->dropped += (size_t)got;
+    } else if (got > 0) {
+        from->held = (size_t)got;
+        swap_pipes(from->pipe, forwarder->pipe);
+        pass_on(forwarder, from);
+    } else if (!got || errno != EAGAIN) {
+        from->has_ended = true;
+        if (got < 0)
+            mark_broken(from);
+        if ((to->is_told = !from->is_broken))
+            tcp_end(to->socket);
+    }
+}
+
+/* Whether all that is left to do is to reset it, once its socket has sent what it holds. */
+static bool awaits_reset(struct side *side)
+{
+    return other_of(side)->is_broken && other_of(side)->has_ended;
+}
+
+/* A socket that has been shut down always counts as writable. */
+static uint32_t wanted_of(struct side *side)
+{
+    return (side->held || side->has_ended ? 0 : EPOLLIN) |
+           (other_of(side)->held || (awaits_reset(side) && !side->is_told) ? EPOLLOUT : 0);
+}
+
+static bool is_done_with(struct side *side)
+{
+    if (awaits_reset(side))
+        return (side->is_told && side->has_ended) || tcp_has_sent_all(side->socket);
+    return side->is_told && other_of(side)->is_told;
+}
+
+/* A server may also have accepted, answered and reset by now. */
+static bool was_refused(int socket)
+{
+    int error = 0;
+    getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    return error != ECONNRESET && error != EPIPE;
 }
 
 /* Returns whether the connection goes on. */
@@ -154,15 +181,20 @@ static bool advance(struct forwarder *forwarder, struct side *side, uint32_t eve
     struct connection *connection = side->connection;
     struct side *other = other_of(side);
     if (!connection->is_joined) {
-        if (events & EPOLLERR)
+        if (events & EPOLLERR && was_refused(side->socket))
             return try_next_address(forwarder, connection);
+        tcp_reset_on_close(side->socket);
         connection->is_joined = true;
     }
-    if (other->held && events & ~EPOLLIN && !move(forwarder, other, pass_on))
+    if (events & EPOLLERR)
+        mark_broken(side);
+    if (other->held && events & ~EPOLLIN)
+        pass_on(forwarder, other);
+    if (wanted_of(side) & EPOLLIN && events & ~EPOLLOUT)
+        take_in(forwarder, side);
+    if ((side->is_broken && other->is_broken) || connection->dropped > DROPPED_MAX)
         return false;
-    if (wanted_of(side) & EPOLLIN && events & ~EPOLLOUT && !move(forwarder, side, take_in))
-        return false;
-    return !(side->has_ended && other->has_ended) && watch(forwarder, side, wanted_of(side)) &&
+    return !is_done_with(side) && !is_done_with(other) && watch(forwarder, side, wanted_of(side)) &&
            watch(forwarder, other, wanted_of(other));
 }
 
@@ -170,8 +202,6 @@ static void close_connection(struct forwarder *forwarder, struct connection *con
 {
     struct side *const sides[] = {&connection->client, &connection->server};
     for (size_t i = 0; i < COUNT(sides); i++) {
-        if (!sides[i]->has_ended)
-            tcp_reset_on_close(sides[i]->socket);
         drop_held(sides[i]);
         fd_drop(&sides[i]->socket);
     }
@@ -182,8 +212,12 @@ static void close_connection(struct forwarder *forwarder, struct connection *con
 static void accept_one(struct forwarder *forwarder, int listener)
 {
     int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (client < 0)
+    if (client < 0) {
+        if (errno != EAGAIN && errno != ECONNABORTED)
+            nap(10 * MS); /* out of fds or memory, for now */
         return;
+    }
+    tcp_reset_on_close(client);
     struct connection *connection = xcalloc(1, sizeof *connection);
     connection->client = (struct side){connection, client, .pipe = {-1, -1}};
     connection->server = (struct side){connection, -1, .pipe = {-1, -1}};

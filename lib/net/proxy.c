@@ -15,6 +15,8 @@
 #define HEAD_PATIENCE (60 * SECOND)
 enum {
     CONNECT_SECONDS = 10,
+    /* How long a peer may leave a broken side's last data untaken. It may be stuck in a write. */
+    CUT_PATIENCE_MS = 5000,
     FLOW_BYTES = 32 << 10
 };
 
@@ -128,6 +130,7 @@ struct flow {
     size_t start, end;
     int64_t left; /* how much more may pass */
     bool ended;
+    bool is_cut;         /* `from` is broken, so the end of its data is no clean one */
     bool in_status_line; /* of a plain HTTP answer */
     char data[FLOW_BYTES + sizeof CLOSE_HEADER];
 };
@@ -147,20 +150,22 @@ static void announce_close(struct flow *flow)
     flow->in_status_line = false;
 }
 
-/* Returns false when the connection is broken. */
+/* Returns false when `to` is broken. */
 static bool advance(struct flow *flow)
 {
-    if (flow->start == flow->end && !flow->ended) {
+    if (flow->start == flow->end) {
         ssize_t got = recv(flow->from, flow->data, FLOW_BYTES, MSG_DONTWAIT);
-        if (got < 0)
-            return errno == EAGAIN;
+        if (got < 0 && errno == EAGAIN)
+            return true;
+        flow->is_cut |= got < 0;
+        flow->ended = got <= 0;
         flow->start = 0;
-        flow->end = (size_t)MIN(got, flow->left);
+        flow->end = (size_t)MIN(MAX(got, 0), flow->left);
         flow->left -= (int64_t)flow->end;
         if (flow->in_status_line)
             announce_close(flow);
-        if ((flow->ended = !got))
-            shutdown(flow->to, SHUT_WR);
+        if (flow->ended && !flow->is_cut)
+            tcp_end(flow->to);
     }
     if (flow->start == flow->end)
         return true;
@@ -170,13 +175,16 @@ static bool advance(struct flow *flow)
     return sent >= 0 || errno == EAGAIN;
 }
 
-/* Reads only when the last read has been sent, so a slow side holds back the other and nothing piles up. */
+/* Reads only when the last read has been sent, so a slow side holds back the other and nothing piles up. A
+ * side that has not been passed the other's clean end is reset when it is closed. */
 static void join(int client, int server, int status, int64_t client_may_send, bool tunnel)
 {
     struct flow flows[2] = {{client, server, .left = client_may_send},
                             {server, client, .left = INT64_MAX, .in_status_line = !tunnel}};
-    for (size_t i = 0; i < COUNT(flows); i++)
+    for (size_t i = 0; i < COUNT(flows); i++) {
         setsockopt(flows[i].to, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        tcp_reset_on_close(flows[i].to);
+    }
     while (!flows[0].ended || !flows[1].ended) {
         struct pollfd fds[3] = {[2].fd = status};
         for (size_t i = 0; i < COUNT(flows); i++) {
@@ -186,17 +194,20 @@ static void join(int client, int server, int status, int64_t client_may_send, bo
                                                     : flows[i].from,
                                      pending ? POLLOUT : POLLIN, 0};
         }
-        poll(fds, COUNT(fds), -1);
-        if (fds[2].revents)
+        if (!poll(fds, COUNT(fds), flows[0].is_cut || flows[1].is_cut ? CUT_PATIENCE_MS : -1) ||
+            fds[2].revents)
             return;
-        /* A server that stops reading may still have an answer on its way. */
-        if (fds[0].revents && !advance(&flows[0])) {
-            flows[0].ended = true;
-            shutdown(server, SHUT_WR);
+        for (size_t i = 0; i < COUNT(flows); i++) {
+            struct flow *flow = &flows[i], *back = &flows[!i];
+            /* A side that stops reading may still have an answer on its way. */
+            if (fds[i].revents && !flow->ended && !advance(flow))
+                flow->ended = back->is_cut = true;
+            back->ended |= flow->ended && flow->is_cut;
         }
-        if (fds[1].revents && !advance(&flows[1]))
-            return;
     }
+    for (size_t i = 0; i < COUNT(flows); i++)
+        if (flows[i].is_cut && !tcp_has_sent_all(flows[i].to))
+            poll((struct pollfd[]){{flows[i].to, POLLOUT, 0}, {status, 0, 0}}, 2, CUT_PATIENCE_MS);
 }
 
 /* Another proxy would take whatever follows on this connection as further requests, for any host. So the

@@ -1,6 +1,8 @@
 #include "net/tcp.h"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -62,4 +64,18 @@ int tcp_connect(const struct endpoint *to)
 void tcp_reset_on_close(int socket)
 {
     setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}
+
+void tcp_end(int socket)
+{
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
+    shutdown(socket, SHUT_WR);
+}
+
+bool tcp_has_sent_all(int socket)
+{
+    int unsent = 0;
+    setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){1}, sizeof(int));
+    ioctl(socket, SIOCOUTQNSD, &unsent);
+    return !unsent;
 }

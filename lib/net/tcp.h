@@ -11,3 +11,8 @@ int tcp_listen(struct endpoint *at);
 int tcp_connect(const struct endpoint *to);
 /* So that its peer does not take a failure for the end of the data. */
 void tcp_reset_on_close(int socket);
+/* Tells its peer that the data is complete, and undoes the above. */
+void tcp_end(int socket);
+/* A reset discards what has not been sent. From now on, the socket counts as writable only when this holds.
+ */
+bool tcp_has_sent_all(int socket);
