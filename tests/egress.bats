@@ -15,6 +15,11 @@ setup_file() {
     start_origin PLAIN
     start_origin OTHER
     start_origin SECURE --tls "$TRUST.pem"
+    python3 "$SUPPORT/wire.py" serve 127.0.0.1 0 >"$SITE.wire" 3>&- &
+    echo $! >>"$SITE.pids"
+    eventually test -s "$SITE.wire"
+    SERVICE=127.0.0.1:$(<"$SITE.wire")
+    export SERVICE
     echo hello >"$SITE/greeting"
     publish_wheel
     publish_npm "https://127.0.0.1:$SECURE"
@@ -24,9 +29,13 @@ teardown_file() {
     stop_origins
 }
 
-# local_box [OPTIONS] IMAGE COMMAND...: it may reach $PLAIN and $SECURE, and trusts the second.
+# With these, the loopback stands in for remote hosts: a client asks the proxy for it too.
+PROXIED=(-e no_proxy= -e NO_PROXY=)
+WIRE=(-v "$SUPPORT/wire.py:/wire.py:ro")
+
+# local_box [OPTIONS] IMAGE COMMAND...: it may reach $PLAIN and $SECURE through the proxy, and trusts the second.
 local_box() {
-    box --timeout 4m --egress-allow "127.0.0.1:$PLAIN" --egress-allow "127.0.0.1:$SECURE" -v "$TRUST:/trust:ro" \
+    box "${PROXIED[@]}" --timeout 4m --egress-allow "127.0.0.1:$PLAIN" --egress-allow "127.0.0.1:$SECURE" -v "$TRUST:/trust:ro" \
         -e SSL_CERT_FILE=/trust/ca.crt -e CURL_CA_BUNDLE=/trust/ca.crt "$@"
 }
 
@@ -50,7 +59,7 @@ END
 # named_box [OPTIONS] IMAGE COMMAND...
 named_box() {
     [ -e with-names ] || make_names
-    run --separate-stderr ./with-names kern run --verdict "$VERDICT" -v "$TRUST:/trust:ro" \
+    run --separate-stderr ./with-names kern run "${PROXIED[@]}" --verdict "$VERDICT" -v "$TRUST:/trust:ro" \
         -e CURL_CA_BUNDLE=/trust/ca.crt "$@"
 }
 
@@ -123,7 +132,7 @@ no_proxy=localhost,127.0.0.1,::1"
 
 @test "the box has no route, and no way around the proxy" {
     local_box host sh -c 'tail -n +2 /proc/net/route; tail -n +3 /proc/net/dev | cut -d: -f1 | xargs
-        grep nameserver /etc/resolv.conf; curl -s --noproxy "*" "$1"' sh "http://127.0.0.1:$PLAIN/greeting"
+        grep nameserver /etc/resolv.conf; curl -s --noproxy "*" "$1"' sh "http://127.0.0.1:$OTHER/greeting"
     ended null 7
     is "$output" $'lo\nnameserver 127.0.0.1'
 }
@@ -138,7 +147,7 @@ no_proxy=localhost,127.0.0.1,::1"
 }
 
 @test "a program that fails after a refusal is told which host it was" {
-    run --separate-stderr kern run --egress-allow "127.0.0.1:$PLAIN" "$PYTHON" python3 -c \
+    run --separate-stderr kern run "${PROXIED[@]}" --egress-allow "127.0.0.1:$PLAIN" "$PYTHON" python3 -c \
         "import urllib.request as u; u.urlopen('https://127.0.0.1:$OTHER/')"
     is "$status" 1
     has "$stderr" "403 Forbidden: 127.0.0.1:$OTHER is not in --egress-allow"
@@ -146,7 +155,7 @@ no_proxy=localhost,127.0.0.1,::1"
 }
 
 @test "a listed name that resolves to the loopback is refused, unless that address and port are listed" {
-    box --egress-allow "localhost:$PLAIN,127.0.0.1:$OTHER" host curl -s "http://localhost:$PLAIN/greeting"
+    box "${PROXIED[@]}" --egress-allow "localhost:$PLAIN,127.0.0.1:$OTHER" host curl -s "http://localhost:$PLAIN/greeting"
     has "$output" "localhost:$PLAIN resolves to a loopback, private or link-local address"
     is "$(denied)" "localhost:$PLAIN"
     local_box --egress-allow "localhost:$SECURE" host curl -fsS "https://localhost:$SECURE/greeting"
@@ -173,12 +182,50 @@ no_proxy=localhost,127.0.0.1,::1"
     is "$(grep -cx hello <<<"$output") $(denied)" "2 badsite.test site.test:81"
 }
 
-@test "a server in the box is reached directly, by each loopback name that is not listed" {
+@test "a server in the box is reached directly, though another port of that address is listed" {
     local script='echo own >/tmp/page; busybox httpd -p 8000 -h /tmp; exec curl -fsS "$@"'
     box --egress-allow site.test host sh -ec "$script" sh http://{localhost,127.0.0.1}:8000/page
     is "$output [$(denied)]" $'own\nown []'
-    local_box host sh -ec "$script" sh http://localhost:8000/page "http://127.0.0.1:$PLAIN/greeting"
-    is "$output [$(denied)]" $'own\nhello []'
+    box --egress-allow "127.0.0.1:$PLAIN" host sh -ec "$script" sh http://{localhost,127.0.0.1}:{8000/page,"$PLAIN/greeting"}
+    is "$output [$(denied)]" $'own\nhello\nown\nhello []'
+}
+
+# by_tcp CHECK...: each is a check of wire.py, and its number if it takes one. They run in a box that lists $SERVICE.
+by_tcp() {
+    box --timeout 4m --egress-allow "$SERVICE" "${WIRE[@]}" host sh -c 'at=$1; shift
+        for check; do python3 /wire.py "${check% *}" "$at" $(echo "$check" | cut -sd" " -f2); done' sh "$SERVICE" "$@"
+}
+
+@test "a listed loopback port is reached by plain TCP, where the server may speak first and either side end its half" {
+    by_tcp greeting "upload 5000000" "download 5000000" "upload_after_servers_end 5000000"
+    is "$output [$(denied)]" $'hello\nwhole clean\nwhole clean\n0 0 clean, whole clean []'
+}
+
+@test "by plain TCP, a reset arrives as a reset, after the data that came before it" {
+    by_tcp "client_resets 300000" "server_resets 300000" server_resets_an_upload
+    is "$output" $'whole reset\nwhole reset\nreset'
+}
+
+@test "a listed loopback port with nothing behind it gives a reset, which is no refusal" {
+    SERVICE=127.0.0.1:$(free_port) by_tcp greeting
+    is "$output [$(denied)]" "reset []"
+}
+
+@test "a port of the host that is not listed is the box's own, and a listed one is not" {
+    box --egress-allow "127.0.0.1:$PLAIN" "${WIRE[@]}" host sh -c 'python3 /wire.py greeting "$1"
+        echo own >/tmp/page; busybox httpd -p "$1" -h /tmp; curl -sS "http://$1/page"
+        busybox httpd -p "$2" 2>&1' sh "$SERVICE" "127.0.0.1:$PLAIN"
+    is "$output" $'refused\nown\nhttpd: bind: Address already in use'
+}
+
+@test "each loopback address is served as itself, and may be listed twice" {
+    background python3 "$SUPPORT/wire.py" serve ::1 0 >port
+    eventually test -s port
+    local six
+    six="[::1]:$(<port)"
+    box --egress-allow "$six,$six,127.0.0.2:${SERVICE#*:}" "${WIRE[@]}" host sh -c \
+        'for at; do python3 /wire.py greeting "$at"; done' sh "$six" "127.0.0.2:${SERVICE#*:}" "$SERVICE"
+    is "$output" $'hello\nreset\nrefused'
 }
 
 @test "the server sees the host that was checked, and nothing meant for the proxy" {
@@ -205,7 +252,7 @@ no_proxy=localhost,127.0.0.1,::1"
 @test "a listed server that is down gets a 502, and nonsense a 400; neither is a refusal" {
     make_names
     run ./with-names -n sh -c 'busybox ip link set lo up; exec "$@"' sh \
-        kern run --verdict "$VERDICT" --egress-allow 127.0.0.1 host sh -c 'curl -s http://127.0.0.1/
+        kern run "${PROXIED[@]}" --verdict "$VERDICT" --egress-allow 127.0.0.1 host sh -c 'curl -s http://127.0.0.1/
         curl -s --noproxy "*" "$http_proxy"; curl -s -H "X: $(printf %40000s x | tr " " x)" http://127.0.0.1/'
     is "$output [$(denied)]" "kern: cannot reach 127.0.0.1: Connection refused
 kern: this is a proxy: it takes CONNECT, or a whole http:// URL
@@ -213,7 +260,7 @@ kern: the request's head is incomplete or too long []"
 }
 
 @test "200 connections at once and a 1 GiB download hold, in bounded memory" {
-    background kern run --timeout 4m --egress-allow "127.0.0.1:$PLAIN,127.0.0.1:$SECURE" -v "$TRUST:/trust:ro" \
+    background kern run "${PROXIED[@]}" --timeout 4m --egress-allow "127.0.0.1:$PLAIN,127.0.0.1:$SECURE" -v "$TRUST:/trust:ro" \
         -v "$SUPPORT/many_connections.py:/many.py:ro" host sh -c 'python3 /many.py "$1/together/200" 200
         curl -fsS -o /dev/null -w "%{size_download}\n" "$1/zeros/1073741824"
         curl -fsS --cacert /trust/ca.crt "$2/zeros/104857600" | { sleep 1; wc -c; }
@@ -264,7 +311,7 @@ kern: the request's head is incomplete or too long []"
 
 @test "the proxy ends with the run, however that ends" {
     for signal in TERM KILL; do
-        background kern run --egress-allow "127.0.0.1:$PLAIN" host sh -c \
+        background kern run "${PROXIED[@]}" --egress-allow "127.0.0.1:$PLAIN" host sh -c \
             'curl -s "$1" & exec sleep "$2"' sh "http://127.0.0.1:$PLAIN/together/99" "$MARK"
         local run=$! proxy
         eventually sleepers
@@ -279,10 +326,12 @@ kern: the request's head is incomplete or too long []"
 }
 
 @test "kern-egress works in a chain of one's own, and in a printed one" {
-    run kern-egress --egress-allow "127.0.0.1:$PLAIN" nice kern-ns --image host kern-exec -- \
+    run kern-egress --egress-allow "127.0.0.1:$PLAIN" nice kern-ns "${PROXIED[@]}" --image host kern-exec -- \
         curl -fsS "http://127.0.0.1:$PLAIN/greeting"
     is "$status $output" "0 hello"
-    run sh -c "$(kern run --print-chain --egress-allow "127.0.0.1:$PLAIN" host curl -fsS "http://127.0.0.1:$PLAIN/greeting")"
+    run sh -c "$(kern run --print-chain "${PROXIED[@]}" --egress-allow "127.0.0.1:$PLAIN" host curl -fsS "http://127.0.0.1:$PLAIN/greeting")"
+    is "$status $output" "0 hello"
+    run sh -c "$(kern run --print-chain --egress-allow "$SERVICE" "${WIRE[@]}" host python3 /wire.py greeting "$SERVICE")"
     is "$status $output" "0 hello"
 }
 

@@ -67,6 +67,7 @@ stamp() {
     [[ $(ldd "$node") != *libnode* ]] || skip "this machine's Node is no single file that an image could borrow"
     tar -C "$npm" --exclude docs --exclude man -chf npm.tar .
     box --no-pyc-cache --setup-file "$node" --setup-file npm.tar --setup-egress "127.0.0.1:$INDEX" --setup "set -e
+        export no_proxy= NO_PROXY=
         install node /usr/local/bin; tar -C /tmp -xf npm.tar; ln -s /tmp/bin/npm-cli.js /usr/local/bin/npm
         $NPM" "$PYTHON" sh -ec 'greet-js; node -p "require(\"greet\")"'
     ended null 0
@@ -74,7 +75,7 @@ stamp() {
 }
 
 @test "apt-get also works for one run, with --writable and --egress-allow" {
-    box --no-pyc-cache --timeout 4m --writable --allow-setid --egress-allow "127.0.0.1:$INDEX" "$PYTHON" \
+    box --no-pyc-cache --timeout 4m --writable --allow-setid -e no_proxy= --egress-allow "127.0.0.1:$INDEX" "$PYTHON" \
         sh -c "($APT) >&2 && greet-deb"
     ended null 0
     is "$output" "hello from apt"
@@ -215,10 +216,10 @@ stamp() {
 }
 
 @test "--setup-egress narrows the network, and a failure names what it refused" {
-    box --setup-egress "127.0.0.1:$INDEX" --setup "wget -qO- http://127.0.0.1:$OTHER/refused" "$SMALL" true
+    box --setup-egress "127.0.0.1:$INDEX" --setup "no_proxy= wget -qO- http://127.0.0.1:$OTHER/refused" "$SMALL" true
     ended startup_failed 1
     has "$(field .fault.message)" "--setup-egress refused 127.0.0.1:$OTHER"
-    box --setup-egress "127.0.0.1:$INDEX" --setup "wget -Y off -qO- $URL/greeting" "$SMALL" true
+    box --setup-egress "127.0.0.1:$INDEX" --setup "wget -Y off -qO- http://127.0.0.1:$OTHER/refused" "$SMALL" true
     has "$stderr" "Connection refused"
     lacks "$(<"$SITE.OTHER.log")" refused
 }
