@@ -100,6 +100,52 @@ scenario() {
     scenario tools settings
 }
 
+@test "mcp: a server is started, reached from the host, read and stopped" {
+    scenario lasting web_server
+}
+
+@test "mcp: a process is fed through a pipe or a terminal" {
+    scenario lasting feeding
+}
+
+# bats test_tags=once
+@test "mcp: a process's output is cleaned and bounded, and is read between calls" {
+    scenario lasting output
+}
+
+# bats test_tags=once
+@test "mcp: a call that waits for a process holds up no other, and can be cancelled" {
+    scenario lasting blocking
+}
+
+# bats test_tags=once
+@test "mcp: a wrong use of the process tools says what is wrong" {
+    scenario lasting mistakes
+}
+
+@test "mcp: a process that passes the memory cap ends alone, and the model hears why" {
+    scenario lasting memory
+}
+
+@test "mcp: in a sandbox that lasts, the file tools take any path" {
+    scenario lasting files
+}
+
+@test "mcp: however the client goes, no process, port or file of a lasting sandbox is left" {
+    fresh_store
+    scenario lasting endings
+}
+
+@test "mcp: a lasting sandbox whose kern-cell dies keeps its workspace, and says what is gone" {
+    fresh_store
+    scenario lasting dead_cell
+}
+
+@test "mcp: a named sandbox is started or joined, and outlives the connection" {
+    fresh_store
+    scenario lasting named
+}
+
 @test "mcp: a bad setting is one line, before anything is made" {
     mkdir tmp
     export TMPDIR=$PWD/tmp
@@ -123,7 +169,7 @@ END
 }
 
 # bats test_tags=once
-@test "mcp: the official Python client does an analysis, and connects in every revision" {
+@test "mcp: the official Python client does an analysis, runs a server, and connects in every revision" {
     needs mcp-python
     "$TOOLS/mcp-python/bin/python" -B "$MCP/official_client.py" 3>&-
 }

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
+
 enum {
     CALLS_MAX = 1000,
     VALUES_MAX = 100000, /* in a line; a tree takes many times the room of its text */
@@ -56,6 +58,7 @@ void calls_finish(struct calls *calls, struct call *call, char *reply)
     calls->count--;
     post(calls, call->envelope, reply);
     release(calls, call->envelope);
+    free(call->errand.remark);
     free(call);
 }
 
@@ -86,7 +89,7 @@ static void take_message(struct calls *calls, struct envelope *envelope, const s
         return;
     }
     struct call *call = xcalloc(1, sizeof *call);
-    *call = (struct call){.request = request, .envelope = envelope};
+    *call = (struct call){.request = request, .envelope = envelope, .came = now()};
     *place_of(calls, NULL) = call;
     calls->count++;
     envelope->users++;

@@ -4,10 +4,29 @@
 #include "base/lines.h"
 #include "mcp/message.h"
 
+/* How far the call of a process tool has got. */
+struct errand {
+    enum {
+        ERRAND_AWAITS_PROCESS,
+        ERRAND_AWAITS_PORT,
+        ERRAND_PUBLISHES,
+        ERRAND_WRITES,
+        ERRAND_CLOSES,
+        ERRAND_LISTENS,
+    } step;
+    int64_t process;
+    int64_t ticket;       /* of the request that kern-cell has yet to answer, or 0 */
+    int64_t since, until; /* of the step */
+    char *remark;         /* for the reply, or NULL */
+    bool failed;
+};
+
 struct call {
     struct mcp_request request;
     struct envelope *envelope; /* the line that it came in */
+    int64_t came;
     bool started;
+    struct errand errand;
     int64_t reports, next_report; /* of progress */
     struct call *next;
 };

@@ -1,4 +1,4 @@
-/* run_code: the kern-cell process behind it, which is replaced if it ends. */
+/* The kern-cell process behind the tools, which is replaced if it ends, and run_code's way through it. */
 #pragma once
 
 #include <poll.h>
@@ -8,16 +8,21 @@
 #include "mcp/message.h"
 
 struct mcp_sandbox {
-    const char *description, *workspace, *project;
-    bool has_kernel, has_draft;
-    struct strv file_options; /* for kern-files */
+    const char *description, *project;
+    bool has_kernel, has_draft, lasts, is_named;
+    /* For kern-files. Where the sandbox lasts, each kern-cell gives its own when it is ready. */
+    char *workspace;
+    struct strv file_options;
     /* Is kern-cell in a new process, as if it had been sent an "open" line. Returns its exit code. */
     int (*serve)(void *context);
     void *context;
 };
 
 struct cell_link {
-    const struct mcp_sandbox *sandbox;
+    struct mcp_sandbox *sandbox;
+    /* Gets each event that answers a ticket, and NULL when no more will come of those that are out. */
+    void (*on_event)(void *context, const struct json *event);
+    void *context;
     enum {
         LINK_ABSENT,
         LINK_OPENING, /* it gets the image ready */
@@ -27,10 +32,11 @@ struct cell_link {
     struct child child;
     struct line_reader events;
     struct line_writer requests;
-    int64_t since;   /* when the state began */
-    char *progress;  /* the last such line, in this state */
-    char *failure;   /* why it did not open, until a call has been told */
-    bool state_lost; /* the model has yet to hear that */
+    int64_t since;    /* when the state began */
+    char *progress;   /* the last such line, in this state */
+    char *failure;    /* why it did not open, until a call has been told */
+    const char *loss; /* what the model has yet to hear is gone, or NULL */
+    int64_t tickets;
 };
 
 /* Afterwards it is opening, or has a failure. */
@@ -41,6 +47,11 @@ char *link_refuse(struct cell_link *link, const struct mcp_request *call);
 void link_run(struct cell_link *link, const struct mcp_request *call);
 /* When it is busy. It stays so until the verdict comes. */
 void link_cancel(struct cell_link *link);
+/* For a request beside run_code's, once it is open. Begins its object, with a new ticket as the id. */
+struct json_out *link_begin(struct cell_link *link, int64_t *ticket);
+void link_send(struct cell_link *link, struct json_out *request);
+/* Cancels such a request. */
+void link_withdraw(struct cell_link *link, int64_t ticket);
 void link_close(struct cell_link *link);
 
 enum {

@@ -40,13 +40,13 @@ static int open_workspace(const char *workspace)
 /* Some models count from 0. */
 static int64_t first_line(const struct mcp_request *call)
 {
-    return MAX(1, mcp_lines(json_get(call->arguments, "offset")));
+    return MAX(1, mcp_whole(json_get(call->arguments, "offset")));
 }
 
 /* -1 for all. */
 static int64_t line_limit(const struct mcp_request *call)
 {
-    return mcp_lines(json_get(call->arguments, "limit")) ?: -1;
+    return mcp_whole(json_get(call->arguments, "limit")) ?: -1;
 }
 
 static bool reads_lines(const struct mcp_request *call)
@@ -169,10 +169,13 @@ static void describe_file(const struct buf *bytes, const struct mcp_sandbox *san
     scoped_fd file = root < 0 ? -1 : open_resolved(root, path, O_PATH);
     struct stat info;
     bool is_measured = file >= 0 && fstat(file, &info) == 0;
-    buf_printf(text, "of %s%lld bytes, which the user finds at %s%s",
-               is_cut && !is_measured ? "at least " : "",
-               is_measured ? (long long)info.st_size : (long long)bytes->len, shown,
-               sandbox->has_draft ? " once the draft is applied" : "");
+    buf_printf(text, "of %s%lld bytes, ", is_cut && !is_measured ? "at least " : "",
+               is_measured ? (long long)info.st_size : (long long)bytes->len);
+    if (path)
+        buf_printf(text, "which the user finds at %s%s", shown,
+                   sandbox->has_draft ? " once the draft is applied" : "");
+    else
+        buf_printf(text, "which lies outside the workspace");
 }
 
 /* Returns whether all of it fits. The text ends at the start of a line unless it does. */
@@ -290,7 +293,7 @@ char *file_job_reply(struct file_job *job, const struct mcp_request *call, const
         buf_printf(&text, "%s", error);
     } else if (call->tool == TOOL_LIST_FILES) {
         scoped_str listed = workspace_locate(sandbox->project, path_of(call));
-        show_list(&job->output, listed ?: "", &text);
+        show_list(&job->output, listed ?: path_of(call), &text);
         if (error)
             buf_printf(&text, "\n[sandbox note] %s", error);
     } else if (call->tool == TOOL_SHOW_CHANGES) {

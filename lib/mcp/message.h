@@ -27,7 +27,12 @@ enum mcp_tool {
     TOOL_EDIT_FILE,
     TOOL_READ_FILE,
     TOOL_LIST_FILES,
-    TOOL_SHOW_CHANGES, /* last, as only a server with a draft has it */
+    TOOL_SHOW_CHANGES,  /* only with a draft */
+    TOOL_START_PROCESS, /* from here on, only in a sandbox that lasts */
+    TOOL_READ_PROCESS,
+    TOOL_WRITE_PROCESS,
+    TOOL_STOP_PROCESS,
+    TOOL_GET_URL,
     TOOL_COUNT
 };
 
@@ -48,7 +53,7 @@ struct mcp_request {
 struct mcp_peer {
     enum mcp_revision revision; /* of the handshake */
     const char *sandbox;        /* its description */
-    bool has_draft;
+    bool has_draft, lasts;
 };
 
 /* Takes any JSON value but a batch. Returns the reply, if there is one that need not wait. */

@@ -10,7 +10,9 @@
 #include "base/units.h"
 #include "mcp/calls.h"
 #include "mcp/cell_link.h"
+#include "mcp/errands.h"
 #include "mcp/files.h"
+#include "mcp/tools.h"
 
 #define REQUEST_MAX (32 * MIB)
 #define UNREAD_MAX (32 * MIB) /* with so much unsent, nothing new is taken on */
@@ -27,6 +29,7 @@ struct server {
     struct line_reader requests;
     struct cell_link cell;
     struct file_job files;
+    struct errands errands;
     struct call *running, *filing; /* what those two are busy with, unless it was cancelled */
     int signals, signal;
     int64_t warm_at, leave_at;
@@ -45,50 +48,93 @@ static void on_cancel(struct calls *calls, struct call *call)
     if (call == server->running) {
         link_cancel(&server->cell);
         server->running = NULL;
+    } else if (mcp_is_process_tool(call->request.tool)) {
+        errand_cancel(&server->errands, call);
     } else {
         file_job_stop(&server->files);
         server->filing = NULL;
     }
 }
 
-/* From when the file tools need not wait for the run_code calls ahead of them. */
+/* From when the calls that do without kern-cell need not wait for those ahead of them. */
 static int64_t held_up_from(const struct cell_link *cell)
 {
     return cell->progress ? 0 : cell->state == LINK_OPENING ? cell->since + USUAL_START : NEVER;
 }
 
+static bool needs_cell(const struct server *server, const struct call *call)
+{
+    enum mcp_tool tool = call->request.tool;
+    if (mcp_is_process_tool(tool))
+        return tool == TOOL_START_PROCESS || tool == TOOL_GET_URL;
+    return tool == TOOL_RUN_CODE || (server->cell.sandbox->lasts && tool != TOOL_SHOW_CHANGES);
+}
+
+static bool is_on_errand(const struct call *call)
+{
+    return call->started && mcp_is_process_tool(call->request.tool);
+}
+
+/* Returns whether the next may start too. */
+static bool start(struct server *server, struct call *call)
+{
+    call->started = true;
+    if (mcp_is_process_tool(call->request.tool)) {
+        errand_begin(&server->errands, call);
+        return true;
+    }
+    if (call->request.tool == TOOL_RUN_CODE) {
+        link_run(&server->cell, &call->request);
+        server->running = call;
+        return false;
+    }
+    if (file_job_start(&server->files, &call->request, server->cell.sandbox) < 0) {
+        finish(server, call, mcp_content_end(mcp_content_begin(&call->request), last_error(), true));
+        return true;
+    }
+    server->filing = call;
+    return false;
+}
+
 /* Calls take effect in the order in which they came, so a client may write, run and read without waiting.
- * Returns whether one was answered, after which the next may start. */
+ * That of a process tool holds up no other once it has begun. Returns whether to try the next. */
 static bool start_next(struct server *server)
 {
     struct cell_link *cell = &server->cell;
     struct call *call = server->calls.first;
+    while (call && is_on_errand(call))
+        call = call->next;
     if (!call || server->filing)
         return false;
-    if (call->request.tool == TOOL_RUN_CODE) {
-        if (cell->state == LINK_ABSENT && !cell->failure)
-            link_open(cell);
-        if (cell->failure) {
-            finish(server, call, link_refuse(cell, &call->request));
-            return true;
-        }
-        if (cell->state == LINK_IDLE) {
-            link_run(cell, &call->request);
-            call->started = true;
-            server->running = call;
-        }
-        if (now() < held_up_from(cell))
-            return false;
-    }
-    while (call && call->request.tool == TOOL_RUN_CODE)
-        call = call->next;
-    if (call && file_job_start(&server->files, &call->request, cell->sandbox) < 0) {
-        finish(server, call, mcp_content_end(mcp_content_begin(&call->request), last_error(), true));
+    if (!needs_cell(server, call))
+        return start(server, call);
+    if (cell->state == LINK_ABSENT && !cell->failure)
+        link_open(cell);
+    if (cell->failure) {
+        finish(server, call, link_refuse(cell, &call->request));
         return true;
     }
-    if ((server->filing = call))
-        call->started = true;
-    return false;
+    if (cell->state == LINK_IDLE)
+        return start(server, call);
+    if (now() < held_up_from(cell))
+        return false;
+    /* One that is about a process stays behind the call that may start it. */
+    while (call && (needs_cell(server, call) || mcp_is_process_tool(call->request.tool)))
+        call = call->next;
+    return call && start(server, call);
+}
+
+/* Returns when the next of them is due. */
+static int64_t run_errands(struct server *server)
+{
+    int64_t due = NEVER;
+    for (struct call *call = server->calls.first, *next; call; call = next) {
+        char *reply = is_on_errand(call) ? errand_advance(&server->errands, call, &due) : NULL;
+        next = call->next;
+        if (reply)
+            finish(server, call, reply);
+    }
+    return due;
 }
 
 static char *progress_message(const struct server *server, const struct call *call)
@@ -97,6 +143,8 @@ static char *progress_message(const struct server *server, const struct call *ca
     long long seconds = (now() - cell->since) / SECOND;
     if (call == server->filing)
         return xstrdup("working on the file");
+    if (is_on_errand(call))
+        return xstrdup("waiting for the process");
     if (cell->progress || cell->state == LINK_OPENING)
         return xasprintf("getting the image ready for %llds%s%s", seconds, cell->progress ? "; " : "",
                          cell->progress ? cell->progress : "");
@@ -112,7 +160,7 @@ static int64_t report_progress(struct server *server, bool news)
     for (struct call *call = server->calls.first; call; call = call->next) {
         if (!call->request.progress_token)
             continue;
-        bool first = !call->next_report, waits = call->request.tool == TOOL_RUN_CODE && server->cell.progress;
+        bool first = !call->next_report, waits = needs_cell(server, call) && server->cell.progress;
         bool due = first ? waits : time >= call->next_report || (news && waits);
         if (due) {
             scoped_str message = progress_message(server, call);
@@ -186,6 +234,7 @@ static int64_t advance(struct server *server, bool news)
         return server->leave_at;
     while (start_next(server))
         ;
+    int64_t errands_due = run_errands(server);
     if (server->cell.since) /* after the first, one is started only for a call */
         server->warm_at = NEVER;
     if (server->warm_at != NEVER && server->leave_at == NEVER &&
@@ -194,7 +243,7 @@ static int64_t advance(struct server *server, bool news)
         link_open(&server->cell);
     }
     int64_t held_up = held_up_from(&server->cell);
-    int64_t until = server->leave_at == NEVER ? server->warm_at : server->leave_at;
+    int64_t until = earlier(errands_due, server->leave_at == NEVER ? server->warm_at : server->leave_at);
     return earlier(earlier(until, report_progress(server, news)), held_up > now() ? held_up : NEVER);
 }
 
@@ -251,14 +300,15 @@ int mcp_catch_signals(void)
     return fd < 0 ? fail("watch for signals: %m") : fd;
 }
 
-int mcp_serve(const struct mcp_sandbox *sandbox, int signals)
+int mcp_serve(struct mcp_sandbox *sandbox, int signals)
 {
     struct server server = {
-        .calls = {.peer = {MCP_2025_11_25, sandbox->description, sandbox->has_draft},
+        .calls = {.peer = {MCP_2025_11_25, sandbox->description, sandbox->has_draft, sandbox->lasts},
                   .replies = line_writer_open(STDOUT_FILENO),
                   .on_cancel = on_cancel},
         .requests = {.fd = STDIN_FILENO, .limit = REQUEST_MAX},
-        .cell = {.sandbox = sandbox},
+        .cell = {.sandbox = sandbox, .on_event = errands_take_event, .context = &server.errands},
+        .errands = {.link = &server.cell, .calls = &server.calls},
         .signals = signals,
         .warm_at = now() + HANDSHAKE,
         .leave_at = NEVER,
@@ -266,6 +316,7 @@ int mcp_serve(const struct mcp_sandbox *sandbox, int signals)
     bool heard = serve(&server);
     link_close(&server.cell);
     file_job_stop(&server.files);
+    processes_free(&server.errands.processes);
     if (heard)
         say_goodbye(&server);
     return server.signal ? 128 + server.signal : 0;

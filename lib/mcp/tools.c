@@ -12,7 +12,11 @@ struct argument {
         ARGUMENT_PATH,
         ARGUMENT_LANGUAGE,
         ARGUMENT_SECONDS,
+        ARGUMENT_WAIT,
         ARGUMENT_LINES,
+        ARGUMENT_PROCESS,
+        ARGUMENT_PORT,
+        ARGUMENT_INPUT,
         ARGUMENT_SWITCH
     } type;
     bool required;
@@ -22,6 +26,11 @@ struct argument {
 #define PATH_ROW                                                                                             \
     {                                                                                                        \
         "path", ARGUMENT_PATH, true, "The file's path, relative to the workspace."                           \
+    }
+
+#define PROCESS_ROW                                                                                          \
+    {                                                                                                        \
+        "process", ARGUMENT_PROCESS, true, "The number that start_process gave."                             \
     }
 
 static const struct tool {
@@ -85,27 +94,79 @@ static const struct tool {
                            "the user can apply it.",
                            true,
                            {{"path", ARGUMENT_PATH, false, "Show only this file or folder."}}},
+    [TOOL_START_PROCESS] = {"start_process",
+                            "Start a background process",
+                            "Start a shell command that runs on beside your other calls, with no time limit: "
+                            "a server, a long job, or "
+                            "a program to type into. It shares files and localhost with run_code. You get "
+                            "its number and its first "
+                            "output. Keep the command in the foreground, with no & or nohup.",
+                            false,
+                            {{"command", ARGUMENT_TEXT, true, "A Bash command line."},
+                             {"port", ARGUMENT_PORT, false,
+                              "For a server, its TCP port. The call then waits until that is open, and "
+                              "gives a URL for the user."},
+                             {"pty", ARGUMENT_SWITCH, false,
+                              "Give it a terminal, which a REPL, a debugger or a shell may need."}}},
+    [TOOL_READ_PROCESS] = {"read_process",
+                           "Read a process's output",
+                           "Get what a process has printed since you last heard from it, and whether it "
+                           "still runs. Once it has ended, "
+                           "the last line is [exit N]. Long output is cut in the middle. With no arguments, "
+                           "list the processes.",
+                           true,
+                           {{"process", ARGUMENT_PROCESS, false, "The number that start_process gave."},
+                            {"wait_s", ARGUMENT_WAIT, false,
+                             "Wait this many seconds, at most 50, unless the process ends sooner. "
+                             "Without it, the call waits briefly for output."}}},
+    [TOOL_WRITE_PROCESS] = {"write_process",
+                            "Write to a process",
+                            "Send text to a process's stdin, and get what it prints in the next moments. For "
+                            "a slow answer, go on "
+                            "with read_process.",
+                            false,
+                            {PROCESS_ROW,
+                             {"text", ARGUMENT_INPUT, false,
+                              "It is sent as it is, so end a line with a newline. On a terminal, "
+                              "the character U+0003 is Ctrl-C."},
+                             {"close", ARGUMENT_SWITCH, false, "Then end its input, as Ctrl-D does."}}},
+    [TOOL_STOP_PROCESS] = {"stop_process",
+                           "Stop a process",
+                           "Kill a process at once, with all that it has started, and get its last output. "
+                           "To let it clean up, run "
+                           "kill with its pid in run_code instead.",
+                           false,
+                           {PROCESS_ROW}},
+    [TOOL_GET_URL] = {"get_url",
+                      "Get a URL for a port",
+                      "Get a URL at which the user's own machine reaches a TCP port of the sandbox, such as "
+                      "that of a server "
+                      "which is running already. Code in the sandbox needs none, and uses localhost.",
+                      false,
+                      {{"port", ARGUMENT_PORT, true,
+                        "The port on which the server listens in the sandbox."}}},
 };
 
-static size_t tool_count(const struct mcp_peer *peer)
+static bool is_offered(const struct mcp_peer *peer, enum mcp_tool tool)
 {
-    return peer->has_draft ? TOOL_COUNT : TOOL_SHOW_CHANGES;
+    return tool == TOOL_SHOW_CHANGES ? peer->has_draft : peer->lasts || !mcp_is_process_tool(tool);
 }
 
 int mcp_tool_find(const struct mcp_peer *peer, const char *name, enum mcp_tool *tool)
 {
     scoped_buf known = {0};
-    for (*tool = 0; *tool < tool_count(peer); ++*tool) {
+    const char *last = NULL;
+    for (*tool = 0; *tool < TOOL_COUNT; ++*tool) {
+        if (!is_offered(peer, *tool))
+            continue;
         if (str_is(name, tools[*tool].name))
             return 0;
-        buf_printf(&known, "%s%s",
-                   !*tool                         ? ""
-                   : *tool + 1 < tool_count(peer) ? ", "
-                                                  : " and ",
-                   tools[*tool].name);
+        if (last)
+            buf_printf(&known, "%s%s", known.len ? ", " : "", last);
+        last = tools[*tool].name;
     }
     scoped_str shown = model_phrase(name, 80);
-    return fail("unknown tool '%s'; there are %s", shown, known.data);
+    return fail("unknown tool '%s'; there are %s and %s", shown, known.data, last);
 }
 
 static const char *known_languages(void)
@@ -114,7 +175,7 @@ static const char *known_languages(void)
     return names ?: (names = language_names());
 }
 
-int64_t mcp_lines(const struct json *value)
+int64_t mcp_whole(const struct json *value)
 {
     double number = value && value->type == JSON_NUMBER ? strtod(value->text, NULL) : -1;
     return number >= 0 && number < 1e15 && number == (double)(int64_t)number ? (int64_t)number : -1;
@@ -133,7 +194,18 @@ static const char *expectation(const struct argument *argument, const struct jso
     case ARGUMENT_LANGUAGE:
         return language_find(text) ? NULL : known_languages();
     case ARGUMENT_LINES:
-        return value->type == JSON_NUMBER && mcp_lines(value) >= 0 ? NULL : "a whole number of lines";
+        return mcp_whole(value) >= 0 ? NULL : "a whole number of lines";
+    case ARGUMENT_PROCESS:
+        return mcp_whole(value) > 0 ? NULL : "the number that start_process gave";
+    case ARGUMENT_PORT:
+        return mcp_whole(value) > 0 && mcp_whole(value) <= UINT16_MAX ? NULL
+                                                                      : "a whole number from 1 to 65535";
+    case ARGUMENT_INPUT:
+        return value->type == JSON_STRING && value->len <= MCP_INPUT_MAX
+                   ? NULL
+                   : "a string of at most 100,000 bytes; put more in a file";
+    case ARGUMENT_WAIT:
+        return value->type == JSON_NUMBER && strtod(value->text, NULL) >= 0 ? NULL : "a number of seconds";
     case ARGUMENT_SWITCH:
         return value->type == JSON_TRUE || value->type == JSON_FALSE ? NULL : "true or false";
     default:
@@ -172,7 +244,24 @@ int mcp_tool_check(enum mcp_tool which, const struct json *arguments)
     return 0;
 }
 
-static void put_schema(struct json_out *out, const struct argument *arguments)
+static const char *schema_type(const struct argument *argument)
+{
+    switch (argument->type) {
+    case ARGUMENT_SECONDS:
+    case ARGUMENT_WAIT:
+        return "number";
+    case ARGUMENT_LINES:
+    case ARGUMENT_PROCESS:
+    case ARGUMENT_PORT:
+        return "integer";
+    case ARGUMENT_SWITCH:
+        return "boolean";
+    default:
+        return "string";
+    }
+}
+
+static void put_schema(struct json_out *out, const struct argument *arguments, bool takes_any_path)
 {
     scoped_strv required = {0};
     json_open_object(out, "inputSchema");
@@ -180,12 +269,12 @@ static void put_schema(struct json_out *out, const struct argument *arguments)
     json_open_object(out, "properties");
     for (const struct argument *argument = arguments; argument->name; argument++) {
         json_open_object(out, argument->name);
-        json_put_text(out, "type",
-                      argument->type == ARGUMENT_SECONDS  ? "number"
-                      : argument->type == ARGUMENT_LINES  ? "integer"
-                      : argument->type == ARGUMENT_SWITCH ? "boolean"
-                                                          : "string");
-        json_put_text(out, "description", argument->description);
+        scoped_str description = xasprintf("%s%s", argument->description,
+                                           takes_any_path && argument->type == ARGUMENT_PATH
+                                               ? " Any absolute path in the sandbox works too."
+                                               : "");
+        json_put_text(out, "type", schema_type(argument));
+        json_put_text(out, "description", description);
         if (argument->type == ARGUMENT_LANGUAGE) {
             json_open_array(out, "enum");
             for (const struct language *language = languages; language->name; language++)
@@ -206,18 +295,21 @@ static void put_schema(struct json_out *out, const struct argument *arguments)
 void mcp_tools_put(struct json_out *out, enum mcp_revision revision, const struct mcp_peer *peer)
 {
     json_open_array(out, "tools");
-    for (const struct tool *tool = tools; tool < tools + tool_count(peer); tool++) {
-        bool runs_code = tool == &tools[TOOL_RUN_CODE];
+    for (enum mcp_tool which = 0; which < TOOL_COUNT; which++) {
+        if (!is_offered(peer, which))
+            continue;
+        const struct tool *tool = &tools[which];
+        bool runs_code = which == TOOL_RUN_CODE;
         scoped_str description = runs_code ? xasprintf("%s\n\n%s", tool->description, peer->sandbox) : NULL;
         json_open_object(out, NULL);
         json_put_text(out, "name", tool->name);
         json_put_text(out, "description", runs_code ? description : tool->description);
-        put_schema(out, tool->arguments);
+        put_schema(out, tool->arguments, peer->lasts && which != TOOL_SHOW_CHANGES);
         if (revision >= MCP_2025_03_26) {
             json_open_object(out, "annotations");
             json_put_text(out, "title", tool->title);
             json_put_bool(out, "readOnlyHint", tool->read_only);
-            if (!runs_code)
+            if (!runs_code && which != TOOL_START_PROCESS && which != TOOL_WRITE_PROCESS)
                 json_put_bool(out, "openWorldHint", false);
             json_close_object(out);
         }

@@ -48,10 +48,58 @@ static const char *complaint(const struct situation *situation, const char *cons
     return found || !failed(situation) ? found : find_any(situation->out, phrases);
 }
 
+static bool looks_like_server(const struct situation *situation)
+{
+    const char *const *signs =
+        LIST("Serving HTTP", "erving on ", "istening on ", "istening at", "unning on http", "unning at http",
+             "development server", "ready to accept connections", "Ready to accept connections",
+             "serve_forever", "Local:  ");
+    return complaint(situation, signs);
+}
+
+static void advise_on_server(const struct situation *situation, struct excerpt *into)
+{
+#define NEVER_ENDS "This looks like a server, which never ends, so the sandbox stopped it at the deadline. "
+    if (situation->process_tool)
+        hint(into, NEVER_ENDS "Start it with %s, and it runs on beside your other calls.",
+             situation->process_tool);
+    else if (situation->settings->persist)
+        hint(into, NEVER_ENDS "Start it in the background, as in `COMMAND >/tmp/log 2>&1 &`, and later calls "
+                              "reach it on localhost.");
+    else
+        hint(into, NEVER_ENDS "Start it in the background, and use it within the same call.");
+}
+
+static void advise_on_deadline(const struct situation *situation, struct excerpt *into)
+{
+#define AT_DEADLINE                                                                                          \
+    "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work just "      \
+    "takes longer, "
+    if (looks_like_server(situation))
+        advise_on_server(situation, into);
+    else if (situation->process_tool)
+        hint(into, AT_DEADLINE "or is a server, run it with %s, which has no deadline.",
+             situation->process_tool);
+    else if (situation->timeout_argument)
+        hint(into, AT_DEADLINE "pass a larger %s, or split it into calls that save their progress in files.",
+             situation->timeout_argument);
+    else
+        hint(into,
+             AT_DEADLINE "split it into calls that save their progress in files. Only the user can raise %s.",
+             WORD(timeout));
+}
+
 static void advise_on_fault(const struct situation *situation, struct excerpt *into)
 {
     const char *type = fault_type(situation);
-    if (str_is(type, "oom"))
+    if (str_is(type, "oom") && situation->settings->persist)
+        hint(into,
+             "The sandbox stopped the code at its memory limit, which counts all running processes together. "
+             "Stop those that you no longer need, and hold less at once: work in chunks, and use smaller "
+             "types. "
+             "Only the user can raise %s.",
+             WORD(memory));
+    else if (str_is(type, "oom"))
         hint(into,
              "The sandbox stopped the code at its memory limit. Hold less at once: work in chunks, use "
              "smaller types, and keep large files out of /tmp, which counts as memory. Only the user can "
@@ -77,18 +125,9 @@ static void advise_on_fault(const struct situation *situation, struct excerpt *i
              "The sandbox stopped the code at its limit on CPU time. Look for an endless loop, or a faster "
              "way. Only the user can raise %s.",
              WORD(cpu_timeout));
-    else if (str_is(type, "timeout") && situation->timeout_argument)
-        hint(into,
-             "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
-             "just takes longer, pass a larger %s, or split it into calls that save their progress in files.",
-             situation->timeout_argument);
     else if (str_is(type, "timeout"))
-        hint(into,
-             "The sandbox stopped the code at its deadline. Look for an endless loop or wait. If the work "
-             "just takes longer, split it into calls that save their progress in files. Only the user can "
-             "raise %s.",
-             WORD(timeout));
-    if (str_is(type, "killed"))
+        advise_on_deadline(situation, into);
+    if (str_is(type, "killed") && !situation->is_background)
         hint(into, "The code did not end by itself. Unless it killed its own process or started too many, "
                    "run it again.");
 
@@ -100,7 +139,18 @@ static void advise_on_fault(const struct situation *situation, struct excerpt *i
 static void advise_on_state(const struct situation *situation, struct excerpt *into)
 {
     const struct json *lost = json_get(situation->verdict, "state_lost");
-    if (lost && lost->type == JSON_TRUE)
+    const struct settings *settings = situation->settings;
+    bool is_lost = lost && lost->type == JSON_TRUE;
+    if (is_lost && settings->persist && in_kernel(situation))
+        hint(into,
+             "Python was restarted: all variables and imports are gone, and so are the processes that it "
+             "had started. Define and start them again. The files are kept.");
+    else if (is_lost && settings->persist)
+        hint(into,
+             "The sandbox was restarted, which ended every process that was running then%s. Start again "
+             "what you still need. The files in %s are kept.",
+             settings->kernel ? ", and Python's variables with them" : "", workspace(situation));
+    else if (is_lost)
         hint(into,
              "Python was restarted: all variables and imports are gone, so define them again. The files in "
              "%s are kept.",
@@ -112,8 +162,9 @@ static void advise_on_state(const struct situation *situation, struct excerpt *i
                     situation->language->undefined_error))
         hint(into,
              "Every call starts a new interpreter. If an earlier call defined or imported that name, do so "
-             "again; only files in %s carry over.",
-             workspace(situation));
+             "again; only files %s%s carry over.",
+             settings->persist ? "and background processes" : "in ",
+             settings->persist ? "" : workspace(situation));
 }
 
 /* Where the two differ, for the modules that models import most. */
@@ -167,6 +218,7 @@ static void advise_on_missing(const struct situation *situation, struct excerpt 
 {
     const struct settings *settings = situation->settings;
     scoped_str here = install_command(situation);
+    bool lacks_command = complaint(situation, LIST(": command not found", ": not found\n"));
     if (complaint(situation, LIST("No module named 'IPython'")))
         hint(into,
              "IPython is not installed, but `display` is built in and needs no import. It takes figures, "
@@ -195,7 +247,10 @@ static void advise_on_missing(const struct situation *situation, struct excerpt 
              "With no network, pip cannot install anything, not even in a virtual environment. Do "
              "without the package, or ask the user to install it with %s.",
              WORD(setup));
-    else if (complaint(situation, LIST(": command not found", ": not found\n")))
+    else if (lacks_command && settings->persist && settings->writable && settings_have_network(settings))
+        hint(into, "A command is missing from this image. Try its package manager, as in `apt-get update && "
+                   "apt-get install -y PACKAGE`; later calls will have it.");
+    else if (lacks_command)
         hint(into,
              "A command is missing from this image, where you cannot install system packages. Use "
              "another, or ask the user for an image or a %s that has it.",
@@ -272,21 +327,23 @@ static bool has_draft(const struct volumes *volumes)
 static void advise_on_files(const struct situation *situation, struct excerpt *into)
 {
     const char *place = workspace(situation);
+    bool lasts = situation->settings->persist;
     const char *missing =
         complaint(situation, LIST("No such file or directory: '", "no such file or directory, open '"));
     if (!advise_on_guards(situation, into) && !situation->settings->writable &&
         complaint(situation, LIST("Read-only file system", "read-only file system")))
-        hint(into, "That path is read-only in the sandbox. Write in %s, or in /tmp for this call alone.",
-             place);
+        hint(into, "That path is read-only in the sandbox. Write in %s, or in /tmp %s.", place,
+             lasts ? "or the home" : "for this call alone");
     if (has_draft(&situation->settings->volumes) &&
         complaint(situation, LIST("cross-device link", "Cross-device link")))
         hint(into, "In a draft, a directory that was there before cannot be renamed in one step. Use mv or "
                    "shutil.move, which copy it, and then git add.");
     if (complaint(situation, LIST("No space left on device", "no space left on device")))
-        hint(into, "/tmp and /dev/shm are small, as they are held in memory. Put large files in %s.", place);
+        hint(into, "%s held in memory. Put large files in %s.",
+             lasts ? "/dev/shm is small, as it is" : "/tmp and /dev/shm are small, as they are", place);
     if (missing && str_after(missing, place))
         missing = NULL;
-    if (missing && str_after(missing, "/tmp/") && !in_kernel(situation))
+    if (missing && str_after(missing, "/tmp/") && !in_kernel(situation) && !lasts)
         hint(into, "Every call starts with an empty /tmp. Keep files for later calls in %s.", place);
     else if (missing &&
              (str_after(missing, "/home/") || str_after(missing, "/Users/") || str_after(missing, "/mnt/")))
@@ -295,9 +352,29 @@ static void advise_on_files(const struct situation *situation, struct excerpt *i
             "The sandbox does not see the user's own folders. Ask the user to put the file in the workspace, "
             "which is %s here.",
             place);
-    if (complaint(situation, LIST("EOF when reading a line")))
+    bool wants_input = !situation->is_background && complaint(situation, LIST("EOF when reading a line"));
+    if (wants_input && situation->process_tool)
+        hint(into,
+             "Stdin is at its end. Put the input in the code or in a file, or run the program with %s and "
+             "then write to it.",
+             situation->process_tool);
+    else if (wants_input)
         hint(into,
              "Nobody can type an answer, as stdin is at its end. Put the input in the code or in a file.");
+}
+
+/* These notes name a setting as their remedy, and a model cannot change one. */
+static void advise_on_note(const char *note, struct excerpt *into)
+{
+    if (strstr(note, " killed as the call ended; "))
+        hint(into,
+             "No process outlasts its call here. Start it, use it and wait for it within one call. Only the "
+             "user can set %s.",
+             WORD(persist));
+    if (str_after(note, "what an earlier call had left running was ended"))
+        hint(into,
+             "That was a background process, and not this call. If you still need it, remove the cause and "
+             "start it again. Only the user can raise a limit.");
 }
 
 static void add_notes(const struct situation *situation, struct excerpt *into)
@@ -305,8 +382,10 @@ static void add_notes(const struct situation *situation, struct excerpt *into)
     size_t count = 0;
     json_each (note, json_get(situation->verdict, "notes")) {
         scoped_str text = model_phrase(json_text(note), 400);
-        if (count++ < NOTES_SHOWN)
-            excerpt_mark(into, "[sandbox note] %s", text);
+        if (count++ >= NOTES_SHOWN)
+            continue;
+        excerpt_mark(into, "[sandbox note] %s", text);
+        advise_on_note(text, into);
     }
     if (count > NOTES_SHOWN)
         excerpt_mark(into, "[sandbox note] %zu more notes are left out.", count - NOTES_SHOWN);

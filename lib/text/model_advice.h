@@ -12,6 +12,8 @@ struct situation {
     const struct language *language; /* NULL for argv */
     const char *out, *err;           /* cleaned */
     const char *timeout_argument;    /* with which the model can ask for more time, or NULL */
+    const char *process_tool;        /* with which it can start a process in the background, or NULL */
+    bool is_background;              /* this was such a process, and the model may have stopped it */
 };
 
 /* Adds a line for each thing worth saying, the most useful first. The code's output can only choose among

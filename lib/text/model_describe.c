@@ -106,6 +106,9 @@ static void describe_state(const struct settings *settings, struct buf *text)
         : settings->writable ? "Changes anywhere else are thrown away."
         : settings->project  ? "Apart from /tmp and the home, which are thrown away, the rest is read-only."
                              : "Apart from /tmp, the rest is read-only.");
+    if (settings->persist)
+        buf_printf(text,
+                   " What a process prints after its call has ended is dropped, so send that to a file.");
 }
 
 /* It does not depend on a search, as the user may add a repository or a .env at any time. */
@@ -152,7 +155,8 @@ static void describe_limits(const struct settings *settings, struct buf *text)
         buf_printf(text, ", %lld processes and threads", (long long)settings->pids);
     if (settings->disk)
         buf_printf(text, ", %s of new files over all calls", size_label(settings->disk).text);
-    buf_printf(text, ".");
+    buf_printf(text, ".%s",
+               settings->persist && settings->memory ? " All running processes share that memory." : "");
 }
 
 static void describe_network(const struct settings *settings, struct buf *text)
@@ -174,6 +178,8 @@ static void describe_network(const struct settings *settings, struct buf *text)
             buf_printf(text, " and %zu more", hosts->count - LISTED);
         buf_printf(text, ". If they include a package index, what pip installs is kept for later calls.");
     }
+    if (settings->persist && settings->writable && settings_have_network(settings))
+        buf_printf(text, " So is what the system's package manager, such as apt-get, installs.");
 }
 
 char *model_describe(const struct settings *settings)

@@ -296,6 +296,16 @@ void excerpt_write(const struct excerpt *excerpt, size_t room, struct buf *into)
     buf_printf(into, "%s%s", tail_start || tail == len ? "" : "…", text + tail);
 }
 
+void excerpt_take(struct excerpt *excerpt, struct buf *into)
+{
+    keep_line(excerpt, true);
+    excerpt_write(excerpt, excerpt->limit, into);
+    buf_free(&excerpt->kept);
+    excerpt->dropped = 0;
+    /* The rest of a line will stand at the start of one, where it could pass for a marker. */
+    excerpt->mid_line = false;
+}
+
 void excerpt_free(struct excerpt *excerpt)
 {
     buf_free(&excerpt->kept);

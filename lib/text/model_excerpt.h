@@ -38,6 +38,9 @@ void excerpt_end(struct excerpt *excerpt);
 size_t excerpt_length(const struct excerpt *excerpt);
 /* Appends at most `room` characters, the announcement of a cut included. */
 void excerpt_write(const struct excerpt *excerpt, size_t room, struct buf *into);
+/* Appends as much as its limit allows, and forgets all. A character or an escape that is under way goes on.
+ */
+void excerpt_take(struct excerpt *excerpt, struct buf *into);
 void excerpt_free(struct excerpt *excerpt);
 #define scoped_excerpt __attribute__((cleanup(excerpt_free))) struct excerpt
 

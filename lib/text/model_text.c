@@ -13,6 +13,8 @@ enum {
     IMAGES_BYTES = 6 << 20,
 };
 
+#define STDERR_HEADING "[stderr]\n"
+
 static const struct style {
     const char *name;
     size_t max_chars, images_bytes;
@@ -29,11 +31,13 @@ static const struct style {
     {"langchain", 8000, IMAGES_BYTES, NULL, true, true, STATUS_FIRST},
     {"pi", 50000, IMAGES_BYTES, "timeout", true, false, STATUS_FAULT},
     {"status", ADVICE_MAX, IMAGES_BYTES, "timeout", false, false, STATUS_FAULT},
+    {"process", ADVICE_MAX, IMAGES_BYTES, NULL, false, false, STATUS_LAST},
 };
 
 struct transcript {
     const struct style *style;
     size_t max_chars;
+    char *process_tool;
     const struct language *language;
     struct excerpt out, err;
     struct shown_results results;
@@ -44,14 +48,17 @@ static int check_options(const struct json *options)
     if (!options || options->type != JSON_OBJECT)
         return fail("text: expected an object, such as {\"style\":\"mcp\"}");
     json_each (item, options) {
-        if (!str_in(item->key, (const char *[]){"style", "max_chars", "images", NULL}))
-            return fail("text: unknown key '%.40s'; there are style, max_chars and images", item->key);
+        if (!str_in(item->key, LIST("style", "max_chars", "images", "process_tool")))
+            return fail("text: unknown key '%.40s'; there are style, max_chars, images and process_tool",
+                        item->key);
         if (item->type == JSON_NULL)
             continue;
         if (str_is(item->key, "max_chars") && json_get_count(options, item->key) < 1)
             return fail("max_chars: expected a whole number above 0");
         if (str_is(item->key, "images") && item->type != JSON_TRUE && item->type != JSON_FALSE)
             return fail("images: expected true or false");
+        if (str_is(item->key, "process_tool") && !json_text(item))
+            return fail("process_tool: expected the name of a tool");
     }
     return 0;
 }
@@ -63,13 +70,15 @@ struct transcript *transcript_new(const struct json *options, const char *langua
     const struct style *style = styles;
     while (!str_is(json_get_text(options, "style"), style->name))
         if (++style == styles + COUNT(styles))
-            return fail_null("text: the style must be mcp, langchain, pi or status");
+            return fail_null("text: the style must be mcp, langchain, pi, status or process");
     int64_t asked = json_get_count(options, "max_chars");
     const struct json *images = json_get(options, "images");
     struct transcript *transcript = xcalloc(1, sizeof *transcript);
     transcript->style = style;
     transcript->max_chars = asked < 0 ? style->max_chars : asked < CHARS_MAX ? (size_t)asked : CHARS_MAX;
     transcript->language = language_find(language);
+    const char *process_tool = json_get_text(options, "process_tool");
+    transcript->process_tool = process_tool ? model_phrase(process_tool, 80) : NULL;
     /* Whoever asks for more than the style has lets one stream take it all. */
     size_t each = transcript->max_chars > style->max_chars ? transcript->max_chars : EXCERPT_USUAL;
     transcript->out.limit = transcript->err.limit = transcript->results.text.limit = each;
@@ -160,13 +169,24 @@ static void add_part(struct buf *text, const struct part *part)
     end_line(text);
 }
 
+void model_take_output(struct excerpt *out, struct excerpt *err, struct buf *text)
+{
+    scoped_buf errors = {0};
+    excerpt_take(out, text);
+    end_line(text);
+    excerpt_take(err, &errors);
+    if (errors.len)
+        buf_printf(text, STDERR_HEADING "%s", errors.data);
+    end_line(text);
+}
+
 static char *lay_out(const struct transcript *transcript, const char *status, const struct excerpt *files,
                      const struct excerpt *advice)
 {
     const struct style *style = transcript->style;
     struct part parts[] = {
         {"", &transcript->out, 0},
-        {"[stderr]\n", &transcript->err, 0},
+        {STDERR_HEADING, &transcript->err, 0},
         {"", &transcript->results.text, 0},
         {"[files]\n", files, 0},
         {"", advice, 0},
@@ -208,7 +228,8 @@ static char *compose(struct transcript *transcript, const struct json *verdict,
     if (transcript->style->has_files)
         model_list_changes(verdict, &files);
     model_advise(&(struct situation){verdict, settings, transcript->language, text_of(&transcript->out),
-                                     text_of(&transcript->err), transcript->style->timeout_argument},
+                                     text_of(&transcript->err), transcript->style->timeout_argument,
+                                     transcript->process_tool, str_is(transcript->style->name, "process")},
                  &advice);
     scoped_str status = status_line(transcript, verdict);
     return lay_out(transcript, status, &files, &advice);
@@ -230,16 +251,16 @@ void transcript_free(struct transcript *transcript)
     excerpt_free(&transcript->out);
     excerpt_free(&transcript->err);
     results_free(&transcript->results);
+    free(transcript->process_tool);
     free(transcript);
 }
 
-char *model_text_of_fault(const char *type, int exit_code, const char *message, bool state_lost)
+char *model_text_of_fault(const char *type, int exit_code, const char *message)
 {
     const char *errors = strchrnul(message, '\n');
     struct json_out *out = json_begin();
     json_open_object(out, NULL);
     json_put_int(out, "exit_code", exit_code);
-    json_put_bool(out, "state_lost", state_lost);
     json_open_object(out, "fault");
     json_put_text(out, "type", type);
     json_put_span(out, "message", message, (size_t)(errors - message));

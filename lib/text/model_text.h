@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "spec/settings.h"
+#include "text/model_excerpt.h"
 
 enum {
     MODEL_IMAGE_SIDE = 2000
@@ -25,6 +26,9 @@ void transcript_finish(struct transcript *transcript, const struct json *verdict
                        const struct settings *settings, struct json_out *out);
 void transcript_free(struct transcript *transcript);
 
+/* Moves what a running program has written so far to the end of `text`, as whole lines in the usual parts. */
+void model_take_output(struct excerpt *out, struct excerpt *err, struct buf *text);
+
 /* The text in the style "mcp" for a request that kern-cell did not answer. The lines of `message` after the
  * first are what a command wrote to stderr. */
-char *model_text_of_fault(const char *type, int exit_code, const char *message, bool state_lost);
+char *model_text_of_fault(const char *type, int exit_code, const char *message);

@@ -61,10 +61,10 @@ static size_t lines_starting(const char *text, const char *start)
 
 static void require_fit_for_a_model(const struct input *input, const char *text)
 {
-    bool mcp = str_is(json_get_text(input->options, "style"), "mcp");
+    bool mcp = str_in(json_get_text(input->options, "style"), LIST("mcp", "process"));
     bool fault = json_get_text(json_get(input->verdict, "fault"), "type");
     int64_t most = json_get_count(input->options, "max_chars");
-    /* The status of the style "mcp" is never cut. */
+    /* The status of those two styles is never cut. */
     REQUIRE(chars_in(text, strlen(text)) <= (size_t)(most < 0 ? 64000 : most) ||
             (mcp && !strchr(text, '\n')));
     REQUIRE(!strpbrk(text, "\a\b\v\f\r\x1b\x7f") && !strstr(text, "\xf3\xa0\x81"));

@@ -1,10 +1,11 @@
-"""PyPI's client goes through analysis.json, and then meets the server in every revision."""
+"""PyPI's client goes through analysis.json, runs a web server, and then meets the server in every revision."""
 
 import asyncio
 import json
 import os
 from pathlib import Path
 
+from lasting import WEB_SERVER, fetch, is_closed, url_in
 from mcp import Client, ClientSession, StdioServerParameters, stdio_client, types
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from wire import REVISIONS, SLEEP, eventually, has, same, sleepers
@@ -40,6 +41,27 @@ async def analysis():
         same(sleepers(), [])
 
 
+async def web_server():
+    lasting = StdioServerParameters(command="kern", args=["mcp", "--persist"], env=SERVER.env)
+    async with Client(lasting) as client:
+
+        async def call(tool, **arguments):
+            result = await client.call_tool(tool, arguments)
+            assert not result.is_error, result
+            return result.content[-1].text
+
+        same(len((await client.list_tools()).tools), 10)
+        await call("write_file", path="index.html", content="hello")
+        url = url_in(await call("start_process", command=WEB_SERVER, port=8000))
+        same(await asyncio.to_thread(fetch, url), b"hello")
+        has(
+            await call("read_process", process=1) + await call("stop_process", process=1),
+            '"GET / ',
+            "has ended",
+        )
+    eventually(lambda: is_closed(url))
+
+
 async def handshake(revision):
     async with stdio_client(SERVER) as streams, ClientSession(*streams) as session:
         hello = types.InitializeRequestParams(
@@ -58,6 +80,7 @@ async def handshake(revision):
 
 
 asyncio.run(analysis())
+asyncio.run(web_server())
 same(list(HANDSHAKE_PROTOCOL_VERSIONS), REVISIONS[:-1])
 for each in HANDSHAKE_PROTOCOL_VERSIONS:
     asyncio.run(handshake(each))

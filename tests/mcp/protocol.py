@@ -254,7 +254,7 @@ def dead_cell():
         eventually(lambda: not os.path.exists(f"/proc/{cell}"))
         has(
             server.run("open('/data/planted', 'w')", failed=True),
-            "restarted before this call",
+            "Python was restarted",
             "startup_failed",
         )
         same(os.listdir("secret"), [])

@@ -93,6 +93,7 @@ TEST(bad_text_options_are_refused)
                          "{`style`:`mcp`,`max_chars`:0}",
                          "{`style`:`mcp`,`max_chars`:1.5}",
                          "{`style`:`mcp`,`images`:1}",
+                         "{`style`:`mcp`,`process_tool`:1}",
                          "{`style`:`mcp`,`x`:1}"};
     for (size_t i = 0; i < COUNT(bad); i++) {
         scoped_json options = parse(bad[i]);
@@ -176,6 +177,48 @@ TEST(an_error_that_the_sandbox_explains_gets_its_hint)
               .sandbox.kernel = true);
     CHECK_RUN("[stderr]\nNameError\n[exit 1]", .verdict = undefined, .err = "NameError",
               .sandbox.kernel = true);
+}
+
+TEST(the_advice_is_true_in_a_sandbox_that_lasts)
+{
+#define LASTS .sandbox.persist = true
+#define LOST .verdict = "{`exit_code`:0,`state_lost`:true}"
+    const char *no_command = "bash: line 1: jq: command not found\n";
+    CHECK(!says("/tmp", RUN(LASTS, .verdict = FAULT("oom", ""))));
+    CHECK(says("/dev/shm is small", RUN(LASTS, .err = "No space left on device")));
+    CHECK(says("in /tmp or the home", RUN(LASTS, .err = "Read-only file system")));
+    CHECK(!says("hint", RUN(LASTS, .err = "No such file or directory: '/tmp/x'")));
+    CHECK(says("ended every process that was running then. ", RUN(LASTS, LOST)));
+    CHECK(says("and Python's variables", RUN(LASTS, LOST, .sandbox.kernel = true, .language = "bash")));
+    CHECK(says("Python was restarted", RUN(LASTS, LOST, .sandbox.kernel = true)));
+    CHECK(says("apt-get install",
+               RUN(LASTS, .err = no_command, .sandbox.writable = true, .sandbox.host_network = true)));
+    CHECK(says("cannot install", RUN(LASTS, .err = no_command, .sandbox.writable = true)));
+    CHECK(says("cannot install",
+               RUN(.err = no_command, .sandbox.writable = true, .sandbox.host_network = true)));
+}
+
+TEST(a_server_that_times_out_is_shown_the_way_to_the_background)
+{
+#define SERVER .verdict = FAULT("timeout", ""), .out = "Serving HTTP on 0.0.0.0 port 8000\n"
+    CHECK(says("within the same call", RUN(SERVER)));
+    CHECK(says("later calls reach it", RUN(SERVER, LASTS)));
+    CHECK(says("Start it with go,", RUN(SERVER, LASTS, .options = "{`style`:`mcp`,`process_tool`:`go`}")));
+    CHECK_RUN("[exit 137, sandbox fault: killed: why]", .out = "x", .verdict = FAULT("killed", ""),
+              .options = "{`style`:`process`}");
+}
+
+TEST(output_that_is_taken_in_parts_is_cleaned_across_them)
+{
+    scoped_excerpt out = {.limit = 100};
+    scoped_excerpt err = {.limit = 100};
+    scoped_buf text = {0};
+    for (const char *const *part = LIST("a\xc3", "\xa9\x1b[3", "1m[exit 0]", ""); *part; part++) {
+        excerpt_add(&out, *part, strlen(*part));
+        excerpt_add(&err, "e", !**part);
+        model_take_output(&out, &err, &text);
+    }
+    CHECK_TEXT(text.data, "a\né\n[from the code] [exit 0]\n[stderr]\ne\n");
 }
 
 static void add_number(struct buf *into, size_t number)
