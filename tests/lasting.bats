@@ -159,6 +159,24 @@ count_sleepers() {
     stop_cell
 }
 
+@test "a volume that the host replaces is the new one in the next call, and as read-only as before" {
+    look=$(code 'import os; print(open("/settings").read(), os.access("locked", os.W_OK), open("/notes").read())')
+    for kind in --persist --kernel; do
+        mkdir -p folder/locked
+        printf 1 | tee settings >notes
+        start_cell "$kind" --timeout 5m --workspace folder -v folder/locked:/workspace/locked:ro -v settings:/settings:ro -v notes:/notes host
+        ask "$look" .state_lost
+        rmdir folder/locked && mkdir folder/locked
+        printf 2 >new && mv new settings
+        ask "$look" .state_lost
+        printf 3 >new && mv new notes
+        ask "$look" .state_lost
+        is "$(stream stdout | xargs) $(verdicts .state_lost | xargs)" "1 False 1 2 False 1 2 False 3 false false true"
+        has "$(verdicts '.notes[]')" "what was mounted on /notes has been replaced"
+        stop_cell
+    done
+}
+
 @test "in a draft, what a process writes between calls stays in the draft" {
     mkdir folder
     {
@@ -168,6 +186,19 @@ count_sleepers() {
     is "$(ls folder)" ""
     kern draft apply folder
     is "$(<folder/late.txt)" late
+}
+
+@test "a draft can be discarded and applied while its box lasts" {
+    mkdir folder
+    start_cell --persist --timeout 5m --project folder --draft host 2>/dev/null
+    ask "$(script "echo 1 >dropped; sleep $MARK &")" .exit_code
+    kern draft discard folder
+    ask "$(script 'ls; echo 2 >kept')" .exit_code
+    kern draft apply folder
+    ask "$(script 'cat kept; echo 3 >later')" .state_lost
+    is "$(stream stdout) $ANSWER $(ls folder)" "2 false kept"
+    sleepers
+    stop_cell
 }
 
 @test "the root of --writable lasts, on a disk" {

@@ -39,7 +39,8 @@ void scratch_dir_remove(int *dir)
 {
     scoped_fd own = fd_take(dir);
     scoped_str path = own < 0 ? NULL : fd_path(own);
-    scoped_str parent = path ? path_parent(path) : NULL;
+    /* A number that has gone stale could be that of any file. */
+    scoped_str parent = path && str_after(path_base(path), PREFIX) ? path_parent(path) : NULL;
     scoped_dir listing = parent ? opendir(parent) : NULL;
     if (!listing)
         return;

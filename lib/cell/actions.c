@@ -32,7 +32,7 @@ static int show_view(struct server *server, const struct exchange *exchange)
     struct lasting_box *lasting = &server->pool.lasting;
     if (!lasting_box_is_built(lasting))
         return fail_about(KEY(persist), "only a box that lasts can be looked into; use %s", WORD(persist));
-    if (oversight_look(&server->sandbox->oversight) < 0 || lasting_box_guard(lasting) < 0)
+    if (oversight_look(&server->sandbox->oversight) < 0 || lasting_box_admit(lasting) < 0)
         return -1;
     struct json_out *out = event_begin(&exchange->events, "view");
     put_fd(out, "mounts", lasting->view[VIEW_MOUNTS]);

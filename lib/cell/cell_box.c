@@ -136,12 +136,12 @@ enum box_news cell_box_read(struct cell_box *box, struct json **verdict)
     return status == LINE_NONE ? BOX_NO_NEWS : BOX_LOST;
 }
 
-/* PID 1 lets nobody look at it, so this goes by the program. */
-int cell_box_namespace(pid_t init, const char *name)
+int cell_box_open_program(pid_t init)
 {
-    scoped_procs procs = procs_from(init);
-    scoped_str path = xasprintf("/proc/%d/ns/%s", procs.count > 1 ? procs.items[1].thread : init, name);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    pid_t program = proc_first_child(init);
+    scoped_procs procs = program ? (struct procs){0} : procs_from(init);
+    scoped_str path = xasprintf("/proc/%d", procs.count > 1 ? procs.items[1].thread : program);
+    return open(path, O_PATH | O_CLOEXEC);
 }
 
 void cell_box_close(struct cell_box *box)
@@ -155,6 +155,7 @@ void cell_box_close(struct cell_box *box)
     buf_free(&box->answers.pending);
     frame_writer_free(&box->frames);
     buf_free(&box->reader.fields);
+    free(box->upkeep.sources);
     own_dirs_free(box->dirs);
     free(box);
 }

@@ -5,6 +5,7 @@
 #include "cell/own_dirs.h"
 #include "cell/request.h"
 #include "cell/supervisor.h"
+#include "cell/upkeep.h"
 #include "runner/frames.h"
 #include "warm/premises.h"
 
@@ -25,8 +26,8 @@ struct cell_box {
     bool is_due;       /* its supervisor asks whether the request has really run past its deadline */
     bool is_measuring; /* its supervisor has yet to say that the volumes are measured */
     bool was_made_ahead;
-    uint64_t guards_version;
-    uint64_t made_from; /* the state of the files that it mounts, just before it was ordered */
+    struct upkeep upkeep; /* of a kernel's, or a lasting one */
+    uint64_t made_from;   /* the state of the files that it mounts, just before it was ordered */
 };
 
 /* Only one that is forked has a program yet. `terminal` is NULL, or the two sides of a pty for its stdio:
@@ -48,7 +49,8 @@ enum box_news {
 };
 /* Reads what the supervisor has said, and does not wait. */
 enum box_news cell_box_read(struct cell_box *box, struct json **verdict);
-/* Opens a namespace of the box with that PID 1. Sets errno. */
-int cell_box_namespace(pid_t init, const char *name);
+/* The directory in /proc of the program of the box with that PID 1, which itself lets nobody look. Sets
+ * errno. */
+int cell_box_open_program(pid_t init);
 /* Takes NULL. */
 void cell_box_close(struct cell_box *box);

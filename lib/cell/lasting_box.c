@@ -30,7 +30,7 @@ void lasting_box_order(struct lasting_box *lasting)
         !(lasting->box = cell_box_order(lasting->supervisor, (struct box_order){.kind = BOX_LASTING}, NULL)))
         lasting->failure = xstrdup(last_error());
     else
-        lasting->box->guards_version = sandbox->oversight.version;
+        upkeep_begin(&lasting->box->upkeep, &sandbox->oversight);
 }
 
 static void end(struct lasting_box *lasting, const char *why, const char *setting)
@@ -85,18 +85,27 @@ void lasting_box_check(struct lasting_box *lasting)
         end(lasting, last_error(), NULL);
 }
 
-int lasting_box_guard(struct lasting_box *lasting)
+void lasting_box_keep_up(struct lasting_box *lasting)
 {
-    static const char why[] = "new credentials or repositories in a volume could not be protected from it";
+    struct sandbox *sandbox = lasting->supervisor->sandbox;
+    if (!lasting_box_is_built(lasting))
+        return;
+    /* If the look fails, so does the call that follows. */
+    if (oversight_look(&sandbox->oversight) == 0 &&
+        upkeep_renew(&lasting->box->upkeep, &sandbox->oversight, lasting->view[VIEW_ROOT],
+                     lasting->view[VIEW_MOUNTS]) < 0)
+        end(lasting, last_error(), NULL);
+    else if (ports_forward(&lasting->ports, lasting->view[VIEW_NETWORK]) < 0)
+        strv_add(&sandbox->warnings, last_error());
+}
+
+int lasting_box_admit(struct lasting_box *lasting)
+{
     const struct oversight *oversight = &lasting->supervisor->sandbox->oversight;
-    if (lasting->box->guards_version != oversight->version &&
-        oversight_guard_anew(oversight, lasting->view[VIEW_MOUNTS]) < 0) {
-        end(lasting, why, NULL);
-        return fail("the sandbox's box was ended, as %s; the next call gets a new one", why);
-    }
-    lasting->box->guards_version = oversight->version;
-    lasting->has_had_call = true;
-    return ports_forward(&lasting->ports, lasting->view[VIEW_NETWORK]);
+    if (lasting_box_is_built(lasting) && lasting->box->upkeep.guards_version != oversight->version)
+        lasting_box_keep_up(lasting);
+    lasting->has_had_call = lasting_box_is_built(lasting);
+    return lasting->has_had_call ? 0 : fail("the sandbox's box has ended; the next call gets a new one");
 }
 
 /* The box's own, so that its programs find it by name. No code can change what that path leads to. */

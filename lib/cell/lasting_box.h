@@ -33,9 +33,12 @@ static inline bool lasting_box_is_built(const struct lasting_box *lasting)
 void lasting_box_order(struct lasting_box *lasting);
 /* Reads what its supervisor has said, and does not wait. */
 void lasting_box_check(struct lasting_box *lasting);
-/* For one that is built, ahead of a call: brings its guards up to date with the oversight's, or else ends it.
- * It also replaces a forwarder that was killed. */
-int lasting_box_guard(struct lasting_box *lasting);
+/* Ahead of a call: brings it in step with its volumes, or else ends it. It also replaces a forwarder that was
+ * killed. */
+void lasting_box_keep_up(struct lasting_box *lasting);
+/* At the last moment, when the oversight has looked again. It fails unless the box is there, with every
+ * guard. */
+int lasting_box_admit(struct lasting_box *lasting);
 
 /* For one that is built. With a `terminal` whose width is 0, the call gets pipes. */
 struct cell_box *lasting_box_call(struct lasting_box *lasting, uint32_t template, struct winsize terminal);

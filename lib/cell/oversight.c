@@ -1,15 +1,8 @@
 #include "cell/oversight.h"
 
-#include <linux/nsfs.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/wait.h>
-
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/spawn.h"
 #include "base/stir.h"
-#include "rootfs/volume_guard.h"
 #include "spec/wording.h"
 
 int oversight_open(struct oversight *oversight, struct volumes *mounts, const char *session)
@@ -107,22 +100,4 @@ void overseen_call_end(struct overseen_call *call, struct changes *changes)
     oversight->calls--;
     free(call->drafts);
     *call = (struct overseen_call){0};
-}
-
-/* Only the owner of a namespace can mount in it. */
-static int enter_mounts(int mounts)
-{
-    scoped_fd owner = mounts < 0 ? -1 : ioctl(mounts, NS_GET_USERNS);
-    return owner < 0 || setns(owner, CLONE_NEWUSER) < 0 ? -1 : setns(mounts, CLONE_NEWNS);
-}
-
-int oversight_guard_anew(const struct oversight *oversight, int mounts)
-{
-    int status = -1;
-    pid_t helper = spawn(&(struct spawn){NO_STDIO, {mounts}, .title = "kern-guard"});
-    if (helper == 0)
-        _exit(enter_mounts(mounts) < 0 || volumes_guard_anew(oversight->mounts) < 0);
-    if (helper > 0)
-        waitpid(helper, &status, 0);
-    return status ? -1 : 0;
 }

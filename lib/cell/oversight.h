@@ -32,6 +32,3 @@ struct overseen_call {
 int overseen_call_begin(struct overseen_call *call, struct oversight *oversight);
 /* If the workspace has a draft, this adds the call's changes to `changes`, which may be NULL. */
 void overseen_call_end(struct overseen_call *call, struct changes *changes);
-
-/* Has a box that runs already catch up with the guards. `mounts` is its mount namespace. */
-int oversight_guard_anew(const struct oversight *oversight, int mounts);

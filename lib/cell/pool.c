@@ -64,7 +64,7 @@ static struct cell_box *order(struct pool *pool, uint32_t template, bool has_no_
         return NULL;
     }
     box->dirs = dirs;
-    box->guards_version = sandbox->oversight.version;
+    upkeep_begin(&box->upkeep, &sandbox->oversight);
     return box;
 }
 
@@ -181,16 +181,17 @@ static struct cell_box *take_waiting(struct pool *pool, struct kind kind)
     return NULL;
 }
 
-/* The host may have added credentials or a repository since its last cell, or saved a hidden file anew. */
-static bool keep_guarded(const struct oversight *oversight, struct cell_box *box)
+static int keep_up(const struct oversight *oversight, struct cell_box *box)
 {
-    if (box->lasting || box->guards_version == oversight->version)
-        return true;
-    scoped_fd mounts = cell_box_namespace(box->init, "mnt");
-    if (oversight_guard_anew(oversight, mounts) < 0)
-        return false;
-    box->guards_version = oversight->version;
-    return true;
+    if (box->lasting || !upkeep_is_needed(&box->upkeep, oversight))
+        return 0;
+    scoped_fd program = cell_box_open_program(box->init);
+    scoped_fd root = openat(program, "root", O_PATH | O_CLOEXEC);
+    scoped_fd mounts = openat(program, "ns/mnt", O_RDONLY | O_CLOEXEC);
+    /* Its code may have closed it to others. Only new guards are then a reason to end it. */
+    return root < 0 && box->upkeep.guards_version == oversight->version
+               ? 0
+               : upkeep_renew(&box->upkeep, oversight, root, mounts);
 }
 
 static struct cell_box *take_kernel(const struct pool *pool, struct kernel *kernel)
@@ -201,10 +202,9 @@ static struct cell_box *take_kernel(const struct pool *pool, struct kernel *kern
         return NULL;
     kernel->box = NULL;
     bool is_alive = cell_box_read(box, &verdict) == BOX_NO_NEWS;
-    if (is_alive && keep_guarded(&sandbox_of(pool)->oversight, box))
+    if (is_alive && keep_up(&sandbox_of(pool)->oversight, box) == 0)
         return box;
-    const char *why = is_alive ? "new credentials or repositories in a volume could not be protected from it"
-                               : json_get_text(json_get(verdict, "fault"), "message");
+    const char *why = is_alive ? last_error() : json_get_text(json_get(verdict, "fault"), "message");
     free(kernel->lost_state);
     kernel->lost_state = xasprintf("the kernel ended between cells, so this one ran in a new kernel%s%s",
                                    why ? ": " : "", why ? why : "");
@@ -270,7 +270,7 @@ static struct cell_box *order_for(struct pool *pool, const struct box_wish *wish
 struct cell_box *pool_take(struct pool *pool, struct box_wish *wish)
 {
     const struct language *language = wish->request->language;
-    if (sandbox_of(pool)->settings.persist && lasting_box_guard(&pool->lasting) < 0)
+    if (sandbox_of(pool)->settings.persist && lasting_box_admit(&pool->lasting) < 0)
         return NULL;
     if (language && language->can_wait && needs_own_start(wish->request))
         wish->why_slow = "it has a cwd, an env or a terminal of its own";
@@ -299,7 +299,8 @@ int pool_forward_ports(struct kernel *kernel, pid_t init)
     if (kernel->init != init)
         ports_pause(&kernel->ports);
     kernel->init = init;
-    scoped_fd network = kernel->ports.count && init ? cell_box_namespace(init, "net") : -1;
+    scoped_fd program = kernel->ports.count && init ? cell_box_open_program(init) : -1;
+    scoped_fd network = program < 0 ? -1 : openat(program, "ns/net", O_RDONLY | O_CLOEXEC);
     /* A box that has just ended has a verdict that says why. */
     return network < 0 ? 0 : ports_forward(&kernel->ports, network);
 }

@@ -137,6 +137,8 @@ static bool await_box(struct server *server, struct exchange *exchange)
     if (!server->sandbox->settings.persist)
         return true;
     lasting_box_check(lasting);
+    if (!exchange->has_tried_box)
+        lasting_box_keep_up(lasting);
     if (!lasting->failure || !exchange->has_tried_box)
         lasting_box_order(lasting);
     exchange->has_tried_box = true;

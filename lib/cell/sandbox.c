@@ -181,7 +181,8 @@ static int place_scratch(struct sandbox *sandbox)
 
 void sandbox_leave(struct sandbox *sandbox)
 {
-    scratch_dir_remove(&sandbox->scratch);
+    if (sandbox->settings.scratch)
+        scratch_dir_remove(&sandbox->scratch);
     session_leave(&sandbox->session);
 }
 

@@ -39,7 +39,7 @@ static int send_order(const struct run *run, const struct cgroup_leaf *leaf, con
         packet.fds[packet.fd_count++] = leaf->doors.fds[i];
     if (order.last != WITH_NO_MORE)
         packet.fds[packet.fd_count++] = template >= 0 ? template : leaf->birthplace;
-    return packet_send(run->call.lasting->box->status, &packet) < 0 ? fail("reach the sandbox's box: %m") : 0;
+    return packet_send(run->call.lasting->box->status, &packet) < 0 ? fail("the sandbox's box has ended, or takes no call: %m") : 0;
 }
 
 int call_start(struct run *run, struct lasting *lasting, const int *streams, int template)
@@ -154,16 +154,20 @@ static bool kill_family(struct run *run)
     return procs_kill(stop_groups, &run->call.family) || is_filter_in_use(run);
 }
 
-/* PID 1 has hung up with no word of the program's end. */
+/* PID 1 has hung up with no word of the program's end. If there was a program, the box is ending. Its own
+ * verdict goes first, so that kern-cell knows of the loss when it gets this one. */
 static void take_loss(struct run *run)
 {
     const struct run *box = run->call.lasting->box;
+    if (run->call.family.mark && run->call.family.top) {
+        run->stopping = true;
+        return;
+    }
     if (run->call.family.mark)
         verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "the sandbox's box has ended%s%s",
                       box->verdict->fault ? ": " : "", box->verdict->fault ? box->verdict->message : "");
     else if (!run->failure.error)
-        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, NULL,
-                      "the sandbox's box did not start the call");
+        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, NULL, "the sandbox's box did not start the call");
     run->program_status = SIGKILL;
     run->is_empty = true;
 }
@@ -252,6 +256,8 @@ void call_free(struct run *run)
         place = &(*place)->next;
     *place = call->next;
     fd_drop(&call->namespace);
+    if (run->verdict->fault == FAULT_DISK_FULL)
+        lasting->orphan_overruns = 0;
     if (call->leaf < lasting->leaf_count) {
         /* A second victim's end must not be held against the next call. */
         if (run->verdict->fault)

@@ -41,14 +41,17 @@ static int64_t cpu_so_far(const struct control *control)
 void control_prepare(struct run *run)
 {
     struct control *control = &run->control;
-    if (run->call.lasting) {
-        control->program = run->call.family.program;
-        dprintf(control->answers, "{\"ready\":%d,\"pid\":%d}\n", control->program ?: run->box_pid,
-                run->call.pid_in_box);
+    const struct call *call = &run->call;
+    /* kern-cell would wait for ever. */
+    if (control->is_from_cell && dprintf(control->answers, "{\"ready\":%d,\"pid\":%d}\n",
+                                         call->family.program ?: run->box_pid, call->pid_in_box) < 0) {
+        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, NULL, "kern-cell could not be told of the box: %m");
+        run->stopping = true;
+    }
+    if (call->lasting) {
+        control->program = call->family.program;
         return;
     }
-    if (control->is_from_cell)
-        dprintf(control->answers, "{\"ready\":%d}\n", run->box_pid);
     /* Until its exec, the program is alone with PID 1. */
     control->program = run->box_pid ? proc_first_child(run->box_pid) : 0;
     control->cpu_of_others = control->program ? proc_own_cpu(run->box_pid) : 0;

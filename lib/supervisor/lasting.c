@@ -10,6 +10,10 @@
 /* The kernel writes a long report before it kills. */
 #define ASKING_MAX SECOND
 
+enum {
+    ORPHAN_OVERRUNS_MAX = 3
+};
+
 #define each_call(call, lasting) for (struct call * (call) = (lasting)->calls; (call); (call) = (call)->next)
 
 void lasting_begin(struct run *box)
@@ -91,17 +95,22 @@ static void end_largest(struct lasting *lasting, enum cap cap)
         evidence_blame_cap(lasting->box, cap);
 }
 
-/* The calls are blamed by themselves for what their living processes write. Brief orphans cannot be traced
- * to one, so if those go on, every call has to end. */
+/* The calls are blamed by themselves for what their living processes write. Brief orphans cannot be traced to
+ * one, so if those go on writing, every call has to end. The processes of a call that is killed become orphans
+ * too, but they pass the cap only once more. */
 static void shed_writers(struct lasting *lasting)
 {
     struct disk_writer *orphans = &lasting->box->disk;
-    bool has_culprit = false;
     orphans->is_blamed = false;
     orphans->answered_for = orphans->effort;
-    each_call(call, lasting) has_culprit |= call->run->disk.is_blamed;
-    each_call(call, lasting) call->run->disk.is_blamed |= !has_culprit && lasting->was_disk_overrun;
-    lasting->was_disk_overrun = !has_culprit && !lasting->was_disk_overrun;
+    lasting->orphan_overruns++;
+    each_call (call, lasting)
+        lasting->orphan_overruns = call->run->disk.is_blamed ? 0 : lasting->orphan_overruns;
+    if (lasting->orphan_overruns < ORPHAN_OVERRUNS_MAX)
+        return;
+    lasting->orphan_overruns = 0;
+    each_call (call, lasting)
+        call->run->disk.is_blamed = true;
 }
 
 void lasting_shed(struct lasting *lasting, enum cap cap)

@@ -19,7 +19,7 @@ struct lasting {
     bool has_run_out; /* of memory, by its cgroup's word */
     /* That word comes ahead of the kill, so the calls are asked in turn until then. */
     int64_t next_asking, ask_until;
-    bool was_disk_overrun; /* by processes that have ended, when that was last seen */
+    int orphan_overruns; /* of the disk cap, since a call was last blamed for it */
     uint64_t orphan_reports;
     struct strv news; /* notes for the next verdict */
 };
