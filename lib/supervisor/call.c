@@ -39,7 +39,9 @@ static int send_order(const struct run *run, const struct cgroup_leaf *leaf, con
         packet.fds[packet.fd_count++] = leaf->doors.fds[i];
     if (order.last != WITH_NO_MORE)
         packet.fds[packet.fd_count++] = template >= 0 ? template : leaf->birthplace;
-    return packet_send(run->call.lasting->box->status, &packet) < 0 ? fail("the sandbox's box has ended, or takes no call: %m") : 0;
+    return packet_send(run->call.lasting->box->status, &packet) < 0
+               ? fail("the sandbox's box has ended, or takes no call: %m")
+               : 0;
 }
 
 int call_start(struct run *run, struct lasting *lasting, const int *streams, int template)
@@ -167,7 +169,8 @@ static void take_loss(struct run *run)
         verdict_blame(run->verdict, FAULT_KILLED, SIGKILL, NULL, "the sandbox's box has ended%s%s",
                       box->verdict->fault ? ": " : "", box->verdict->fault ? box->verdict->message : "");
     else if (!run->failure.error)
-        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, NULL, "the sandbox's box did not start the call");
+        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, NULL,
+                      "the sandbox's box did not start the call");
     run->program_status = SIGKILL;
     run->is_empty = true;
 }

@@ -45,7 +45,8 @@ void control_prepare(struct run *run)
     /* kern-cell would wait for ever. */
     if (control->is_from_cell && dprintf(control->answers, "{\"ready\":%d,\"pid\":%d}\n",
                                          call->family.program ?: run->box_pid, call->pid_in_box) < 0) {
-        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, NULL, "kern-cell could not be told of the box: %m");
+        verdict_blame(run->verdict, FAULT_STARTUP_FAILED, 0, NULL,
+                      "kern-cell could not be told of the box: %m");
         run->stopping = true;
     }
     if (call->lasting) {
