@@ -20,6 +20,8 @@ static int ns_main(char **args)
         usage_error("give one of --image DIR and --root DIR; --image host needs no download");
     if (egress.channel >= 0 && settings.host_network)
         usage_error("--egress-allow and --network host exclude each other; give one");
+    if (settings_check(&settings) < 0)
+        usage_fail();
     if (settings.write_through && (settings.writable || (image && !str_is(strrchr(image, '.'), ".build"))))
         usage_error("--write-through goes with --root alone; to change an image, use kern-setup");
     settings_complete(&settings, &ns_applet);
@@ -44,6 +46,7 @@ static int ns_main(char **args)
     int code = box_launch(&spec, command);
     if (code < 0)
         return -1;
+    ports_finish(&ports);
     run_drafts_end(drafts, &settings.volumes);
     _exit(code);
 }

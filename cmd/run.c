@@ -161,6 +161,11 @@ static int start_network(void *context)
                : 0;
 }
 
+static void finish_network(void *context)
+{
+    ports_finish(&((struct job *)context)->ports);
+}
+
 static _Noreturn void start_program(const void *context)
 {
     const struct job *job = context;
@@ -179,6 +184,7 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
                                     .namespaces = box_namespaces(spec),
                                     .require_limits = settings->require_limits,
                                     .start_helpers = start_network,
+                                    .finish_helpers = finish_network,
                                     .context = job};
     if (supervise(&how, &verdict)) {
         run_drafts_end(job->drafts, &settings->volumes);

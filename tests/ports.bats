@@ -115,6 +115,7 @@ let_go() {
     refuses 2 "only TCP" kern start -p 53/udp name host
     refuses 2 "only TCP" kern-ns -p 53/udp --image host true
     refuses 2 "leave out --publish" kern run -p 80 --network host host true
+    refuses 2 "leave out --publish" kern-ns -p 80 --network host --image host true
     refuses 2 "leave out --publish" kern start -p 80 --network host name host
     refuses 2 "--persist" kern cell -p 80 host
 }
@@ -272,7 +273,26 @@ asyncio.run(main())' "$AT"
     done
 }
 
-@test "an answer that is still on its way when the run ends does not look complete" {
+is_asked_to_finish() {
+    grep -q '^ShdPnd:.*4000$' "/proc/$1/status"
+}
+
+@test "an answer that is on its way when the program exits still arrives" {
+    mkdir cues
+    launch kern run -p 8000 "${WIRE[@]}" -v "$PWD/cues:/cues" -w /cues host "${SERVE[@]}" --once
+    FORWARDER=$(forwarders "$RUN")
+    hold late_reader 50000
+    eventually test -e cues/paused
+    kill -STOP "$FORWARDER"
+    rm cues/paused
+    eventually is_asked_to_finish "$FORWARDER"
+    kill -CONT "$FORWARDER"
+    wait "$RUN"
+    let_go
+    is "$output" "whole clean"
+}
+
+@test "an answer that cannot leave in time does not look complete" {
     mkdir cues
     launch kern run -p 8000 "${WIRE[@]}" -v "$PWD/cues:/cues" -w /cues host "${SERVE[@]}" --once
     FORWARDER=$(forwarders "$RUN")

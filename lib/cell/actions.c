@@ -21,6 +21,14 @@ bool action_needs_box(const struct exchange *exchange)
     return exchange->peer->settings.persist && exchange->request.action.kind < ACTION_WRITE;
 }
 
+/* For an error that a client tells from the others by its kind. */
+static int refuse(const struct exchange *exchange, const char *kind, char *message)
+{
+    event_error(&exchange->events, kind, NULL, message);
+    free(message);
+    return ANSWERED;
+}
+
 static void put_fd(struct json_out *out, const char *key, int fd)
 {
     scoped_str path = xasprintf("/proc/%d/fd/%d", getpid(), fd);
@@ -122,9 +130,12 @@ static int await_port(struct server *server, struct exchange *exchange, bool is_
     if (lasting_box_listens(&server->pool.lasting, port))
         return DONE;
     if (!is_running)
-        return fail("the process has ended, and nothing listens on port %d", port);
+        return refuse(exchange, "ended",
+                      xasprintf("the process has ended, and nothing listens on port %d", port));
     if (left <= 0)
-        return fail("nothing listens on port %d after %s", port, duration_label(exchange->timeout).text);
+        return refuse(
+            exchange, "timeout",
+            xasprintf("nothing listens on port %d after %s", port, duration_label(exchange->timeout).text));
     exchange->next_look = now() + MIN(left, MIN(MS + (exchange->timeout - left) / 8, LONGEST_PAUSE));
     server->look_again = MIN(server->look_again, exchange->next_look);
     return NOT_YET;
@@ -139,8 +150,9 @@ static int act_on_process(struct server *server, struct exchange *exchange)
     if (request->action.kind == ACTION_AWAIT_PORT)
         return await_port(server, exchange, target);
     if (!target)
-        return request->action.kind == ACTION_WRITE ? fail("the process has ended, and takes no more input")
-                                                    : DONE;
+        return request->action.kind == ACTION_WRITE
+                   ? refuse(exchange, "ended", xstrdup("the process has ended, and takes no more input"))
+                   : DONE;
     if (request->action.kind == ACTION_SIGNAL)
         return exchange_signal(target, (int)request->action.number), DONE;
     return request->action.kind == ACTION_WRITE    ? write_stdin(target, &request->line.input)

@@ -52,7 +52,10 @@ struct forwarder {
     int epoll, port;
     int pipe[2]; /* empty, or -1 */
     size_t count;
+    size_t unanswered; /* connections whose client is yet to get the server's end */
 };
+
+static volatile sig_atomic_t is_finishing;
 
 static struct side *other_of(struct side *side)
 {
@@ -144,6 +147,7 @@ static void take_in(struct forwarder *forwarder, struct side *from)
             mark_broken(from);
         if ((to->is_told = !from->is_broken))
             tcp_end(to->socket);
+        forwarder->unanswered -= to->is_told && to == &to->connection->client;
     }
 }
 
@@ -207,6 +211,7 @@ static void close_connection(struct forwarder *forwarder, struct connection *con
     }
     connection->is_closed = true;
     forwarder->count--;
+    forwarder->unanswered -= !connection->client.is_told;
 }
 
 static void accept_one(struct forwarder *forwarder, int listener)
@@ -222,6 +227,7 @@ static void accept_one(struct forwarder *forwarder, int listener)
     connection->client = (struct side){connection, client, .pipe = {-1, -1}};
     connection->server = (struct side){connection, -1, .pipe = {-1, -1}};
     forwarder->count++;
+    forwarder->unanswered++;
     if (try_next_address(forwarder, connection))
         return;
     close_connection(forwarder, connection);
@@ -233,7 +239,7 @@ static void serve_round(struct forwarder *forwarder, const struct side *listener
     struct epoll_event events[EVENTS_AT_ONCE];
     struct connection *closed[EVENTS_AT_ONCE]; /* a later event of this round may still lead to one */
     size_t closed_count = 0;
-    int count = epoll_wait(forwarder->epoll, events, EVENTS_AT_ONCE, -1);
+    int count = epoll_pwait(forwarder->epoll, events, EVENTS_AT_ONCE, -1, &(sigset_t){0});
     for (int i = 0; i < count; i++) {
         struct side *side = events[i].data.ptr;
         if (side == listener)
@@ -245,6 +251,11 @@ static void serve_round(struct forwarder *forwarder, const struct side *listener
         free(closed[--closed_count]);
 }
 
+static void note_finish(int signal)
+{
+    is_finishing = signal;
+}
+
 void forward_serve(int listener, int port)
 {
     struct forwarder forwarder = {epoll_create1(EPOLL_CLOEXEC), port, .pipe = {-1, -1}};
@@ -252,7 +263,12 @@ void forward_serve(int listener, int port)
     int64_t fds = fd_limit_raise();
     size_t most = (size_t)MAX(1, MIN(CONNECTIONS_MAX, fds / FDS_OF_CONNECTION - 2));
     signal(SIGPIPE, SIG_IGN);
-    while (watch(&forwarder, &door, forwarder.count < most ? EPOLLIN : 0))
+    sigset_t held = {0};
+    sigaddset(&held, SIGTERM);
+    sigprocmask(SIG_BLOCK, &held, NULL);
+    signal(SIGTERM, note_finish);
+    while ((!is_finishing || forwarder.unanswered) &&
+           watch(&forwarder, &door, !is_finishing && forwarder.count < most ? EPOLLIN : 0))
         serve_round(&forwarder, &door);
-    _exit(1);
+    _exit(0);
 }

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,9 +13,12 @@
 #include "base/fd.h"
 #include "base/packet.h"
 #include "base/privileges.h"
+#include "base/procs.h"
 #include "base/spawn.h"
 #include "net/forward.h"
 #include "net/tcp.h"
+
+#define FINISH_PATIENCE (2 * SECOND)
 
 enum {
     PORTS_MAX = 64
@@ -132,6 +136,17 @@ int ports_forward_later(struct ports *ports, const struct strv *texts)
     each_item (port, ports)
         fd_drop(&port->listener);
     return socket;
+}
+
+void ports_finish(struct ports *ports)
+{
+    int64_t give_up = now() + FINISH_PATIENCE;
+    each_item (port, ports) {
+        /* One that has been reaped has left its pid to others. */
+        scoped_fd forwarder = waitpid(port->forwarder, NULL, WNOHANG) == 0 ? pidfd_of(port->forwarder) : -1;
+        if (forwarder >= 0 && pidfd_signal(forwarder, SIGTERM) == 0)
+            wait_readable(forwarder, MAX(0, give_up - now()));
+    }
 }
 
 void ports_pause(struct ports *ports)

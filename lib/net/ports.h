@@ -28,6 +28,8 @@ int ports_forward(struct ports *ports, int network_namespace);
 /* The same for a box that is yet to be made. Returns the socket on which its PID 1 is to send the namespace,
  * or 0 if there are no ports. It also says which ports kern has chosen. */
 int ports_forward_later(struct ports *ports, const struct strv *texts);
+/* For a box that has ended by itself: waits, briefly, until its last answers have left. */
+void ports_finish(struct ports *ports);
 /* Ends the forwarders, and goes on listening. */
 void ports_pause(struct ports *ports);
 void ports_close(struct ports *ports);

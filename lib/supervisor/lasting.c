@@ -27,7 +27,8 @@ void lasting_begin(struct run *box)
 
 static void ask_for_victim(struct lasting *lasting)
 {
-    each_call(call, lasting) call_consult_cgroup(call->run);
+    each_call (call, lasting)
+        call_consult_cgroup(call->run);
     lasting->next_asking = now() < lasting->ask_until ? now() + ASKING_PAUSE : NEVER;
 }
 
@@ -36,7 +37,8 @@ static void share_refusals(struct lasting *lasting)
 {
     struct strv *denied = &lasting->box->verdict->egress_denied;
     each_item (host, denied)
-        each_call(call, lasting) evidence_add_once(&call->run->verdict->egress_denied, *host);
+        each_call (call, lasting)
+            evidence_add_once(&call->run->verdict->egress_denied, *host);
     strv_free(denied);
 }
 
@@ -45,7 +47,8 @@ void lasting_advance(struct lasting *lasting)
     share_refusals(lasting);
     if (now() >= lasting->next_asking)
         ask_for_victim(lasting);
-    each_call(call, lasting) call->family.top = call->run->box_pid = lasting->box->box_pid;
+    each_call (call, lasting)
+        call->family.top = call->run->box_pid = lasting->box->box_pid;
 }
 
 int64_t lasting_due(const struct lasting *lasting)
@@ -71,7 +74,8 @@ static void end_largest(struct lasting *lasting, enum cap cap)
     struct call *largest = NULL;
     int64_t most = 0, total = cap == CAP_MEMORY ? memory_stored(&lasting->box->watchdog.stores) : 0;
     pid_t stray = 0;
-    each_call(call, lasting) call->weight = cap == CAP_MEMORY ? -call->run->watchdog.inherited : 0;
+    each_call (call, lasting)
+        call->weight = cap == CAP_MEMORY ? -call->run->watchdog.inherited : 0;
     for (size_t i = 1; i < box.count; i++) {
         struct call *call = call_of_thread(lasting, box.items[i].thread);
         int64_t weight = weigh(&box.items[i], cap, &fds);
@@ -96,8 +100,8 @@ static void end_largest(struct lasting *lasting, enum cap cap)
 }
 
 /* The calls are blamed by themselves for what their living processes write. Brief orphans cannot be traced to
- * one, so if those go on writing, every call has to end. The processes of a call that is killed become orphans
- * too, but they pass the cap only once more. */
+ * one, so if those go on writing, every call has to end. The processes of a call that is killed become
+ * orphans too, but they pass the cap only once more. */
 static void shed_writers(struct lasting *lasting)
 {
     struct disk_writer *orphans = &lasting->box->disk;
@@ -124,7 +128,8 @@ void lasting_shed(struct lasting *lasting, enum cap cap)
         lasting->next_asking = now();
         lasting->ask_until = now() + ASKING_MAX;
     } else {
-        each_call(call, lasting) is_relief_near |= call->run->stopping;
+        each_call (call, lasting)
+            is_relief_near |= call->run->stopping;
         if (!is_relief_near)
             end_largest(lasting, cap);
         watchdog_start_over(&box->watchdog);

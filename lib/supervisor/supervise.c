@@ -117,7 +117,7 @@ static void remove_cgroup_early(struct run *run)
     }
 }
 
-static void watch(struct run *run, int signals, int caller)
+static void watch(struct run *run, const struct supervision *how, int signals, int caller)
 {
     for (int64_t give_up = NEVER;;) {
         struct pollfd fds[SOURCES] = {[AT_SIGNALS] = {signals, POLLIN, 0}, [AT_CALLER] = {caller, POLLIN, 0}};
@@ -140,6 +140,8 @@ static void watch(struct run *run, int signals, int caller)
         }
         if (run->child_status < 0 && !run->stopping)
             continue;
+        if (give_up == NEVER && !run->stopping && how->finish_helpers)
+            how->finish_helpers(how->context);
         kill_all(run);
         give_up = MIN(give_up, now() + RUN_PATIENCE);
         if (now() > give_up) {
@@ -256,7 +258,7 @@ bool supervise(const struct supervision *how, struct verdict *verdict)
         keeper_dismiss(run.keeper);
         return true;
     }
-    watch(&run, signals, caller);
+    watch(&run, how, signals, caller);
     evidence_judge_ending(&run);
     clean_up(&run, how);
     while (!evidence_from_volumes(&run))

@@ -18,6 +18,8 @@ struct supervision {
     bool require_limits;
     /* If set, this may start helpers ahead of the child. They end with the run. */
     int (*start_helpers)(void *context);
+    /* If set, this is called before they are killed, once the box has ended by itself. */
+    void (*finish_helpers)(void *context);
     void *context;
 };
 

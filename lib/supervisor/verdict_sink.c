@@ -45,11 +45,15 @@ int verdict_sink_open(struct verdict_sink *sink, const struct settings *settings
     if (sink->fd >= 0 || !path)
         return 0;
     struct stat info;
-    bool exists = stat(path, &info) == 0;
-    if (exists && (S_ISCHR(info.st_mode) || S_ISFIFO(info.st_mode)))
+    if (stat(path, &info) == 0 && (S_ISCHR(info.st_mode) || S_ISFIFO(info.st_mode)))
         return (sink->fd = open_stream(path)) < 0 ? -1 : 0;
-    if (!*path_base(path) || (lstat(path, &info) == 0 && S_ISDIR(info.st_mode)))
-        return fail("write the verdict to %s: it is a directory; name a file", path);
+    /* What is there now will be replaced. */
+    mode_t type = lstat(path, &info) == 0 ? info.st_mode & S_IFMT : errno == ENOENT ? S_IFREG : 0;
+    if (!type)
+        return fail("write the verdict to %s: %m", path);
+    if (!*path_base(path) || type == S_IFDIR || type == S_IFBLK || type == S_IFCHR)
+        return fail("write the verdict to %s: it is a %s; name a file", path,
+                    type == S_IFBLK || type == S_IFCHR ? "device" : "directory");
     scoped_str parent = path_parent(path);
     scoped_fd dir = open(*parent ? parent : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0 || fstat(dir, &info) < 0 || faccessat(dir, ".", W_OK, 0) < 0)

@@ -6,7 +6,7 @@ const { Call } = require("./call.js");
 const { NotSent } = require("./connection.js");
 const { SandboxError } = require("./errors.js");
 const { PIECE_BYTES, piecesOf, withInput } = require("./input.js");
-const { actionLine, unlessError } = require("./protocol.js");
+const { ProcessEnded, actionLine, unlessError } = require("./protocol.js");
 const { Session } = require("./session.js");
 
 /** @import * as api from "./index.js" */
@@ -89,11 +89,7 @@ class Process {
 
     /** @type {api.Process["waitForPort"]} */
     async waitForPort(port, timeoutS = 30) {
-        try {
-            if (await this.#act({ port: port ?? 0, timeoutS })) return;
-        } catch (error) {
-            if (!(error instanceof SandboxError && error.message.startsWith("the process has ended"))) throw error;
-        }
+        if (await this.#act({ port: port ?? 0, timeoutS })) return;
         const { fault, exitCode, stdout, stderr } = await this.wait();
         const how = fault ? `ended as ${fault.type}: ${fault.message}` : `exited with ${exitCode}`;
         // A terminal has only stdout.
@@ -178,14 +174,19 @@ class Process {
         if (!this.#result) await this.#act(action);
     }
 
-    /** @type {(action: object) => Promise<boolean>} false if it had no process, or has lost its kern-cell */
+    /** @type {(action: object) => Promise<boolean>} false if it has no process, or has lost its kern-cell */
     async #act(action) {
         const [session, { started }] = [this.#session, this.#call];
         if (!started) return false;
         const line = actionLine({ process: started.process, ...action });
         const call = new Call(session.closer);
         const ask = async () => (session.ready === this.#ready ? session.run(line, call) : null);
-        return (await session.reach(call, ask))?.event === "done";
+        try {
+            return (await session.reach(call, ask))?.event === "done";
+        } catch (error) {
+            if (error instanceof ProcessEnded) return false;
+            throw error;
+        }
     }
 }
 

@@ -118,10 +118,13 @@ function hostOf(answer) {
     throw new SandboxError(`cannot publish the port: ${answer?.fault?.message ?? "kern-cell has ended"}`);
 }
 
+/** The process that a request names is gone. */
+class ProcessEnded extends SandboxError {}
+
 /** @type {<T extends Event | null>(event: T) => T} */
 function unlessError(event) {
     if (event?.event !== "error") return event;
-    const Class = event.kind === "mount_refused" ? MountRefused : SandboxError;
+    const Class = event.kind === "mount_refused" ? MountRefused : event.kind === "ended" ? ProcessEnded : SandboxError;
     throw new Class(event.message, { setting: settingOf(event) });
 }
 

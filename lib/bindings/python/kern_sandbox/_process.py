@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from ._waiting import Waiter
 
 STDERR_SHOWN = 2000
-ENDED = "the process has ended"  # as kern-cell says it
 
 
 class LiveCall(Call):
@@ -95,7 +94,12 @@ class ProcessBase:
             return False
         call = Call(request_line(timeout_s, None, process=self._call.started["process"], **action))
         call.only_for = self._call.cell
-        await self._session.ask(self._waiter, call)
+        try:
+            await self._session.ask(self._waiter, call)
+        except SandboxError:
+            if call.last.get("kind") != "ended":
+                raise
+            return False
         return not call.was_cut_off
 
     def _result(self) -> ExecutionResult | None:
@@ -129,7 +133,7 @@ class AsyncProcess(ProcessBase):
         source = Source("data", data)
         while piece := await source.read(self._waiter):
             if not await self._act(stdin_base64=b2a_base64(piece, newline=False).decode()):
-                raise SandboxError(f"{ENDED}, and takes no more input")
+                raise SandboxError("the process has ended, and takes no more input")
 
     async def close_stdin(self) -> None:
         """Ends its input. A terminal is sent Ctrl-D."""
@@ -145,14 +149,8 @@ class AsyncProcess(ProcessBase):
 
     async def wait_for_port(self, port: int, timeout_s: float = 30) -> None:
         """Returns when something in the box listens on that TCP port. Raises if the process ends first."""
-        try:
-            if await self._act(timeout_s, port=port):
-                return
-        except SandboxError as error:
-            if str(error).startswith("nothing listens"):
-                raise WaitTimeout(str(error)) from None
-            if not str(error).startswith(ENDED):
-                raise
+        if await self._act(timeout_s, port=port):
+            return
         result = await AsyncProcess.wait(self)
         how = (
             f"{result.fault.type}: {result.fault.message}"
@@ -161,7 +159,7 @@ class AsyncProcess(ProcessBase):
         )
         said = (result.stderr or result.stdout)[-STDERR_SHOWN:].strip()  # a terminal has only stdout
         raise SandboxError(
-            f"nothing listens on port {port}, and {ENDED} with {how}" + (said and f"; it said:\n{said}"),
+            f"nothing listens on port {port}, and the process has ended with {how}" + (said and f"; it said:\n{said}"),
             setting=result.fault.setting if result.fault else None,
         )
 

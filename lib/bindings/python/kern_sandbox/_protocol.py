@@ -12,7 +12,7 @@ import warnings
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Collection, Mapping
 
-from ._errors import MountRefused, SandboxError
+from ._errors import MountRefused, SandboxError, WaitTimeout
 from ._source import Source
 
 TYPE_CHECKING = False
@@ -156,5 +156,5 @@ class Call:
 
     def raise_if_refused(self) -> None:
         if self.last["event"] == "error":
-            kind = MountRefused if self.last["kind"] == "mount_refused" else SandboxError
+            kind = {"mount_refused": MountRefused, "timeout": WaitTimeout}.get(self.last["kind"], SandboxError)
             raise kind(self.last["message"], setting=self.last["setting"])
