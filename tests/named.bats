@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # kern start, enter, ps and stop, and kern run --name.
-# shellcheck disable=SC2016,SC2154 # text for the shell in the box; set by the helpers
+# shellcheck disable=SC2016,SC2154,SC2030,SC2031 # text for the shell in the box; set by the helpers, and in each test
 load support/helpers
 
 # start [OPTIONS] [IMAGE]: as $NAME, in a store and a TMPDIR of this test's own.

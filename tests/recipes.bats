@@ -47,9 +47,8 @@ mends() {
     mends "tape test/*.js" index.js 'module.exports = function' 'module.export = function'
 }
 
-# The page marks its command "norun", as docs.bats has no loopback.
 @test "PostgreSQL and a Flask app run in one sandbox, for the next command and for the host" {
-    sed -n '/^## A WEB APP/,/^## AN/ { s/ norun$//; p }' "$SOURCE/man/kern-recipes.7.md" >page.md
+    sed -n '/^## A WEB APP/,/^## AN/p' "$SOURCE/man/kern-recipes.7.md" >page.md
     run env KERN_IMAGE=host PYTHONPATH="$SOURCE/lib/bindings/python" PYTHONDONTWRITEBYTECODE=1 python3 "$SUPPORT/examples.py" page.md
     is "$status $output" "0 1 blocks run, 0 failures"
 }

@@ -80,11 +80,22 @@ def fetches(address: Address, question: bytes, size: int, times: int = 1) -> Job
 
 
 def bench_port() -> None:
-    with kern.Sandbox("host", persist=True) as sandbox, published_server(sandbox) as inner, direct_server() as outer:
+    with (
+        kern.Sandbox("host", persist=True) as sandbox,
+        published_server(sandbox) as inner,
+        direct_server() as outer,
+    ):
         own, peer = take_turns(7, *(fetches(at, b"!", STREAM_BYTES) for at in (inner, outer)))
         rates = [f"{STREAM_BYTES / span / 1e6:.2f} GB/s" for span in (own, peer)]
         what = "1 GiB through a published port"
-        row(what, rates[0], f"direct loopback, {rates[1]}", f"{peer / own:.2f}×", "at least 0.5×", peer / own >= 0.5)
+        row(
+            what,
+            rates[0],
+            f"direct loopback, {rates[1]}",
+            f"{peer / own:.2f}×",
+            "at least 0.5×",
+            peer / own >= 0.5,
+        )
         for how, times in ("on an open connection", 100), ("with a connection of its own", 1):
             own, peer = sustained(7, 0.3, *(fetches(at, b"?", 200, times) for at in (inner, outer)))
             bound_row(f"what the port adds to a request {how}", (own - peer) / times, "ms", 0.2)

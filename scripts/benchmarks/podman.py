@@ -20,7 +20,9 @@ def bench_exec() -> None:
     run(shlex.split(f"{PODMAN} run --detach --name bench --network none {PYTHON} sleep 600"))
     try:
         with kern.Sandbox(PYTHON, persist=True) as sandbox:
-            own, peer = sustained(5, 0.5, runs_true(sandbox), runner(shlex.split(f"{PODMAN} exec bench true")))
+            own, peer = sustained(
+                5, 0.5, runs_true(sandbox), runner(shlex.split(f"{PODMAN} exec bench true"))
+            )
     finally:
         run(shlex.split(f"{PODMAN} rm --force --time 0 bench"))
     faster_row('`run(["true"])` in a lasting sandbox', own, "`podman exec`", peer, 30)

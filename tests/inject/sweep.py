@@ -54,7 +54,9 @@ SCENARIOS = {
     "volume": Scenario("disk_full", "--disk 1M --network host", "head -c 4000000 /dev/zero >/rw/fill"),
     "sandbox": Scenario("escape_blocked", f"{GUARDED} --workspace workspace", FORBIDDEN, is_sandbox=True),
     "forked": Scenario("escape_blocked", f"{GUARDED} --workspace workspace", UNMOUNT, False, True, True),
-    "lasting": Scenario("escape_blocked", f"{GUARDED} --workspace workspace --persist", FORBIDDEN, is_sandbox=True),
+    "lasting": Scenario(
+        "escape_blocked", f"{GUARDED} --workspace workspace --persist", FORBIDDEN, is_sandbox=True
+    ),
 }
 
 

@@ -45,7 +45,11 @@ def call(cell, is_disturbed):
 def cut_off(cell, _is_disturbed):
     """The client goes in the middle of a line, of a write that cannot end, or of a flood."""
     with cell.connect() as stream:
-        request = {"argv": random.choice((["sleep", "99"], ["yes"])), "live": True, "pty": random.random() < 0.3}
+        request = {
+            "argv": random.choice((["sleep", "99"], ["yes"])),
+            "live": True,
+            "pty": random.random() < 0.3,
+        }
         stream.send(request)
         line = json.dumps({"process": stream.read("started").get("process", 1), "stdin": "x" * 99999}) + "\n"
         stream.socket.sendall(line[: random.choice((len(line), random.randrange(len(line))))].encode())
@@ -106,7 +110,9 @@ def converse(cell, kill, disturb):
 
 
 def kill_one_of_kerns():
-    own = [pid for pid in leftovers.descendants(os.getpid()) if leftovers.command_line(pid).startswith("kern")]
+    own = [
+        pid for pid in leftovers.descendants(os.getpid()) if leftovers.command_line(pid).startswith("kern")
+    ]
     leftovers.kill_descendant(random.choice(own))
 
 
@@ -134,7 +140,11 @@ def named(kill):
     settings = SETTINGS | {"name": f"soak-{os.getpid()}", "persist_ttl_s": 0.3}
     cell = Cell(settings)
     address = serve(cell)
-    converse(cell, kill, kill_one_of_kerns if kill == "SIGKILL to a stage" else lambda: kills.KILLS[kill](cell.process))
+    converse(
+        cell,
+        kill,
+        kill_one_of_kerns if kill == "SIGKILL to a stage" else lambda: kills.KILLS[kill](cell.process),
+    )
     cell.close()
     eventually(lambda: not leftovers.any_child(), "it has not ended by itself")
     require(not is_listening(address), "the port is still open")

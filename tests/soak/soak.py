@@ -89,7 +89,12 @@ def main():
         abandoned = set() if cgroups[0] else leftovers.abandoned_cgroups()
         mounts = {f"mount {nth} on {point}" for nth, point in enumerate(leftovers.mounts(Path.cwd()))}
         names = {f"{os.environ['KERN_HOME']}/sandboxes"}  # the directory stays, empty
-        return leftovers.files(os.environ["KERN_HOME"]) - names | leftovers.files(Path.home()) | mounts | abandoned
+        return (
+            leftovers.files(os.environ["KERN_HOME"]) - names
+            | leftovers.files(Path.home())
+            | mounts
+            | abandoned
+        )
 
     before, results = on_the_host(), multiprocessing.SimpleQueue()
     workers = [

@@ -104,7 +104,7 @@ export interface KernelOptions {
 
 /** See kern-text(7). */
 export interface TextOptions {
-    style: "mcp" | "langchain" | "pi" | "status";
+    style: "mcp" | "langchain" | "pi" | "process" | "status";
     max_chars?: number;
     images?: boolean;
 }

@@ -148,6 +148,7 @@ module.exports = {
     parseEvent,
     jsonLines,
     hostOf,
+    ProcessEnded,
     unlessError,
     readyEvent,
 };

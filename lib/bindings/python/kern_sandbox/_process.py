@@ -97,7 +97,7 @@ class ProcessBase:
         try:
             await self._session.ask(self._waiter, call)
         except SandboxError:
-            if call.last.get("kind") != "ended":
+            if not hasattr(call, "last") or call.last.get("kind") != "ended":
                 raise
             return False
         return not call.was_cut_off
@@ -159,7 +159,8 @@ class AsyncProcess(ProcessBase):
         )
         said = (result.stderr or result.stdout)[-STDERR_SHOWN:].strip()  # a terminal has only stdout
         raise SandboxError(
-            f"nothing listens on port {port}, and the process has ended with {how}" + (said and f"; it said:\n{said}"),
+            f"nothing listens on port {port}, and the process has ended with {how}"
+            + (said and f"; it said:\n{said}"),
             setting=result.fault.setting if result.fault else None,
         )
 

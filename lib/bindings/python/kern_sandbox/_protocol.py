@@ -156,5 +156,7 @@ class Call:
 
     def raise_if_refused(self) -> None:
         if self.last["event"] == "error":
-            kind = {"mount_refused": MountRefused, "timeout": WaitTimeout}.get(self.last["kind"], SandboxError)
+            kind = {"mount_refused": MountRefused, "timeout": WaitTimeout}.get(
+                self.last["kind"], SandboxError
+            )
             raise kind(self.last["message"], setting=self.last["setting"])

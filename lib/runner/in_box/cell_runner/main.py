@@ -4,7 +4,19 @@ import gc
 import sys
 
 from . import cell, hooks, script
-from .channel import CELL, KERNEL, NO_CELL, NO_FRAME, PLACE, PRELOAD, TEMPLATE, WAIT, channel, split_fields, text_of
+from .channel import (
+    CELL,
+    KERNEL,
+    NO_CELL,
+    NO_FRAME,
+    PLACE,
+    PRELOAD,
+    TEMPLATE,
+    WAIT,
+    channel,
+    split_fields,
+    text_of,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
