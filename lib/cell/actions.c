@@ -24,7 +24,7 @@ bool action_needs_box(const struct exchange *exchange)
 /* For an error that a client tells from the others by its kind. */
 static int refuse(const struct exchange *exchange, const char *kind, char *message)
 {
-    event_error(&exchange->events, kind, NULL, message);
+    event_error(&exchange->events, kind, "", message);
     free(message);
     return ANSWERED;
 }

@@ -238,7 +238,7 @@ static bool see_off(struct server *server)
             exchange_hand_over(exchange, server->nobody);
         else if (exchange->request.is_background)
             exchange_cancel(exchange, "its sandbox was closed");
-        else
+        else if (exchange->box)
             fd_drop(&exchange->box->fds[BOX_STDIN]);
     }
     return has_freed;
@@ -269,7 +269,7 @@ bool queue_advance(struct server *server)
 void queue_drop(struct server *server, const struct peer *peer)
 {
     for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
-        if (exchange->peer == peer && outlives_connection(exchange))
+        if (peer && exchange->peer == peer && outlives_connection(exchange))
             exchange_hand_over(exchange, server->nobody);
         else if (!peer || exchange->peer == peer)
             exchange_end(exchange);

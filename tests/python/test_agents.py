@@ -137,6 +137,12 @@ class Shell(Case):
         )
         self.assertEqual(after, "again kept too")
 
+    def test_the_disk_cap_stops_a_writer(self):
+        write = "for i in $(seq 60); do head -c 1000000 /dev/zero >big$i; sleep 0.02; done"
+        stopped, after = self.talk(kern_execution_policy(disk_mb=4), write, "rm big*; echo on")
+        self.assertRegex(stopped, r"\[sandbox: disk_full\] .*disk_mb")
+        self.assertEqual(after, "on")
+
     def test_a_forbidden_syscall_and_an_exit_are_no_timeouts_in_any_shell(self):
         forbidden = "python3 -c 'import ctypes; ctypes.CDLL(None).mount(0, 0, 0, 0, 0)'"
         for shell in "/bin/bash", "sh":

@@ -45,6 +45,7 @@ class KernExecutionPolicy(BaseExecutionPolicy):
     egress_allow: Sequence[str] | None = None
     setup: str | None = None
     session_timeout: float = 8 * 3600
+    disk_mb: int | None = 4096
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,6 +70,7 @@ class KernExecutionPolicy(BaseExecutionPolicy):
             memory_mb=None if isinstance(memory, str) else memory,
             cpus=None if isinstance(self.cpus, str) else self.cpus,
             pids=self.pids_limit,
+            disk_mb=self.disk_mb,
             timeout_s=self.session_timeout,
             user=self.user,
             setup=self.setup,
