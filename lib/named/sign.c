@@ -43,7 +43,7 @@ static bool may_have_sign(pid_t pid)
 static struct json *read_sign(pid_t pid)
 {
     scoped_dir fds = may_have_sign(pid) ? proc_list(pid, "fd") : NULL;
-    for (struct dirent *entry; (entry = dir_next(fds));) {
+    for (struct dirent *entry; fds && (entry = dir_next(fds));) {
         char target[64] = "";
         if (readlinkat(dirfd(fds), entry->d_name, target, sizeof target - 1) < 0 ||
             !str_after(target, "/memfd:" FILE_NAME " "))
