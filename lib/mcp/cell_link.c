@@ -125,8 +125,7 @@ static const char *loss_of_cell(const struct mcp_sandbox *sandbox)
                "variables are gone, and so are all files but those in a folder of the user's.";
     if (sandbox->lasts)
         return "The sandbox was restarted. The processes, URLs and variables from before that are gone, and "
-               "so "
-               "are the files in /tmp and the home. The workspace is kept.";
+               "so are the files in /tmp and the home. The workspace is kept.";
     return sandbox->has_kernel ? "Python was restarted: all variables and imports are gone." : NULL;
 }
 
