@@ -174,6 +174,16 @@ sys.exit(5)' 7>"$VERDICT" >/dev/null 2>&1 || status=$?
     done
 }
 
+@test "the verdict replaces neither a directory nor a block device" {
+    mkdir folder
+    refuses 2 "it is a directory" kern run --verdict folder host true
+    # Only root can make one. No driver has this number.
+    if mknod disk b 60 0 2>/dev/null; then
+        refuses 2 "it is a device" kern run --verdict disk host true
+        [ -b disk ]
+    fi
+}
+
 @test "the verdict can go to /dev/stdout, a pipe, or a process substitution" {
     kern run --verdict /dev/stdout "$SMALL" echo first >out
     is "$(head -1 out) $(tail -1 out | jq .exit_code)" "first 0"
