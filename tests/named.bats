@@ -101,6 +101,17 @@ enter() {
     is "$(kern enter "$NAME" ls /tmp | xargs)" "1 2 3 4 5 6"
 }
 
+@test "a credential that is added while a shell has long been open is hidden, and one that a command makes is not" {
+    mkdir folder
+    start --timeout 3 --workspace folder host
+    kern enter --timeout 1m "$NAME" sh -c 'echo TOKEN=own >.env'
+    background kern enter --timeout 1m "$NAME" sh -c "sleep 4; touch open; sleep $MARK"
+    eventually test -e folder/open
+    echo TOKEN=yours >folder/.env.local
+    is "$(kern enter --timeout 1m "$NAME" cat .env .env.local)" TOKEN=own
+    kern stop "$NAME"
+}
+
 @test "it ends by itself after its time with no client, however busy its processes are" {
     start --persist-ttl 2 host
     kern enter "$NAME" sh -c "while :; do echo $MARK; sleep 0.01; done & sleep 3"

@@ -238,7 +238,8 @@ int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FD
         fds[BOX_STDIN].fd = -1;
     if (box->frames.first)
         fds[BOX_CHANNEL].events |= POLLOUT;
-    return is_quiet && !is_done ? exchange->wait_until : NEVER;
+    return MIN(is_quiet && !is_done ? exchange->wait_until : NEVER,
+               exchange->overseen.oversight ? exchange->overseen_until : NEVER);
 }
 
 /* Returns how much it read. */
@@ -374,6 +375,8 @@ static void read_news(struct exchange *exchange)
 
 void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS])
 {
+    if (now() >= exchange->overseen_until)
+        overseen_call_end(&exchange->overseen, NULL);
     if (exchange->phase == EXCHANGE_BUILDING && !fds[BOX_CONTROL].revents && now() >= exchange->wait_until) {
         static const char why[] = "the template does not answer";
         templates_give_up(&exchange->pool->templates, exchange->box->template, why);

@@ -30,7 +30,8 @@ struct exchange {
     struct tracker *tracker; /* NULL if files are not tracked */
     struct tracker_mark *mark;
     struct overseen_call overseen;
-    unsigned guard_topics; /* what its verdict tells of the guards, if it fails */
+    int64_t overseen_until; /* after which what appears in a volume is no longer taken for its work */
+    unsigned guard_topics;  /* what its verdict tells of the guards, if it fails */
     struct transcript *transcript;
     struct cell_box *box;
     struct cell_file file;

@@ -162,8 +162,9 @@ void exchange_start(struct exchange *exchange)
     const struct request *request = &exchange->request;
     exchange->guard_topics =
         guard_topics_for(request->language ? (char *[]){request->line.code.data, NULL} : request->argv.items);
-    /* What appears in a volume during a call counts as the sandbox's. A server may run for hours, and what
-     * the user adds meanwhile must be guarded. */
+    /* What appears in a volume during a call counts as the sandbox's. A server or a shell may run for hours,
+     * and what the user adds meanwhile must be guarded. */
+    exchange->overseen_until = request->is_live ? now() + exchange->peer->settings.timeout : NEVER;
     struct oversight *oversight = &exchange->pool->supervisor->sandbox->oversight;
     bool is_ready = overseen_call_begin(&exchange->overseen, oversight) == 0;
     if (request->is_background)
