@@ -87,7 +87,7 @@ none_exist() {
 
 @test "kern exec with no stage ahead of it runs nothing on the host" {
     mkdir scratch
-    refuses 2 "use kern run IMAGE rm, or --no-box" kern exec rm -r scratch
+    refuses 2 "use kern enter NAME COMMAND for a named sandbox, kern run IMAGE rm for a fresh box, or --no-box" kern exec rm -r scratch
     refuses 2 --no-box kern-exec -- rm -r scratch
     [ -d scratch ]
     is "$(kern-seccomp kern-exec echo one) $(kern-verdict env kern exec echo two)" "one two"
