@@ -275,7 +275,7 @@ def named():
             same(server.run("print(x)"), "1\n[exit 0]")
             server.text("write_file", path="page.txt", content="hello")
             url = url_in(server.text("start_process", command=WEB_SERVER, port=8000))
-            server.cancel(server.start_call("run_code", code="1"))
+            server.cancel(server.start_call("run_code", code="import time; time.sleep(600)"))
         same(fetch(url + "/page.txt"), b"hello")
         same(kern("enter", "demo", "cat", "page.txt").stdout, "hello")
         same(kern("start", "demo", "host").returncode, 0)
