@@ -94,7 +94,11 @@ static bool is_missed(pid_t pid)
 {
     char words[256] = "";
     ssize_t len = proc_read(pid, "cmdline", words, sizeof words);
-    return len > 0 && !memmem(words, (size_t)len, "resource_tracker", strlen("resource_tracker")) &&
+    char status[4096];
+    /* It has no words in the middle of an exec, nor once it is ending, when it has no memory either. */
+    if (len <= 0)
+        return proc_read(pid, "status", status, sizeof status) > 0 && strstr(status, "\nVmSize:");
+    return !memmem(words, (size_t)len, "resource_tracker", strlen("resource_tracker")) &&
            !memmem(words, (size_t)len, "forkserver", strlen("forkserver"));
 }
 
