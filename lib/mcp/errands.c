@@ -141,12 +141,13 @@ static bool follows_a_write(const struct errands *errands, const struct call *ca
 static void await_process(struct errands *errands, struct call *call, const struct process *process)
 {
     bool writes = call->request.tool == TOOL_WRITE_PROCESS;
-    if (process->ending)
+    /* Also if it has ended by now, since it may have left a server running. */
+    if (argument(call, "port") && process->in_cell)
+        ask(errands, call, process, ERRAND_AWAITS_PORT);
+    else if (process->ending)
         conclude(call, writes, writes ? xstrdup("Nothing was written.") : NULL);
     else if (!process->in_cell || (writes && follows_a_write(errands, call)))
         return;
-    else if (argument(call, "port"))
-        ask(errands, call, process, ERRAND_AWAITS_PORT);
     else if (argument(call, "text"))
         ask(errands, call, process, ERRAND_WRITES);
     else if (argument(call, "close"))
