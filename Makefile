@@ -41,7 +41,7 @@ $(BUILD)/lib/seccomp/seccomp.o $(BUILD)/tests/unit/seccomp.o: $(BUILD)/seccomp_c
 $(BUILD)/lib/text/picture_codec.o: COMPILE += -fno-sanitize=undefined
 $(BUILD)/lib/image/bytecode.o: lib/image/compile_bytecode.py
 
-$(BUILD)/seccomp_filters.h: lib/seccomp/seccomp_compile.c lib/seccomp/seccomp_rules.h lib/seccomp/seccomp_marks.h
+$(BUILD)/seccomp_filters.h: lib/seccomp/seccomp_compile.c $(wildcard lib/seccomp/*_rules.h) lib/seccomp/seccomp_marks.h
 	@mkdir -p $(@D)
 	$(HOST_CC) $(LANGUAGE) $(WARNINGS) -o $(BUILD)/seccomp_compile $< -lseccomp
 	$(BUILD)/seccomp_compile $(CC_ARCH) >$@

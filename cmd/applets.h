@@ -4,7 +4,11 @@
 
 extern const struct applet run_applet, cell_applet, mcp_applet, doctor_applet, image_applet, files_applet,
     draft_applet, pull_applet, unpack_applet, setup_applet, verdict_applet, egress_applet, cgroup_applet,
-    ns_applet, seccomp_applet, exec_applet, start_applet, enter_applet, ps_applet, stop_applet;
+    ns_applet, landlock_applet, seccomp_applet, exec_applet, start_applet, enter_applet, ps_applet,
+    stop_applet;
+
+/* Whether a later stage of a chain makes a box. */
+bool chain_has_box(char **command);
 
 /* docker run's everyday flags that no stage takes: each is accepted, or says what to use instead. */
 extern const struct opt docker_flags[];

@@ -8,8 +8,7 @@ static int cgroup_main(char **args)
     struct settings settings = {0};
     char **command = opt_parse_stage(&cgroup_applet, args, &settings, NULL);
     supervise_stage(TICKET_CGROUP);
-    if (cgroup_stage_start(settings_caps(&settings), settings.require_limits,
-                           chain_includes(command, ns_applet.name)) < 0)
+    if (cgroup_stage_start(settings_caps(&settings), settings.require_limits, chain_has_box(command)) < 0)
         return -1;
     hand_over(command);
 }

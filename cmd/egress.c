@@ -10,7 +10,7 @@ static int egress_main(char **args)
     char **command = opt_parse_stage(&egress_applet, args, &settings, NULL);
     if (!settings.egress.count)
         usage_error("no host is allowed; give --egress-allow HOST, or leave this stage out");
-    if (!chain_includes(command, ns_applet.name))
+    if (!chain_has_box(command))
         usage_error("only a box can be kept from going around the proxy; put kern-ns later in the chain");
     supervise_stage(TICKET_EGRESS);
     if (egress_start(&egress, &settings.egress, settings.egress_private) < 0 || egress_export(&egress) < 0)

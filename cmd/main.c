@@ -8,14 +8,14 @@
 #include "base/host_policy.h"
 #include "base/path.h"
 #include "image/catalog.h"
+#include "landlock/domain.h"
 
-const struct applet *const applets[] = {&run_applet,     &start_applet,  &enter_applet,
-                                        &ps_applet,      &stop_applet,   &cell_applet,
-                                        &mcp_applet,     &doctor_applet, &image_applet,
-                                        &files_applet,   &draft_applet,  &pull_applet,
-                                        &unpack_applet,  &setup_applet,  &verdict_applet,
-                                        &egress_applet,  &cgroup_applet, &ns_applet,
-                                        &seccomp_applet, &exec_applet,   NULL};
+const struct applet *const applets[] = {&run_applet,    &start_applet, &enter_applet,    &ps_applet,
+                                        &stop_applet,   &cell_applet,  &mcp_applet,      &doctor_applet,
+                                        &image_applet,  &files_applet, &draft_applet,    &pull_applet,
+                                        &unpack_applet, &setup_applet, &verdict_applet,  &egress_applet,
+                                        &cgroup_applet, &ns_applet,    &landlock_applet, &seccomp_applet,
+                                        &exec_applet,   NULL};
 
 static int help(void)
 {
@@ -61,6 +61,8 @@ int main(int argc, char **argv)
     const struct applet *applet = applet_find(path_base(args[0]));
     if (applet)
         applet_run(applet, args + 1);
+    if (str_is(args[0], INIT_NAME))
+        domain_adopt(args + 1);
     const char *word = args[1];
     if (!word || str_in(word, (const char *[]){"--help", "-h", "help", NULL}))
         return help() + (word ? 0 : 2);

@@ -88,8 +88,10 @@ static int serve_client(struct backing *backing, const char *boxes, int signals)
     if (isatty(STDIN_FILENO))
         say("waiting for an MCP client on stdin; man kern-mcp shows how to set one up");
     scoped_str description = describe(settings, boxes);
-    struct mcp_sandbox served = {description,       settings->project,      settings->kernel, settings->draft,
-                                 settings->persist, settings->name != NULL, .serve = be_cell, backing};
+    struct mcp_sandbox served = {description,       sandbox_workspace_at_own_path(sandbox),
+                                 settings->kernel,  settings->draft,
+                                 settings->persist, settings->name != NULL,
+                                 .serve = be_cell,  backing};
     if (!settings->persist) {
         served.workspace = xstrdup(sandbox_workspace(sandbox));
         served.file_options = sandbox_file_options(sandbox, NULL);

@@ -10,6 +10,16 @@
 #include "project/project.h"
 #include "supervisor/supervise.h"
 
+bool chain_has_box(char **command)
+{
+    return chain_includes(command, ns_applet.name) || chain_includes(command, landlock_applet.name);
+}
+
+static _Noreturn void go_on_with_chain(const void *command)
+{
+    hand_over((char **)command);
+}
+
 static int ns_main(char **args)
 {
     struct settings settings = {0};
@@ -43,7 +53,7 @@ static int ns_main(char **args)
         (spec.forwarders = ports_forward_later(&ports, &settings.publish)) < 0)
         return -1;
     box_tell_of_volumes(&settings, command);
-    int code = box_launch(&spec, command);
+    int code = box_launch(&spec, box_become_init, (struct program){go_on_with_chain, command});
     if (code < 0)
         return -1;
     ports_finish(&ports);

@@ -11,12 +11,14 @@
 #include "draft/call.h"
 #include "guard/lookout.h"
 #include "image/bytecode.h"
+#include "landlock/domain.h"
 #include "named/names.h"
 #include "named/sign.h"
 #include "net/egress.h"
 #include "net/ports.h"
 #include "project/project.h"
 #include "setup/obtain.h"
+#include "spec/isolation.h"
 #include "spec/plan.h"
 #include "spec/wording.h"
 #include "supervisor/supervise.h"
@@ -50,7 +52,7 @@ static char *make_image_apart(const struct wanted_image *wanted, struct verdict 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_null("make a pipe: %m");
     scoped_fd answer = ends[0];
-    struct verdict outcome = {.image = verdict->image};
+    struct verdict outcome = {.image = verdict->image, .isolation = verdict->isolation};
     if (!supervise(&(struct supervision){.outlive_caller = wanted->setup.settings->outlive_caller},
                    &outcome)) {
         bool has_base;
@@ -178,9 +180,11 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
 {
     struct box_spec *spec = &job->spec;
     const struct settings *settings = spec->settings;
-    struct verdict verdict = {.image = settings->image, .caps = settings_caps(settings)};
+    struct verdict verdict = {
+        .image = settings->image, .isolation = settings->isolation, .caps = settings_caps(settings)};
     const struct supervision how = {.limits = {settings->timeout, settings->cpu_timeout},
                                     .outlive_caller = settings->outlive_caller,
+                                    .is_box = true,
                                     .namespaces = box_namespaces(spec),
                                     .require_limits = settings->require_limits,
                                     .start_helpers = start_network,
@@ -193,6 +197,8 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
     }
     verdict_sink_close(sink);
     box_tell_of_volumes(settings, job->argv);
+    if (settings_use_landlock(settings))
+        domain_become_init(spec, (struct program){start_program, job});
     box_become_init(spec, (struct program){start_program, job});
 }
 
@@ -206,8 +212,8 @@ static int run_main(char **args)
     if (!(settings->image = *operands))
         usage_error("no image given; try: kern run host python3 -c 'print(1)'");
     /* The place for the verdict is opened first, so that a bad one costs no download. */
-    if (wanted_image_from(&wanted, settings) < 0 || settings_check(settings) < 0 ||
-        (!options.print_chain && verdict_sink_open(&sink, settings) < 0))
+    if (isolation_settle(settings) < 0 || wanted_image_from(&wanted, settings) < 0 ||
+        settings_check(settings) < 0 || (!options.print_chain && verdict_sink_open(&sink, settings) < 0))
         usage_fail();
     if (settings->tty && !settings->timeout)
         settings_give(settings, SETTING(timeout), "8h");
@@ -215,7 +221,7 @@ static int run_main(char **args)
 
     struct job job = {
         .spec = {.settings = settings, .awaits_caps = true, .caller = {caller_uid(), getegid()}}};
-    struct verdict not_started = {.image = settings->image};
+    struct verdict not_started = {.image = settings->image, .isolation = settings->isolation};
     /* The image stays open to the end of the run, which keeps it from being removed. */
     scoped_str location = prepare(settings, &wanted, &not_started);
     if (!location || image_dir_open(location, &job.spec.image) < 0) {

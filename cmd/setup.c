@@ -2,6 +2,7 @@
 
 #include "applets.h"
 #include "setup/derive.h"
+#include "spec/isolation.h"
 
 static int setup_main(char **args)
 {
@@ -10,7 +11,7 @@ static int setup_main(char **args)
     scoped_store store = {0};
     if (operands.count != 1 || !settings.setup)
         usage_error("usage: kern-setup --setup COMMAND [OPTIONS] DIR, where kern-unpack has printed DIR");
-    if (settings_check(&settings) < 0)
+    if (isolation_settle(&settings) < 0 || settings_check(&settings) < 0)
         usage_fail();
     settings_complete(&settings, &setup_applet);
     struct setup setup = {.settings = &settings, .output = STDERR_FILENO};

@@ -7,12 +7,20 @@
 
 #include <sched.h>
 
+#include "base/bare.h"
+
 enum {
     ORDERS_FD = 4,
     /* The third argument of setns and unshare, which neither has. A template's filter lets them pass with it,
      * and an import that calls them is stopped as in any box. */
     ENTRY_MARK = 0x6b65726e
 };
+
+/* For an init, which under Landlock may have a template's filter. That lets a kill with the mark pass too. */
+static inline long bare_kill(long pid, int signal)
+{
+    return bare_call(SYS_kill, pid, signal, ENTRY_MARK);
+}
 
 /* The child joins them in this order: the user namespace takes away its power over the others. */
 /* clang-format off */
@@ -40,10 +48,31 @@ enum {
     ORDER_FDS_MAX = ORDER_DOORS + 3
 };
 
-/* The one byte of the packet. */
+/* A box under Landlock has no gate and no namespaces, and has these in their places. Its init is made along
+ * with the child. */
+enum {
+    ORDER_RULESET = ORDER_GATE,
+    ORDER_KERN = ORDER_NAMESPACES, /* the binary, for that init to exec */
+    ORDER_STATUS,
+    ORDER_TEMPORARY,
+    ORDER_LANDLOCK_DOORS
+};
+/* The numbers under which that init gets the last two. */
+enum {
+    INIT_STATUS_FD = 3,
+    INIT_TEMPORARY_FD
+};
+#define INIT_NAME "kern-init"
+
+/* The first byte of the packet. */
 enum {
     HAS_OWN_NETWORK,
-    SHARES_NETWORK /* the template is in the host's already, and could not join it */
+    SHARES_NETWORK, /* the template is in the host's already, and could not join it */
+    /* Then come the paths of the box's temporary directory and of its volumes, each with its NUL. */
+    IS_UNDER_LANDLOCK
+};
+enum {
+    ORDER_TEXT_MAX = 32 << 10
 };
 
 struct entry_report {

@@ -102,12 +102,17 @@ static struct procs census(void)
     return all;
 }
 
+static bool has_children_files(void)
+{
+    static int has = -1;
+    if (has < 0)
+        has = access("/proc/thread-self/children", R_OK) == 0;
+    return has;
+}
+
 struct procs procs_from(pid_t top)
 {
-    static int has_children_files = -1;
-    if (has_children_files < 0)
-        has_children_files = access("/proc/thread-self/children", R_OK) == 0;
-    scoped_procs all = has_children_files ? (struct procs){0} : census();
+    scoped_procs all = has_children_files() ? (struct procs){0} : census();
     struct procs procs = {0};
     add(&procs, top);
     for (size_t i = 0; i < procs.count; i++) {
@@ -115,7 +120,7 @@ struct procs procs_from(pid_t top)
         for (struct dirent *entry; (entry = dir_next(tasks));) {
             procs.items[i].threads++;
             procs.items[i].thread = (pid_t)strtol(entry->d_name, NULL, 10);
-            if (has_children_files)
+            if (has_children_files())
                 add_listed_children(&procs, dirfd(tasks), entry->d_name);
         }
         for (size_t other = 0; other < all.count; other++)
@@ -318,6 +323,40 @@ struct proc_origin proc_origin(pid_t pid)
     return (struct proc_origin){stat.parent, stat.group, from_ticks(stat.born_ticks)};
 }
 
+int64_t added_filters_in(const char *status)
+{
+    static int64_t own = -1;
+    char text[8192];
+    if (own < 0 && proc_read(getpid(), "status", text, sizeof text) > 0)
+        own = keyed_number(text, "Seccomp_filters:");
+    return own < 0 ? -1 : keyed_number(status, "Seccomp_filters:") - own;
+}
+
+int64_t proc_added_filters(pid_t pid)
+{
+    char status[8192];
+    return proc_read(pid, "status", status, sizeof status) > 0 ? added_filters_in(status) : -1;
+}
+
+bool proc_is_below(pid_t pid, pid_t top)
+{
+    enum {
+        TRIES = 8
+    };
+    /* A parent that ends during the walk leaves it with no way on, but by then its children have a new one.
+     */
+    for (int tries = 0; tries < TRIES; tries++) {
+        struct proc_stat stat = read_stat(pid);
+        if (!stat.state)
+            return false;
+        while (stat.parent > 0 && stat.parent != top)
+            stat = read_stat(stat.parent);
+        if (stat.state)
+            return top && stat.parent == top;
+    }
+    return false;
+}
+
 /* A fork copies no mapped page of a file, so the figures of its child differ from the start. kcmp would be
  * exact, but kernels can lack it, and containers refuse it. */
 bool proc_borrows_memory(pid_t pid)
@@ -392,4 +431,26 @@ size_t procs_kill(struct procs (*find)(const void *context), const void *context
     each_item (proc, &stopped)
         kill(proc->pid, SIGKILL);
     return stopped.count;
+}
+
+void proc_kill_child(pid_t child)
+{
+    pid_t group = getpgid(child);
+    if (group > 1 && group != getpgid(0))
+        bare_kill(-group, SIGKILL);
+    bare_kill(child, SIGKILL);
+}
+
+struct procs procs_own_children(void)
+{
+    struct procs children = {0};
+    if (has_children_files()) {
+        add_listed_children(&children, AT_FDCWD, "/proc/thread-self");
+        return children;
+    }
+    scoped_procs all = census();
+    each_item (proc, &all)
+        if (proc->thread == getpid())
+            add(&children, proc->pid);
+    return children;
 }

@@ -72,6 +72,12 @@ struct proc_origin {
     int64_t born; /* on the clock of CLOCK_BOOTTIME, rounded down to a tick */
 };
 struct proc_origin proc_origin(pid_t pid);
+/* How many more seccomp filters it has than this process; below 0 if that cannot be told. */
+int64_t proc_added_filters(pid_t pid);
+/* The same, from the text of its status file. */
+int64_t added_filters_in(const char *status);
+/* Whether a process or a thread descends from `top`. */
+bool proc_is_below(pid_t pid, pid_t top);
 /* Whether it runs in its parent's memory, as the child of a vfork does until its exec. */
 bool proc_borrows_memory(pid_t pid);
 /* Threads of all but the first. */
@@ -84,6 +90,12 @@ bool procs_have(const struct procs *procs, pid_t pid);
 /* Kills what `find` returns from its second on. It stops them first, so that none gets away by a fork.
  * Returns how many there were. */
 size_t procs_kill(struct procs (*find)(const void *context), const void *context);
+
+/* Kills a child of this process with its whole group, unless that is this process's own. No fork gets away
+ * from that. The child's own children come to this process next, if it is a subreaper. */
+void proc_kill_child(pid_t child);
+/* The children of this process, which has one thread. */
+struct procs procs_own_children(void);
 
 /* Reads /proc/PID/NAME as read_small does. */
 ssize_t proc_read(pid_t pid, const char *name, char *into, size_t size);

@@ -61,6 +61,16 @@ char *session_root_pin(const char *source)
     return NULL;
 }
 
+void session_root_remove(int dir)
+{
+    scoped_str path = fd_path(dir);
+    scoped_str parent = path ? path_parent(path) : NULL;
+    /* A number that has gone stale could be that of any file. */
+    if (path && strstr(parent, "/" SESSION_ROOT_PREFIX) && remove_tree(AT_FDCWD, path) == 0 &&
+        str_after(path_base(parent), SESSION_ROOT_PREFIX))
+        rmdir(parent);
+}
+
 int open_nameless(void)
 {
     const char *dir = session_root_parent();

@@ -16,3 +16,5 @@ char *session_root_pin(const char *source);
 bool is_private_dir(const struct stat *info);
 /* A new file in session_root_parent(), which goes when it is closed. Sets errno. */
 int open_nameless(void);
+/* Removes an open directory that lies below the root, and the root too if that was all it held. */
+void session_root_remove(int dir);

@@ -39,12 +39,15 @@ enum report_kind {
     REPORT_MEASURE,  /* PID 1 waits until the fd is closed, which says that those have been measured */
     REPORT_REAPED,   /* `exit.usage`, when PID 1 has reaped an orphan */
     REPORT_RELAY,    /* `relay`; the fds are where from and where to */
-    REPORT_LISTENER, /* the fd is the seccomp listener */
+    REPORT_LISTENER, /* `allows_setid`; the fd is the seccomp listener */
     REPORT_PID_NAMESPACE, /* the fd is a template's, in which its children's boxes are made */
     REPORT_HATCH,         /* `namespaces`; on the fd, a template's child will say that it has joined them */
     REPORT_LASTING,       /* a lasting box is built, and its PID 1 takes orders */
-    REPORT_CALL,   /* `pid` is the program's, in that box; the fds are its cgroup namespace and a pidfd */
-    REPORT_DENIED, /* the text is a host that the proxy refused */
+    REPORT_CALL,     /* `pid` is the program's, in that box; the fds are its cgroup namespace and a pidfd */
+    REPORT_DENIED,   /* the text is a host that the proxy refused */
+    REPORT_LANDLOCK, /* `shares_network`; the box has no namespaces, and the fd is its temporary directory */
+    REPORT_WRITABLE, /* the fd is a file or directory that such a box may change */
+    REPORT_PROXY,    /* the fd carries its connections to the proxy; the text has the loopback's endpoints */
 };
 
 enum relay_kind {
@@ -89,6 +92,7 @@ struct report {
         uint64_t namespaces[NAMESPACE_COUNT]; /* their inodes */
         enum relay_kind relay;
         pid_t pid;
+        bool shares_network, allows_setid;
     };
     const char *text; /* never NULL once received */
     int fds[2];

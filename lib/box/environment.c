@@ -29,18 +29,27 @@ static void point_at_proxy(struct strv *list)
     strv_add(list, "NODE_USE_ENV_PROXY=1");
 }
 
-/* In a set-up, the image keeps what is written to the home, but not what package managers have downloaded. */
-static void place_downloads(struct strv *list)
+static void put_in(struct strv *list, const char *dir, const char *const *names_and_paths)
 {
-    strv_extend(list, (char *[]){"PIP_CACHE_DIR=/tmp/.cache/pip", "UV_CACHE_DIR=/tmp/.cache/uv",
-                                 "UV_LINK_MODE=copy", "YARN_CACHE_FOLDER=/tmp/.cache/yarn", NULL});
+    for (const char *const *pair = names_and_paths; *pair; pair += 2)
+        strv_add_owned(list, xasprintf("%s=%s%s", pair[0], dir, pair[1]));
+}
+
+/* In a set-up, the image keeps what is written to the home, but not what package managers have downloaded. */
+static void place_downloads(struct strv *list, const struct home *home)
+{
+    put_in(list, home->temporary,
+           LIST("PIP_CACHE_DIR", "/.cache/pip", "UV_CACHE_DIR", "/.cache/uv", "YARN_CACHE_FOLDER",
+                "/.cache/yarn"));
+    strv_add(list, "UV_LINK_MODE=copy");
 }
 
 /* Programs that do not start with a read-only home, and go by no common variable. */
 static void place_settings(struct strv *list, const struct home *home)
 {
-    strv_extend(list, (char *[]){"MPLCONFIGDIR=/tmp/.cache/matplotlib", "CHROME_CONFIG_HOME=/tmp/.config",
-                                 "DOTNET_CLI_HOME=/tmp", NULL});
+    put_in(
+        list, home->temporary,
+        LIST("MPLCONFIGDIR", "/.cache/matplotlib", "CHROME_CONFIG_HOME", "/.config", "DOTNET_CLI_HOME", ""));
     scoped_str packages = xasprintf("%s/.nuget/packages", home->dir);
     if (access(packages, F_OK) == 0)
         strv_add_owned(list, xasprintf("NUGET_FALLBACK_PACKAGES=%s", packages));
@@ -66,13 +75,19 @@ int env_enter_box(const struct box_spec *spec, const struct home *home)
     /* What Python has buffered is lost when the box is killed, and with it the clue to a hang. */
     strv_add(&defaults, "PYTHONUNBUFFERED=1");
     strv_add_owned(&defaults, xasprintf("HOME=%s", home->dir));
-    strv_add_owned(&defaults, xasprintf("XDG_CACHE_HOME=%s", home->cache ?: "/tmp/.cache"));
-    strv_add(&defaults, "npm_config_cache=/tmp/.cache/npm");
+    put_in(&defaults, home->cache ?: home->temporary, LIST("XDG_CACHE_HOME", home->cache ? "" : "/.cache"));
+    put_in(&defaults, home->temporary, LIST("npm_config_cache", "/.cache/npm"));
     if (settings->write_through)
-        place_downloads(&defaults);
+        place_downloads(&defaults, home);
     else
         place_settings(&defaults, home);
-    strv_add_owned(&defaults, xasprintf("HOSTNAME=%s", settings->hostname));
+    if (settings_use_landlock(settings)) {
+        /* The second is for kern's runners. Git gives up on a file of settings that it cannot read. */
+        put_in(&defaults, home->temporary, LIST("TMPDIR", "", "KERN_TMPDIR", ""));
+        strv_add(&defaults, "GIT_CONFIG_NOSYSTEM=1");
+    } else {
+        strv_add_owned(&defaults, xasprintf("HOSTNAME=%s", settings->hostname));
+    }
     /* To sync a file, dpkg opens it for writing again, which with no capabilities fails on a read-only one.
      * The other two are its defaults, which the variable replaces. */
     if (settings->writable || settings->write_through)

@@ -23,6 +23,7 @@ struct init {
     struct program program;
     int gate[2], status, signals;
     pid_t child;
+    bool is_pid_1, outlasts_program;
     struct report ending;
 };
 
@@ -49,10 +50,10 @@ void init_read_counters(struct process_usage *usage)
     usage_add_io(usage, text);
 }
 
-/* The sender of a signal from outside the box has no pid there. */
-static bool is_from_outside(const struct signalfd_siginfo *info)
+/* The sender of a signal from outside the box has no pid there. Under Landlock, no other can send one. */
+static bool is_from_outside(const struct init *init, const struct signalfd_siginfo *info)
 {
-    return info->ssi_code == SI_USER && info->ssi_pid == 0;
+    return info->ssi_code == SI_USER && info->ssi_signo != SIGCHLD && (info->ssi_pid == 0 || !init->is_pid_1);
 }
 
 static void pass_on(pid_t program, int signal)
@@ -60,9 +61,9 @@ static void pass_on(pid_t program, int signal)
     /* A request to end goes to the whole job, as from a terminal: a shell would wait for its child first. */
     bool to_job = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
     if (to_job)
-        bare_call(SYS_kill, -program, signal);
+        bare_kill(-program, signal);
     if (!to_job || bare_call(SYS_getpgid, program) != program)
-        bare_call(SYS_kill, program, signal);
+        bare_kill(program, signal);
 }
 
 /* Returns whether the program has ended. */
@@ -79,7 +80,7 @@ static bool reap(struct init *init)
             init->ending.exit.wait_status = status;
             ended = true;
         } else if (pid == init->child && WSTOPSIG(status) == SIGTSTP) {
-            bare_call(SYS_kill, -pid, SIGCONT); /* Ctrl-Z, with no shell in the box to bring the job back */
+            bare_kill(-pid, SIGCONT); /* Ctrl-Z, with no shell in the box to bring the job back */
         }
     }
     init->ending.exit.others_left = pid == 0;
@@ -109,25 +110,32 @@ static int serve(struct init *init)
     do {
         if (!next_signal(init, &info))
             return 128 + SIGKILL;
-        if (info.ssi_signo != SIGCHLD && is_from_outside(&info))
+        if (is_from_outside(init, &info))
             pass_on(init->child, (int)info.ssi_signo);
     } while (info.ssi_signo != SIGCHLD || !reap(init));
     report_send_bare(init->status, &init->ending);
     /* The boxes of a template's children lie within its PID namespace, and must outlast it. */
-    while (init->spec->kind == BOX_TEMPLATE && next_signal(init, &info))
+    while (init->outlasts_program && next_signal(init, &info))
         reap(init);
     /* Leaving kills the others, so wait until the supervisor has counted them. */
-    while (init->ending.exit.others_left && next_signal(init, &info) && !is_from_outside(&info))
+    while (init->ending.exit.others_left && next_signal(init, &info) && !is_from_outside(init, &info))
         continue;
     return exit_code_of(init->ending.exit.wait_status);
+}
+
+int init_pass_doors(const struct cgroup_doors *doors)
+{
+    for (size_t i = 0; i < doors->count; i++)
+        if (write_all(doors->fds[i], "0", 1) < 0)
+            return fail("join the cgroup: %m");
+    return 0;
 }
 
 /* The cgroup namespace takes its root from where its maker is. */
 int init_enter_cgroup(const struct cgroup_doors *doors)
 {
-    for (size_t i = 0; i < doors->count; i++)
-        if (write_all(doors->fds[i], "0", 1) < 0)
-            return fail("join the cgroup: %m");
+    if (init_pass_doors(doors) < 0)
+        return -1;
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_set("make the box's cgroup namespace: %m"), host_explain(errno);
     return 0;
@@ -171,13 +179,30 @@ static void confine_and_open_gate(const struct init *init)
     bare_call(SYS_write, init->gate[1], &cause, sizeof cause);
 }
 
+/* `spec` is NULL for one that is no PID 1. */
 static struct init begin(const struct box_spec *spec)
 {
-    struct init init = {spec, .status = status_fd(), .signals = signals_hold(),
+    struct init init = {spec,
+                        .status = status_fd(),
+                        .signals = signals_hold(),
+                        .is_pid_1 = spec,
+                        .outlasts_program = spec && spec->kind == BOX_TEMPLATE,
                         .ending = {.kind = REPORT_EXIT, .exit.from_init = true}};
     if (init.signals < 0)
         stage_fail();
     return init;
+}
+
+int init_serve_as_subreaper(pid_t program, bool is_template)
+{
+    struct init init = begin(NULL);
+    siginfo_t ended = {0};
+    init.child = program;
+    init.outlasts_program = is_template;
+    /* Taking the signals has discarded any SIGCHLD that was waiting. */
+    if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid)
+        bare_kill(getpid(), SIGCHLD);
+    return serve(&init);
 }
 
 void init_adopt(const struct box_spec *spec, int gate)

@@ -16,10 +16,14 @@ void init_keep_counters(int proc);
 int init_counters(void);
 /* Sets `bytes_passed` to what it has counted so far. It keeps to the rules of bare.h. */
 void init_read_counters(struct process_usage *usage);
-/* In a program's process: moves through the doors, and makes the cgroup namespace. */
+/* In a program's process: moves into the cgroup. The second also makes the cgroup namespace. */
+int init_pass_doors(const struct cgroup_doors *doors);
 int init_enter_cgroup(const struct cgroup_doors *doors);
 /* Starts the program, reaps, passes on signals, and tells the supervisor how the program ended. It then exits
  * as the program did. */
 _Noreturn void init_start(const struct box_spec *spec, struct program program);
 /* The same for a template's child, which names itself at the gate. */
 _Noreturn void init_adopt(const struct box_spec *spec, int gate);
+/* The same under Landlock, for a program that has been started. Returns the exit code, with any processes
+ * that the program has left still there. */
+int init_serve_as_subreaper(pid_t program, bool is_template);

@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 
 #include "base/chain.h"
-#include "base/host_policy.h"
 #include "base/privileges.h"
 #include "base/procs.h"
 #include "base/waiter.h"
@@ -22,6 +21,7 @@
 #include "net/network.h"
 #include "rootfs/rootfs.h"
 #include "spec/guard_words.h"
+#include "spec/isolation.h"
 
 bool box_process_limit_binds(void)
 {
@@ -53,8 +53,7 @@ static int limit_processes(struct box_spec *spec)
     return caps_report(caps, CAP_PIDS, -1);
 }
 
-/* What crosses namespaces unless it is cut. */
-static int cut_ties(int proc)
+int box_cut_ties(int proc)
 {
     struct rlimit core;
     if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS && errno != EPERM)
@@ -91,7 +90,7 @@ static int take_namespaces(const struct box_spec *spec, const struct identity *i
         error_set("start the box's session: %m");
     else
         return 0;
-    return host_explain(errno);
+    return isolation_explain(errno);
 }
 
 static int take_caps(struct box_spec *spec)
@@ -111,7 +110,7 @@ static int settle_user_namespace(const struct box_spec *spec, const struct ident
             ? prctl(PR_SET_DUMPABLE, 0) < 0 || unshare(CLONE_NEWUSER) < 0
             : spec->root_source != ROOT_OWN && enter_user_namespace(proc, ids_of(identity)) < 0) {
         error_set("make the box's user namespace: %m");
-        return host_explain(errno);
+        return isolation_explain(errno);
     }
     /* A nested one would have every capability again. The limit belongs to this user namespace. */
     if (write_small(proc, "sys/user/max_user_namespaces", "0") < 0)
@@ -135,8 +134,7 @@ static int disarm(enum box_kind kind)
                : privileges_drop(CAP_TO_MASK(CAP_SYS_ADMIN));
 }
 
-/* While the host's files and the caller's variables are in reach. */
-static void read_mirrors(struct box_spec *spec)
+void box_read_mirrors(struct box_spec *spec)
 {
     scoped_strv given = {0};
     strv_extend(&given, spec->image.config.env.items);
@@ -172,9 +170,9 @@ static int build_box(struct box_spec *spec, struct home *home, int *gate)
         take_namespaces(spec, &identity, proc) < 0 || take_caps(spec) < 0)
         return -1;
     if (settings->host_network || spec->egress >= 0)
-        read_mirrors(spec);
+        box_read_mirrors(spec);
     *home = home_find(spec, image, &identity);
-    if ((checks_streams && streams_prepare(is_null) < 0) ||
+    if ((checks_streams && streams_prepare(is_null, true) < 0) ||
         rootfs_enter(spec, image, &identity, home, proc) < 0 ||
         (settings->tty ? streams_open_terminal() : streams_finish(is_null)) < 0 ||
         env_enter_box(spec, home) < 0 || runtime_hints_apply(&spec->caps) < 0)
@@ -182,11 +180,11 @@ static int build_box(struct box_spec *spec, struct home *home, int *gate)
     struct network_links links = {spec->kind == BOX_TEMPLATE ? -1 : spec->egress, spec->loopback,
                                   spec->forwarders};
     if (!settings->host_network && network_finish(&network, links) < 0)
-        return host_explain(errno);
+        return isolation_explain(errno);
     if (rootfs_has_disk_cap(spec))
         init_keep_counters(proc);
     /* A template's child has those ties cut already. */
-    if ((spec->kind != BOX_FORKED && cut_ties(proc) < 0) ||
+    if ((spec->kind != BOX_FORKED && box_cut_ties(proc) < 0) ||
         settle_user_namespace(spec, &identity, proc) < 0 || limit_processes(spec) < 0 ||
         (spec->kind == BOX_FORKED && (*gate = order_child(spec, proc)) < 0))
         return -1;
@@ -207,11 +205,6 @@ void box_become_init(struct box_spec *spec, struct program program)
     init_start(spec, program);
 }
 
-static _Noreturn void go_on_with_chain(const void *command)
-{
-    hand_over((char **)command);
-}
-
 /* The supervisor is told of the box by its PID 1's parent, and must hear of it before anything that PID 1
  * says. */
 static int await_announcement(int announced[2])
@@ -220,7 +213,7 @@ static int await_announcement(int announced[2])
     return read(announced[0], &(char){0}, 1) == 1 ? 0 : fail("kern-ns ended before its box began");
 }
 
-int box_launch(struct box_spec *spec, char **command)
+int box_launch(struct box_spec *spec, init_maker *become_init, struct program program)
 {
     int announced[2], pidfd = -1, status = SIGKILL;
     int signals = signals_hold();
@@ -232,7 +225,7 @@ int box_launch(struct box_spec *spec, char **command)
         (pid_t)syscall(SYS_clone, box_namespaces(spec) | CLONE_PIDFD | SIGCHLD, NULL, &pidfd, NULL, NULL);
     if (init < 0) {
         error_set("make the box's namespaces: %m");
-        return host_explain(errno);
+        return isolation_explain(errno);
     }
     if (init == 0) {
         /* With this set first, kern-ns cannot end unnoticed. */
@@ -240,7 +233,7 @@ int box_launch(struct box_spec *spec, char **command)
             return fail("tie the box to kern-ns: %m");
         if (await_announcement(announced) < 0)
             return -1;
-        box_become_init(spec, (struct program){go_on_with_chain, command});
+        become_init(spec, program);
     }
     if (status_send((struct report){.kind = REPORT_BOX,
                                     .pid = init,
@@ -251,7 +244,9 @@ int box_launch(struct box_spec *spec, char **command)
     if (write_all(announced[1], "", 1) < 0)
         return fail("let the box begin: %m");
     fd_drop(&spec->egress);
-    if (waiter_wait(init, signals, -1, &status) == WAKE_ORPHANED && kill(init, SIGKILL) == 0)
+    /* With no namespace to take the box along, its init must be left to end that. */
+    if (waiter_wait(init, signals, -1, &status) == WAKE_ORPHANED &&
+        (!box_namespaces(spec) || kill(init, SIGKILL) == 0))
         waitpid(init, &status, 0);
     /* PID 1 reports the program's ending itself, unless it is killed. */
     if (WIFSIGNALED(status))

@@ -7,10 +7,16 @@
 /* For a child that was born into box_namespaces(spec) with every signal blocked, and is in its cgroup. It
  * builds the box, and becomes its PID 1. */
 _Noreturn void box_become_init(struct box_spec *spec, struct program program);
+/* That, or its kin for Landlock. */
+typedef void init_maker(struct box_spec *spec, struct program program);
 
-/* For kern-ns, whose supervisor is another process: runs the rest of the chain in a box, stays outside, and
- * exits as the program does. It returns only with an error. */
-int box_launch(struct box_spec *spec, char **command);
+/* For a stage, whose supervisor is another process: runs the program in a box, stays outside, and returns its
+ * exit code. */
+int box_launch(struct box_spec *spec, init_maker *become_init, struct program program);
+/* Takes from this process, and all that it starts, what reaches the host through any boundary. */
+int box_cut_ties(int proc);
+/* While the host's files and the caller's variables are in reach. */
+void box_read_mirrors(struct box_spec *spec);
 /* RLIMIT_NPROC does not bind root, under whatever name. Trying is the only way to know who this is. */
 bool box_process_limit_binds(void);
 /* For a single run: notes what its volumes withhold from it. */

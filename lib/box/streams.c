@@ -35,23 +35,25 @@ static int through_pipe(int fd)
 }
 
 /* A file stays a file, as programs seek in it and ask for its size; but it is opened through a read-only
- * mount. */
-static int reopen_read_only(const struct stat *original)
+ * mount. Landlock keeps it from being written without one. */
+static int reopen_read_only(const struct stat *original, bool can_mount)
 {
     struct stat info;
     scoped_str path = fd_path(0);
-    scoped_fd mount = path ? mount_clone(AT_FDCWD, path, MOUNT_READ_ONLY) : -1;
+    scoped_fd mount = !path       ? -1
+                      : can_mount ? mount_clone(AT_FDCWD, path, MOUNT_READ_ONLY)
+                                  : open(path, O_PATH | O_CLOEXEC);
     if (mount < 0 || fstat(mount, &info) < 0 || !same_file(&info, original))
         return -1;
     scoped_fd file = open(fd_link(mount).path, O_RDONLY | O_CLOEXEC);
     return file < 0 || lseek(file, lseek(0, 0, SEEK_CUR), SEEK_SET) < 0 ? -1 : fd_take(&file);
 }
 
-static int prepare_file_input(const struct stat *info)
+static int prepare_file_input(const struct stat *info, bool can_mount)
 {
     if (!info->st_nlink) /* a here-document, which nobody else can see */
         return 0;
-    scoped_fd file = reopen_read_only(info);
+    scoped_fd file = reopen_read_only(info, can_mount);
     if (file < 0)
         return through_pipe(0);
     return relay(RELAY_OFFSET, file, 0) < 0 ? -1 : replace(0, file);
@@ -67,7 +69,7 @@ static bool passes(int fd, const struct stat *info)
     return S_ISCHR(info->st_mode) && isatty(fd);
 }
 
-int streams_prepare(bool is_null[3])
+int streams_prepare(bool is_null[3], bool can_mount)
 {
     struct stat info[3];
     bool output_relayed = false;
@@ -82,7 +84,7 @@ int streams_prepare(bool is_null[3])
             continue;
         int result;
         if (fd == 0 && S_ISREG(info[0].st_mode))
-            result = prepare_file_input(&info[0]);
+            result = prepare_file_input(&info[0], can_mount);
         else if (fd == 2 && output_relayed && same_file(&info[1], &info[2]))
             result = replace(2, 1); /* one pipe keeps their order */
         else
@@ -111,7 +113,7 @@ int streams_open_terminal(void)
     struct winsize size = {.ws_row = 24, .ws_col = 80};
     struct termios mode;
     ioctl(0, TIOCGWINSZ, &size);
-    scoped_fd master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    scoped_fd master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
     scoped_fd terminal =
         master < 0 || unlockpt(master) < 0 ? -1 : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (terminal < 0 || ioctl(terminal, TIOCSWINSZ, &size) < 0 || ioctl(terminal, TIOCSCTTY, 0) < 0)

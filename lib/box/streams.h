@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 /* Before the pivot. Sets `is_null` for the streams that streams_finish must open again from inside. */
-int streams_prepare(bool is_null[3]);
+int streams_prepare(bool is_null[3], bool can_mount);
 int streams_finish(const bool is_null[3]);
 /* After the pivot, in the session's leader: a new pty in place of all three. */
 int streams_open_terminal(void);

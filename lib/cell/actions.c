@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/units.h"
+#include "spec/isolation.h"
 #include "spec/wording.h"
 
 #define LONGEST_PAUSE (50 * MS)
@@ -73,6 +74,8 @@ static int publish(struct server *server, const struct exchange *exchange)
         return fail_about(KEY(persist),
                           "a fresh box is gone after its call, so it has no port; use %s, or a kernel",
                           WORD(persist));
+    if (settings_use_landlock(settings) && !settings->host_network)
+        return isolation_refuse_port();
     scoped_str host = settings->host_network
                           ? xasprintf("127.0.0.1:%d", port)
                           : open_port(server, exchange->peer, (struct port_map){{"127.0.0.1", 0}, port});

@@ -107,7 +107,8 @@ void outcome_put_if_killed(struct json_out *out, const char *key, bool loses_sta
     static const char known[] =
         "{\"event\":\"verdict\",\"exit_code\":137,"
         "\"fault\":{\"type\":\"killed\",\"message\":\"" KILLED "\",\"setting\":null},"
-        "\"image\":null,\"cpu_ms\":null,\"peak_memory_bytes\":null,\"limits\":{},\"notes\":[],"
+        "\"image\":null,\"isolation\":null,\"cpu_ms\":null,\"peak_memory_bytes\":null,\"limits\":{},"
+        "\"notes\":[],"
         "\"egress_denied\":[],\"text\":\"[sandbox: killed] " KILLED "\",\"images\":[]}";
     scoped_json verdict = json_parse(known, strlen(known));
     json_open_object(out, key);

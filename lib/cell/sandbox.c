@@ -4,8 +4,10 @@
 #include "base/path.h"
 #include "base/scratch_dir.h"
 #include "base/state.h"
+#include "guard/lookout.h"
 #include "image/bytecode.h"
 #include "project/project.h"
+#include "spec/isolation.h"
 #include "spec/refuse.h"
 #include "spec/wording.h"
 
@@ -64,12 +66,29 @@ static int check_lasting(const struct settings *settings)
     return 0;
 }
 
+/* Each box does this too, but a caller should hear of it before the first call. */
+static int try_guards(const struct settings *settings)
+{
+    struct volumes tried = settings->volumes;
+    tried.items = xcalloc(tried.count + 1, sizeof *tried.items);
+    for (size_t i = 0; i < tried.count; i++)
+        tried.items[i] = settings->volumes.items[i];
+    scoped_str workspace = settings->workspace ? path_absolute(settings->workspace) : NULL;
+    if (workspace)
+        tried.items[tried.count++] = (struct volume){.source = workspace, .target = workspace};
+    int result = volumes_guard(&tried) < 0 ? -1 : isolation_check_volumes(&tried);
+    each_item (volume, &tried)
+        guards_free(&volume->guards);
+    free(tried.items);
+    return result;
+}
+
 int sandbox_check(struct sandbox *sandbox, const struct applet *applet, const struct json *resume)
 {
     struct settings *settings = &sandbox->settings;
     sandbox->scratch = -1;
     settle_named(settings);
-    if (settings_check(settings) < 0 || check_lasting(settings) < 0)
+    if (isolation_settle(settings) < 0 || settings_check(settings) < 0 || check_lasting(settings) < 0)
         return -1;
     settings_complete(settings, applet);
     if (json_get_text(resume, "project"))
@@ -78,9 +97,11 @@ int sandbox_check(struct sandbox *sandbox, const struct applet *applet, const st
         return -1;
     settings->workspace = settings->project ?: settings->workspace;
     /* A project was made with the host's git, compilers and interpreters. */
+    bool prefers_host = settings->project || settings_use_landlock(settings);
     if (!settings->image)
-        settings->image = env_value("KERN_IMAGE") ?: settings->project ? HOST_IMAGE : DEFAULT_IMAGE;
-    if (wanted_image_from(&sandbox->wanted, settings) < 0 || check_targets(settings) < 0)
+        settings->image = env_value("KERN_IMAGE") ?: prefers_host ? HOST_IMAGE : DEFAULT_IMAGE;
+    if (isolation_check_image(settings) < 0 || wanted_image_from(&sandbox->wanted, settings) < 0 ||
+        check_targets(settings) < 0)
         return -1;
     if (resume)
         return 0;
@@ -88,7 +109,7 @@ int sandbox_check(struct sandbox *sandbox, const struct applet *applet, const st
         return -1;
     if (settings->workspace && judge_workspace(settings->workspace) < 0)
         return error_concerns(KEY(workspace)), -1;
-    return 0;
+    return settings_use_landlock(settings) ? try_guards(settings) : 0;
 }
 
 static char *make_workspace(const char *given)
@@ -117,6 +138,7 @@ static int add_mount(struct sandbox *sandbox, struct volume mount, char *source)
 {
     mount.source = source;
     mount.no_symlinks = true;
+    mount.target = sandbox->mounts.are_unmounted ? source : mount.target;
     /* What a caller's directory holds can change, so each box judges that anew. */
     mount.judged = (struct stat){0};
     *array_push(sandbox->mounts.items, sandbox->mounts.count) = mount;
@@ -126,6 +148,7 @@ static int add_mount(struct sandbox *sandbox, struct volume mount, char *source)
 static int add_mounts(struct sandbox *sandbox, const struct json *resume)
 {
     struct settings *settings = &sandbox->settings;
+    sandbox->mounts = (struct volumes){NULL, 0, settings->volumes.are_unmounted, settings->allow_git_writes};
     struct volume workspace = {.source = (char *)settings->workspace,
                                .target = (char *)settings_workspace_in_box(settings),
                                /* One that lasts for a single call has nothing to go back to. */
@@ -190,7 +213,9 @@ int sandbox_place(struct sandbox *sandbox, const struct json *resume)
 {
     sandbox->is_resumed = resume;
     if (enter_session(sandbox, resume) < 0 || add_mounts(sandbox, resume) < 0 ||
-        (sandbox->settings.persist && place_scratch(sandbox) < 0))
+        (sandbox->settings.persist && place_scratch(sandbox) < 0) ||
+        (sandbox->mounts.are_unmounted &&
+         !(sandbox->settings.scratch = session_dir(&sandbox->session, "tmp"))))
         return -1;
     /* An image that has been removed meanwhile is looked for like any other. */
     const char *location = json_get_text(resume, "location");
@@ -209,7 +234,9 @@ void sandbox_put_resume(const struct sandbox *sandbox, struct json_out *out)
     json_put_texts(out, "variables", &sandbox->entry_variables);
     json_open_object(out, "sources");
     for (size_t i = 0; i < sandbox->mounts.count; i++)
-        json_put_text(out, sandbox->mounts.items[i].target, sandbox->mounts.items[i].source);
+        json_put_text(out,
+                      i ? sandbox->mounts.items[i].target : settings_workspace_in_box(&sandbox->settings),
+                      sandbox->mounts.items[i].source);
     json_close_object(out);
     json_close_object(out);
 }
@@ -220,7 +247,7 @@ struct strv sandbox_file_options(const struct sandbox *sandbox, const char *sock
     strv_add_owned(&options, sandbox->mounts.items[0].is_draft
                                  ? xstrdup("--draft")
                                  : xasprintf("--session=%s", sandbox->session.path));
-    if (sandbox->settings.project)
+    if (sandbox_workspace_at_own_path(sandbox))
         strv_add(&options, "--project");
     if (sandbox->settings.persist && socket)
         strv_add_owned(&options, xasprintf("--box=%s", socket));
@@ -254,12 +281,12 @@ int sandbox_use_image(struct sandbox *sandbox, const char *location)
 }
 
 /* A target directory works with any pip, in a virtual environment or out of one. */
-static void point_pip(const struct image_config *image, struct env_options *env)
+static void point_pip(const struct image_config *image, const char *target, struct env_options *env)
 {
-    static const char *const defaults[][2] = {{"PIP_TARGET=", PACKAGES_TARGET},
-                                              {"PIP_UPGRADE=", "1"},
-                                              {"PIP_ROOT_USER_ACTION=", "ignore"},
-                                              {"PIP_DISABLE_PIP_VERSION_CHECK=", "1"}};
+    const char *const defaults[][2] = {{"PIP_TARGET=", target},
+                                       {"PIP_UPGRADE=", "1"},
+                                       {"PIP_ROOT_USER_ACTION=", "ignore"},
+                                       {"PIP_DISABLE_PIP_VERSION_CHECK=", "1"}};
     const char *imports = variable_in_box(&image->env, env, "PYTHONPATH="),
                *programs = variable_in_box(&image->env, env, "PATH=");
     for (size_t i = 0; i < COUNT(defaults); i++)
@@ -267,20 +294,19 @@ static void point_pip(const struct image_config *image, struct env_options *env)
             strv_add_owned(&env->from_flags, xasprintf("%s%s", defaults[i][0], defaults[i][1]));
     bool more = imports && *imports;
     strv_add_owned(&env->from_flags,
-                   xasprintf("PYTHONPATH=" PACKAGES_TARGET "%s%s", more ? ":" : "", more ? imports : ""));
-    strv_add_owned(&env->from_flags,
-                   xasprintf("PATH=%s:" PACKAGES_TARGET "/bin", programs ? programs : DEFAULT_PATH));
+                   xasprintf("PYTHONPATH=%s%s%s", target, more ? ":" : "", more ? imports : ""));
+    strv_add_owned(&env->from_flags, xasprintf("PATH=%s:%s/bin", programs ? programs : DEFAULT_PATH, target));
 }
 
 struct settings sandbox_box_settings(struct sandbox *sandbox, const struct image_config *image)
 {
     struct settings box = sandbox->settings;
     box.volumes = sandbox->mounts;
-    box.workdir = box.workdir ?: settings_workspace_in_box(&box);
+    box.workdir = box.workdir ?: box.volumes.items[0].target;
     strv_extend(&box.env.from_flags, sandbox->entry_variables.items);
     scoped_str own_pip = box.of_project.venv ? path_join(box.of_project.venv, "bin/pip") : NULL;
     if (settings_have_network(&box) && (!own_pip || access(own_pip, F_OK) < 0))
-        point_pip(image, &box.env);
+        point_pip(image, box.volumes.items[box.volumes.count - 1].target, &box.env);
     return box;
 }
 

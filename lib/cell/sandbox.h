@@ -47,6 +47,12 @@ static inline const char *sandbox_workspace(const struct sandbox *sandbox)
     return sandbox->mounts.items[0].source;
 }
 
+/* Its path, if the boxes have it there too; otherwise NULL. */
+static inline const char *sandbox_workspace_at_own_path(const struct sandbox *sandbox)
+{
+    return sandbox->mounts.are_unmounted ? sandbox_workspace(sandbox) : sandbox->settings.project;
+}
+
 int sandbox_use_image(struct sandbox *sandbox, const char *location);
 /* The settings of each box, on an image with this configuration. They take over the sandbox's own lists. */
 struct settings sandbox_box_settings(struct sandbox *sandbox, const struct image_config *image);

@@ -16,6 +16,8 @@
 #include "cell/order.h"
 #include "cell/own_dirs.h"
 #include "cell/supervisor.h"
+#include "landlock/domain.h"
+#include "landlock/places.h"
 #include "named/names.h"
 #include "net/egress.h"
 #include "rootfs/rootfs.h"
@@ -50,7 +52,8 @@ static int prepare(struct maker *maker)
 /* If the namespace cannot be had, each box tries for one of its own, and says why it cannot start. */
 static bool enter_outer_namespace(const struct maker *maker)
 {
-    if (!rootfs_can_be_shared(&maker->settings, &maker->spec.image) ||
+    if (settings_use_landlock(&maker->settings) ||
+        !rootfs_can_be_shared(&maker->settings, &maker->spec.image) ||
         !cgroup_site_is_own(&maker->fleet.site))
         return false;
     scoped_fd proc = open("/proc", O_PATH | O_CLOEXEC);
@@ -124,16 +127,20 @@ static _Noreturn void become_box(struct box_spec *spec, const int fds[BOX_FDS])
         error_set("take the box's fds: %m");
         stage_fail();
     }
+    if (settings_use_landlock(spec->settings))
+        domain_become_init(spec, (struct program){order_await, spec});
     box_become_init(spec, (struct program){order_await, spec});
 }
 
 /* In the box's PID 1. They lie beside the sandbox's own, so they pass if those have. */
-static void use_own_directories(struct volumes *volumes, uint32_t dirs)
+static void use_own_directories(struct settings *settings, uint32_t dirs)
 {
-    each_item (volume, volumes) {
+    each_item (volume, &settings->volumes) {
         if (!dirs || !volume->is_private)
             continue;
         volume->source = own_dirs_path(volume->source, dirs);
+        if (settings->volumes.are_unmounted)
+            places_move_volume(settings, volume, volume->source);
         if (volume->judged.st_ino && lstat(volume->source, &volume->judged) < 0)
             volume->judged = (struct stat){0};
     }
@@ -149,7 +156,8 @@ static void make_box(struct maker *maker, struct box_order wish, const char *loc
     }
     if (prepare(maker) < 0 || (!maker->has_image && take_image(maker, location) < 0) ||
         choose_root(maker, location) < 0 ||
-        (wish.template && !maker->shares_root && fail("the boxes cannot share a user namespace here"))) {
+        (wish.template && !maker->shares_root && !settings_use_landlock(&maker->settings) &&
+         fail("the boxes cannot share a user namespace here"))) {
         fleet_refuse(&maker->fleet, control);
         return;
     }
@@ -166,7 +174,7 @@ static void make_box(struct maker *maker, struct box_order wish, const char *loc
                                 wish.kind == BOX_LASTING && maker->shares_root && !maker->settings.no_warm};
     if (!fleet_fork(&maker->fleet, order, &spec->orders))
         return;
-    use_own_directories(&maker->settings.volumes, wish.dirs);
+    use_own_directories(&maker->settings, wish.dirs);
     become_box(spec, fds);
 }
 

@@ -36,12 +36,12 @@ bool upkeep_is_needed(const struct upkeep *upkeep, const struct oversight *overs
     return is_needed;
 }
 
-static bool is_in_place(const struct volume *volume, uint64_t source, int root)
+static bool is_mounted(const struct volume *volume, int root)
 {
     struct statx info;
     scoped_fd target = open_in_root(root, volume->target, O_PATH);
     return target >= 0 && statx(target, "", AT_EMPTY_PATH, 0, &info) == 0 &&
-           info.stx_attributes & STATX_ATTR_MOUNT_ROOT && source == source_of(volume);
+           info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 /* Processes may be at work in a writable one, and a new mount would cover those that lie in the old. */
@@ -92,13 +92,14 @@ int upkeep_renew(struct upkeep *upkeep, const struct oversight *oversight, int r
 {
     const struct volumes *volumes = oversight->mounts;
     const struct volume *stale = NULL;
-    bool is_stale[volumes->count], can_be_mended = true;
+    bool is_stale[volumes->count], can_be_mended = !volumes->are_unmounted;
     for (size_t i = 0; i < volumes->count; i++) {
         const struct volume *volume = &volumes->items[i];
-        is_stale[i] = !volume->is_private && !is_in_place(volume, upkeep->sources[i], root);
-        if (is_stale[i] && can_be_mended) {
+        is_stale[i] = !volume->is_private && (upkeep->sources[i] != source_of(volume) ||
+                                              (!volumes->are_unmounted && !is_mounted(volume, root)));
+        if (is_stale[i] && (can_be_mended || !stale)) {
             stale = volume;
-            can_be_mended = can_be_mounted_anew(volumes, volume);
+            can_be_mended &= can_be_mounted_anew(volumes, volume);
         }
     }
     if (!stale && upkeep->guards_version == oversight->version)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/authorities.h"
 #include "base/config_file.h"
 #include "base/fd.h"
 #include "base/state.h"
@@ -288,6 +289,19 @@ struct mirrors mirrors_read(const struct strv *given)
         if (!ends_in(bundle_users[i], "_CA_BUNDLE") || env_value(bundle_users[i]))
             set(&mirrors, bundle_users[i], MIRRORS_ALL_AUTHORITIES);
     return mirrors;
+}
+
+void mirrors_gather_authorities(const struct mirrors *mirrors, int root, struct buf *own, struct buf *all)
+{
+    scoped_strmap seen = {0};
+    buf_add(own, "", 0);
+    for (size_t i = 0; i < mirrors->authorities.count; i++)
+        authorities_add(mirrors->authorities.items[i], &seen, own);
+    if (root >= 0)
+        authorities_add_system(root, all);
+    if (!all->len)
+        authorities_add_system(-1, all);
+    buf_add(all, own->data, own->len);
 }
 
 void mirrors_free(struct mirrors *mirrors)

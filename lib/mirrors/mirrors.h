@@ -20,6 +20,8 @@ struct mirrors {
 /* `given` has the variables that the box gets from its image and its options. These give way to those, and
  * npmrc may refer to them. */
 struct mirrors mirrors_read(const struct strv *given);
+/* The texts of the two files of authorities. `root` is an image's, or -1 for the host's. */
+void mirrors_gather_authorities(const struct mirrors *mirrors, int root, struct buf *own, struct buf *all);
 void mirrors_free(struct mirrors *mirrors);
 #define scoped_mirrors __attribute__((cleanup(mirrors_free))) struct mirrors
 

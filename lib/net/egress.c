@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/packet.h"
 #include "base/privileges.h"
 #include "base/spawn.h"
 #include "base/state.h"
@@ -26,7 +27,8 @@ enum {
 
 struct served_box {
     const struct proxy *proxy;
-    int listener; /* -1 once the box is gone */
+    int listener;     /* -1 once the box is gone */
+    bool is_brokered; /* it is no listener, but a socket on which each client's fd is sent */
     int status;
     struct endpoint leads_to; /* on the host's loopback; with a port of 0, each client says where to */
     atomic_int connections;
@@ -59,18 +61,29 @@ static void *serve_one(void *argument)
     return NULL;
 }
 
+static int next_client(struct served_box *box)
+{
+    struct packet packet = {&(char){0}, 1, .fds = {-1}};
+    if (!box->is_brokered)
+        return accept4(box->listener, NULL, NULL, SOCK_CLOEXEC);
+    if (packet_receive(box->listener, &packet, MSG_DONTWAIT) == 0)
+        fd_drop(&box->listener);
+    return packet.fds[0];
+}
+
 static void accept_one(const struct server *server, struct served_box *box)
 {
     pthread_t thread;
     struct connection *connection = xcalloc(1, sizeof *connection);
-    *connection = (struct connection){box, accept4(box->listener, NULL, NULL, SOCK_CLOEXEC)};
+    *connection = (struct connection){box, next_client(box)};
     box->connections++;
     if (connection->client >= 0 && pthread_create(&thread, &server->attributes, serve_one, connection) == 0)
         return;
     box->connections--;
     fd_drop(&connection->client);
     free(connection);
-    nap(10 * MS); /* out of fds or threads, for now */
+    if (box->listener >= 0)
+        nap(10 * MS); /* out of fds or threads, for now */
 }
 
 static void take_offers(struct server *server)
@@ -82,7 +95,8 @@ static void take_offers(struct server *server)
         if (offer.fd_count != 2)
             continue;
         struct served_box *box = xcalloc(1, sizeof *box);
-        *box = (struct served_box){server->proxy, offer.fds[0], offer.fds[1], .connections = 0};
+        *box = (struct served_box){server->proxy, offer.fds[0], offer.kind == REPORT_PROXY, offer.fds[1],
+                                   .connections = 0};
         if (*text)
             endpoint_parse(text, strlen(text), &box->leads_to);
         *array_push(server->boxes, server->count) = box;
@@ -185,6 +199,19 @@ int egress_keep_up(struct egress *egress, const struct strv *hosts)
     fd_drop(&egress->channel);
     free(egress->loopback);
     return egress_start(egress, hosts, false);
+}
+
+int egress_offer_to_broker(const struct egress *egress)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail("make the way to the proxy: %m");
+    scoped_fd proxys = ends[0];
+    scoped_fd brokers = ends[1];
+    if (report_send(egress->channel, (struct report){.kind = REPORT_PROXY, .fds = {proxys, status_fd()}, 2}) <
+        0)
+        return fail("reach the proxy: %m");
+    return status_send((struct report){.kind = REPORT_PROXY, .text = egress->loopback, .fds = {brokers}, 1});
 }
 
 int egress_export(const struct egress *egress)

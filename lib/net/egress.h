@@ -15,6 +15,8 @@ struct egress {
 int egress_start(struct egress *egress, const struct strv *hosts, bool with_private);
 /* The same, unless the one that was started is still there. */
 int egress_keep_up(struct egress *egress, const struct strv *hosts);
+/* For a box with no loopback of its own: has its supervisor's broker pass on each client. */
+int egress_offer_to_broker(const struct egress *egress);
 /* Another program may stand between kern-egress and kern-ns, so it goes by the environment there. */
 int egress_export(const struct egress *egress);
 struct egress egress_import(void);

@@ -1,6 +1,5 @@
 #include "rootfs/etc_files.h"
 
-#include "base/authorities.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/stir.h"
@@ -42,17 +41,9 @@ static bool has_authorities(const struct box_spec *spec)
 
 static int write_authorities(struct layer *layer, const struct box_spec *spec)
 {
-    scoped_strmap seen = {0};
     scoped_buf own = {0};
     scoped_buf all = {0};
-    buf_add(&own, "", 0);
-    for (size_t i = 0; i < spec->mirrors->authorities.count; i++)
-        authorities_add(spec->mirrors->authorities.items[i], &seen, &own);
-    if (spec->image.rootfs)
-        authorities_add_system(layer->image, &all);
-    if (!all.len)
-        authorities_add_system(-1, &all);
-    buf_add(&all, own.data, own.len);
+    mirrors_gather_authorities(spec->mirrors, spec->image.rootfs ? layer->image : -1, &own, &all);
     return layer_put(layer, MIRRORS_OWN_AUTHORITIES, own.data) < 0
                ? -1
                : layer_put(layer, MIRRORS_ALL_AUTHORITIES, all.data);

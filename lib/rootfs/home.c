@@ -37,7 +37,7 @@ struct home home_find(const struct box_spec *spec, int image, const struct ident
 {
     const struct settings *settings = spec->settings;
     const struct strv *env = &spec->image.config.env;
-    struct home home = {variable_in_box(env, &settings->env, "HOME=") ?: identity->home, .kept = -1};
+    struct home home = {variable_in_box(env, &settings->env, "HOME=") ?: identity->home, "/tmp", .kept = -1};
     if ((settings->project || settings->persist) && make_scratch_home(&home, spec, image))
         return home;
     const char *named = variable_in_box(env, &settings->env, "XDG_CACHE_HOME=");

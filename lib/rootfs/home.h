@@ -5,8 +5,9 @@
 #include "spec/spec.h"
 
 struct home {
-    const char *dir;
-    /* In the home, if the image or a volume has something there. Otherwise NULL, and caches go to /tmp. */
+    const char *dir, *temporary;
+    /* In the home, if the image or a volume has something there. Otherwise NULL, and caches go to
+     * `temporary`. */
     char *cache;
     char *writable; /* that or the whole home, if it needs a mount to be so; or NULL */
     int kept;       /* what the image has there, or -1 */

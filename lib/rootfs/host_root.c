@@ -20,7 +20,7 @@ static const char *const covered_dirs[] = {"usr/local/etc", "usr/src"};
 static const char *const etc_patterns[] = {
     "ld.so.cache", "ld-musl-*.path", "alternatives", "fonts",           "matplotlibrc", "mime.types",
     "protocols",   "services",       "os-release",   "crypto-policies", "java",         "java-*",
-    "R",           "ImageMagick-*",  "texmf",        "terminfo",        "chromium.d"};
+    "R",           "ImageMagick-*",  "texmf",        "terminfo",        "chromium.d",   NULL};
 /* Their directories also hold private keys, so these are named one by one. */
 static const char *const certificate_paths[] = {"/etc/ssl/certs",
                                                 "/etc/ssl/cert.pem",
@@ -51,32 +51,44 @@ static int borrow(struct layer *layer, const char *path, struct strv *borrowed)
     return made ? 0 : -1;
 }
 
-static int borrow_etc(struct layer *layer, struct strv *borrowed)
+static bool fits_any(const char *name, const char *const *patterns)
+{
+    for (; patterns && *patterns; patterns++)
+        if ((**patterns == *name || **patterns == '*') && fnmatch(*patterns, name, 0) == 0)
+            return true;
+    return false;
+}
+
+int host_root_list(struct strv *shown, const char *const *more_of_etc)
 {
     scoped_dir etc = opendir("/etc");
     if (!etc)
         return fail("list the host's /etc: %m");
+    for (size_t i = 0; i < COUNT(program_dirs); i++)
+        strv_add(shown, program_dirs[i]);
     for (struct dirent *entry; (entry = dir_next(etc));)
-        for (size_t i = 0; i < COUNT(etc_patterns); i++) {
-            if (etc_patterns[i][0] != entry->d_name[0] || fnmatch(etc_patterns[i], entry->d_name, 0) != 0)
-                continue;
-            scoped_str path = xasprintf("/etc/%s", entry->d_name);
-            if (borrow(layer, path, borrowed) < 0)
-                return -1;
-        }
+        if (fits_any(entry->d_name, etc_patterns) || fits_any(entry->d_name, more_of_etc))
+            strv_add_owned(shown, xasprintf("/etc/%s", entry->d_name));
     for (size_t i = 0; i < COUNT(certificate_paths); i++)
-        if (borrow(layer, certificate_paths[i], borrowed) < 0)
-            return -1;
+        strv_add(shown, certificate_paths[i]);
     return 0;
+}
+
+void host_root_list_hidden(struct strv *hidden)
+{
+    for (size_t i = 0; i < COUNT(covered_dirs); i++)
+        strv_add_owned(hidden, xasprintf("/%s", covered_dirs[i]));
+    strv_add(hidden, "/" NPM_SETTINGS);
 }
 
 int host_root_lay_out(struct layer *layer, struct strv *borrowed)
 {
-    for (size_t i = 0; i < COUNT(program_dirs); i++)
-        if (borrow(layer, program_dirs[i], borrowed) < 0)
-            return -1;
-    if (layer_claim(layer, "root") < 0 || borrow_etc(layer, borrowed) < 0)
+    scoped_strv shown = {0};
+    if (host_root_list(&shown, NULL) < 0 || layer_claim(layer, "root") < 0)
         return -1;
+    for (size_t i = 0; i < shown.count; i++)
+        if (borrow(layer, shown.items[i], borrowed) < 0)
+            return -1;
     return layer_put(layer, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }
 

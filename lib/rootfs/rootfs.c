@@ -62,7 +62,7 @@ bool rootfs_has_disk_cap(const struct box_spec *spec)
     return can_write && caps_watched(&spec->caps, CAP_DISK) && spec->kind != BOX_TEMPLATE;
 }
 
-static int show_volume(int source)
+int rootfs_show_volume(int source)
 {
     return status_send((struct report){
         .kind = REPORT_VOLUME, .free_bytes = disk_free(source), .fds = {source}, .fd_count = 1});
@@ -75,7 +75,7 @@ static int show_other_writes(const struct box_spec *spec)
     if (!path)
         return 0;
     scoped_fd root = open(path, O_PATH | O_CLOEXEC);
-    return root < 0 ? fail("open %s: %m", path) : show_volume(root);
+    return root < 0 ? fail("open %s: %m", path) : rootfs_show_volume(root);
 }
 
 static int await_measuring(void)
@@ -87,6 +87,13 @@ static int await_measuring(void)
     int result = status_send((struct report){.kind = REPORT_MEASURE, .fds = {ends[1]}, .fd_count = 1});
     close(ends[1]);
     return result == 0 && read(done, &(char){0}, 1) < 0 ? fail("wait for the disk cap: %m") : result;
+}
+
+int rootfs_finish_showing(const struct box_spec *spec)
+{
+    if (show_other_writes(spec) < 0)
+        return -1;
+    return disk_cap_is_small(spec->caps.limit[CAP_DISK]) ? await_measuring() : 0;
 }
 
 static int mount_draft(const struct build *build, struct planned_mount *planned, int source)
@@ -103,7 +110,7 @@ static int mount_draft(const struct build *build, struct planned_mount *planned,
     scoped_fd keeper = changes < 0 ? -1 : draft_link_connect(draft);
     if (keeper < 0 || (planned->tree = draft_link_ask(keeper, ASK_MOUNT)) < 0)
         return fail("mount the draft of %s: %m", planned->volume->source);
-    return caps_watched(&build->spec->caps, CAP_DISK) ? show_volume(changes) : 0;
+    return caps_watched(&build->spec->caps, CAP_DISK) ? rootfs_show_volume(changes) : 0;
 }
 
 static int clone_volume(const struct build *build, struct planned_mount *planned)
@@ -119,7 +126,7 @@ static int clone_volume(const struct build *build, struct planned_mount *planned
         (planned->tree = mount_clone(source, "", volume->read_only ? MOUNT_READ_ONLY : MOUNT_PLAIN)) < 0)
         return fail("mount %s: %m", volume->source);
     planned->is_dir = S_ISDIR(info.st_mode);
-    return volume->read_only || !caps_watched(&build->spec->caps, CAP_DISK) ? 0 : show_volume(source);
+    return volume->read_only || !caps_watched(&build->spec->caps, CAP_DISK) ? 0 : rootfs_show_volume(source);
 }
 
 /* A template sees no volume. What its imports write to the stand-in shows that they cannot be learned. */
@@ -205,11 +212,7 @@ static int plan_mounts(struct build *build)
             return -1;
     if (plan_defaults(build) < 0 || (build->home->writable && plan_home(build) < 0))
         return -1;
-    if (!rootfs_has_disk_cap(build->spec))
-        return 0;
-    if (show_other_writes(build->spec) < 0)
-        return -1;
-    return disk_cap_is_small(build->spec->caps.limit[CAP_DISK]) ? await_measuring() : 0;
+    return rootfs_has_disk_cap(build->spec) ? rootfs_finish_showing(build->spec) : 0;
 }
 
 static int outer_first(const void *a, const void *b)
@@ -306,7 +309,7 @@ static int build_stage(struct build *build, int image, const struct identity *id
         provide_mount_points(build) < 0 || stage_mount_root(stage, spec) < 0 || finish_dev(build) < 0)
         return -1;
     if (stage->scratch >= 0 && spec->kind != BOX_LASTING && caps_watched(&spec->caps, CAP_DISK) &&
-        show_volume(stage->scratch) < 0)
+        rootfs_show_volume(stage->scratch) < 0)
         return -1;
     /* Each box that has to do without an overlay gets the note about it. */
     if (spec->root_source != ROOT_TO_SHARE || stage->is_makeshift)

@@ -15,3 +15,7 @@ bool rootfs_can_be_shared(const struct settings *settings, const struct image_di
 uint64_t rootfs_state(const struct settings *settings, const struct image_dir *image);
 /* Whether the box can write to anything that the disk cap covers. */
 bool rootfs_has_disk_cap(const struct box_spec *spec);
+/* If so, the supervisor is shown each such place. The second adds those that are no volume, and returns when
+ * the program may write. */
+int rootfs_show_volume(int source);
+int rootfs_finish_showing(const struct box_spec *spec);

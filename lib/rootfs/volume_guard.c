@@ -196,6 +196,20 @@ static uint64_t stir_if_inside(uint64_t state, int dir, const struct volume *vol
     return inside && *inside ? stir_identity(state, dir, inside) : state;
 }
 
+/* Under Landlock a box is granted each entry of the directories above a hidden file, one by one. */
+static uint64_t stir_ways(uint64_t state, int dir, const struct guards *guards)
+{
+    each_item (guard, guards) {
+        if (!guard_hides(guard))
+            continue;
+        scoped_str way = path_parent(guard->path);
+        state = stir_contents(state, dir, ".", 0);
+        for (scoped_buf prefix = {0}; path_next_prefix(way, &prefix);)
+            state = stir_contents(state, dir, prefix.data, 0);
+    }
+    return state;
+}
+
 uint64_t volume_guard_state(const struct volumes *volumes, const char *workdir, uint64_t state)
 {
     for (size_t i = 0; i < volumes->count; i++) {
@@ -208,6 +222,7 @@ uint64_t volume_guard_state(const struct volumes *volumes, const char *workdir, 
         if (volume->is_draft) /* a keeper that replaces another has a mount of its own */
             statx(dir, "", AT_EMPTY_PATH, STATX_MNT_ID, &mount);
         state = guards_stir(stir(state, mount.stx_mnt_id), &volume->guards);
+        state = volumes->are_unmounted ? stir_ways(state, dir, &volume->guards) : state;
         state = stir_if_inside(stir_identity(state, dir, ""), dir, volume, workdir);
         for (size_t other = 0; other < volumes->count; other++)
             state = stir_if_inside(state, dir, volume, volumes->items[other].target);

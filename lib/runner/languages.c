@@ -9,7 +9,7 @@
 /* clang-format off */
 #define PYTHON_MODULES(X) \
     X(aside) X(cell) X(channel) X(errors) X(event_loop) X(figures) X(hooks) X(images) X(kernel) X(learning) \
-    X(libraries) X(magic_syntax) X(magics) X(main) X(preloads) X(premises) X(results) X(script) X(split) \
+    X(libraries) X(magic_syntax) X(magics) X(main) X(moving) X(preloads) X(premises) X(results) X(script) X(split) \
     X(template) X(workers)
 /* clang-format on */
 #define EMBED_MODULE(name) EMBED(python_##name, "lib/runner/in_box/cell_runner/" #name ".py")

@@ -9,9 +9,9 @@
 #include "base/bare.h"
 #include "base/fd.h"
 #include "base/fork_order.h"
+#include "base/landlock.h"
 #include "base/status.h"
 #include "seccomp/seccomp_marks.h"
-#include "seccomp/setgid_dir.h"
 #include "seccomp_compact.h"
 #include "seccomp_filters.h"
 
@@ -46,39 +46,117 @@ static const struct sock_filter template_preface[] = {
     BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
 };
 
+/* The init of a forked box under Landlock has the template's filter, and must be able to end the box even if
+ * the supervisor is gone. */
+static const struct sock_filter landlock_template_preface[] = {
+    LOAD(arch),
+    IF(NATIVE_ARCH, 0, 5),
+    LOAD(nr),
+    IF(SYS_kill, 0, 3),
+    LOAD(args[2]),
+    IF(ENTRY_MARK, 0, 1),
+    BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+};
+
+static struct {
+    bool is_entered, shares_network;
+} landlock;
+
+void seccomp_note_landlock(bool shares_network)
+{
+    landlock.is_entered = true;
+    landlock.shares_network = shares_network;
+}
+
+struct program {
+    const struct sock_filter *code;
+    size_t count;
+};
+#define PROGRAM(code) ((struct program){code, COUNT(code)})
+#define NO_PREFACE ((struct program){template_preface, 0})
+
+/* Loads the two end to end, with `results` in place of their marks. Sets errno. */
+static int load_marked(struct program preface, struct program filter, const unsigned *results, unsigned flags)
+{
+    struct sock_filter code[preface.count + filter.count];
+    memcpy(code, preface.code, preface.count * sizeof *code);
+    memcpy(code + preface.count, filter.code, filter.count * sizeof *code);
+    for (size_t i = 0; i < COUNT(code); i++) {
+        if (code[i].code == (BPF_RET | BPF_K) && (code[i].k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
+            code[i].k = results[code[i].k & SECCOMP_RET_DATA];
+    }
+    long result = load(code, COUNT(code), flags);
+    errno = result < 0 ? (int)-result : 0;
+    return result < 0 ? -1 : (int)result;
+}
+
 static int load_program_filter(struct seccomp_options options)
 {
-    const unsigned referred = options.supervised ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ERRNO | EPERM;
-    const unsigned results[] = {
+    /* Under Landlock it is the second filter that refers calls. */
+    const unsigned referred = landlock.is_entered  ? SECCOMP_RET_ALLOW
+                              : options.supervised ? SECCOMP_RET_USER_NOTIF
+                                                   : SECCOMP_RET_ERRNO | EPERM;
+    const unsigned results[MARK_COUNT] = {
         [MARK_FORBIDDEN] = referred,
         [MARK_SETID_BY_CHMOD] = options.allow_setid ? SECCOMP_RET_ALLOW : referred,
         [MARK_SETID] = options.allow_setid ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | EPERM,
         /* Never on the host: there, a program that thinks it has given up root would still be root. */
         [MARK_OTHER_ID] = options.one_id ? SECCOMP_RET_ERRNO : SECCOMP_RET_ALLOW,
     };
-    struct sock_filter code[COUNT(template_preface) + COUNT(compact_filter)];
-    memcpy(code, template_preface, sizeof template_preface);
-    memcpy(code + COUNT(template_preface), compact_filter, sizeof compact_filter);
-    for (size_t i = 0; i < COUNT(code); i++) {
-        if (code[i].code == (BPF_RET | BPF_K) && (code[i].k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
-            code[i].k = results[code[i].k & SECCOMP_RET_DATA];
-    }
-    size_t skipped = options.is_template ? 0 : COUNT(template_preface);
-    long result = load(code + skipped, COUNT(code) - skipped,
-                       options.supervised ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
-    errno = result < 0 ? (int)-result : 0;
-    return result < 0 ? -1 : (int)result;
+    return load_marked(options.is_template && !landlock.is_entered ? PROGRAM(template_preface) : NO_PREFACE,
+                       PROGRAM(compact_filter), results,
+                       referred == SECCOMP_RET_USER_NOTIF ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
+}
+
+static int load_landlock_filter(bool is_template)
+{
+    const bool has_scopes = landlock_abi() >= ABI_WITH_SCOPES;
+    const unsigned results[MARK_COUNT] = {
+        [MARK_FORBIDDEN] = SECCOMP_RET_USER_NOTIF,
+        [MARK_REFERRED] = SECCOMP_RET_USER_NOTIF,
+        [MARK_SIGNAL] = has_scopes ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF,
+        [MARK_BLIND_SIGNAL] = has_scopes ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | EPERM,
+        [MARK_NETWORK] = landlock.shares_network ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | EACCES,
+        [MARK_UNIX_SOCKET] = landlock.shares_network ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW,
+    };
+    /* Without this, a signal could restart a call that the supervisor has already carried out. */
+    const unsigned wait_killable_recv = 1 << 5;
+    return load_marked(is_template ? PROGRAM(landlock_template_preface) : NO_PREFACE,
+                       PROGRAM(compact_landlock_filter), results,
+                       SECCOMP_FILTER_FLAG_NEW_LISTENER | wait_killable_recv);
+}
+
+static int hand_over_listener(int fd, struct seccomp_options options)
+{
+    scoped_fd listener = fd;
+    return status_send((struct report){
+        .kind = REPORT_LISTENER, .allows_setid = options.allow_setid, .fds = {listener}, .fd_count = 1});
+}
+
+static int confine_under_landlock(struct seccomp_options options)
+{
+    if (!options.supervised)
+        return fail("a box under Landlock can have only one kern-seccomp, right after kern-landlock");
+    int listener = load_program_filter(options) < 0 ? -1 : load_landlock_filter(options.is_template);
+    if (listener < 0 && errno == EBUSY)
+        return fail("a seccomp listener exists further up, and a box under Landlock needs its own; run kern "
+                    "outside that sandbox");
+    if (listener < 0)
+        return fail("load the seccomp filter: %m");
+    /* From Linux 6.6 on, a call and its answer then need no second core. */
+    ioctl(listener, SECCOMP_IOW(4 /* SECCOMP_IOCTL_NOTIF_SET_FLAGS */, __u64), 1 /* …_SYNC_WAKE_UP */);
+    return hand_over_listener(listener, options);
 }
 
 int seccomp_confine(struct seccomp_options options)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail("set no_new_privs: %m");
+    if (landlock.is_entered)
+        return confine_under_landlock(options);
     int result = load_program_filter(options);
-    if (result >= 0 && options.supervised) {
-        scoped_fd listener = result;
-        return status_send((struct report){.kind = REPORT_LISTENER, .fds = {listener}, .fd_count = 1});
-    }
+    if (result >= 0 && options.supervised)
+        return hand_over_listener(result, options);
     /* A process tree can have only one listener. */
     if (result < 0 && errno == EBUSY && options.is_template)
         return fail("a seccomp listener exists further up, so a template can have none");
@@ -96,7 +174,7 @@ long seccomp_confine_init(void)
     return load(init_filter, COUNT(init_filter), 0);
 }
 
-char *seccomp_take_call(int listener, pid_t *caller)
+bool seccomp_receive(int listener, struct seccomp_notif *call)
 {
     /* A newer kernel may fill in a larger structure. */
     union {
@@ -104,14 +182,20 @@ char *seccomp_take_call(int listener, pid_t *caller)
         char room[512];
     } received;
     memset(&received, 0, sizeof received);
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &received) < 0) /* ENOENT: a signal has withdrawn it */
-        return errno == ENOENT || errno == EINTR ? NULL : (*caller = 0, xstrdup("a syscall"));
-    *caller = (pid_t)received.call.pid;
-    const struct seccomp_data *call = &received.call.data;
-    if (call->arch == NATIVE_ARCH && setgid_dir_answer(listener, &received.call))
-        return NULL;
-    for (size_t i = 0; call->arch == NATIVE_ARCH && i < COUNT(forbidden_calls); i++)
+    int result = ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &received);
+    *call = received.call;
+    return result == 0 || (errno != ENOENT && errno != EINTR);
+}
+
+bool seccomp_is_native(const struct seccomp_data *call)
+{
+    return call->arch == NATIVE_ARCH;
+}
+
+char *seccomp_describe(const struct seccomp_data *call)
+{
+    for (size_t i = 0; seccomp_is_native(call) && i < COUNT(forbidden_calls); i++)
         if (forbidden_calls[i].number == call->nr)
             return xasprintf("the %s syscall", forbidden_calls[i].name);
-    return xasprintf("syscall %d through a foreign ABI", call->nr);
+    return call->arch ? xasprintf("syscall %d through a foreign ABI", call->nr) : xstrdup("a syscall");
 }

@@ -1,8 +1,8 @@
 /* Loads the filters that were compiled from seccomp_rules.h at build time. */
 #pragma once
 
+#include <linux/seccomp.h>
 #include <stdbool.h>
-#include <sys/types.h>
 
 struct seccomp_options {
     bool allow_setid; /* setuid and setgid bits may be set */
@@ -11,9 +11,15 @@ struct seccomp_options {
     bool is_template; /* it may put its children into other boxes */
 };
 
+/* Records that this process has entered a Landlock domain. seccomp_confine then loads the second filter too,
+ * which needs a supervisor. */
+void seccomp_note_landlock(bool shares_network);
 int seccomp_confine(struct seccomp_options options);
 /* Leaves PID 1 only the calls of its loop. It keeps to the rules of bare.h. */
 long seccomp_confine_init(void);
-/* Takes the call that is waiting on a listener. A forbidden one is never answered, and so never runs; this
- * describes it, and `*caller` gets the thread that made it. For any other it returns NULL. */
-char *seccomp_take_call(int listener, pid_t *caller);
+/* Takes the call that is waiting on a listener, unless a signal has withdrawn it. One that cannot be read has
+ * no pid and no architecture. */
+bool seccomp_receive(int listener, struct seccomp_notif *call);
+bool seccomp_is_native(const struct seccomp_data *call);
+/* For a forbidden one, which is never answered, and so never runs. */
+char *seccomp_describe(const struct seccomp_data *call);

@@ -1,4 +1,4 @@
-/* Runs at build time, and prints libseccomp's filter again with the same answers in far fewer instructions.
+/* Runs at build time, and prints libseccomp's filters again with the same answers in far fewer instructions.
  *
  * The kernel checks, compiles and pre-evaluates a filter each time one is loaded, which made it the dearest
  * step of a run. libseccomp compares against every syscall number; most neighbours share an answer, so this
@@ -14,6 +14,9 @@
 
 #define AT_NUMBER offsetof(struct seccomp_data, nr)
 #define AT_ARCH offsetof(struct seccomp_data, arch)
+
+static const struct sock_filter *original;
+static size_t original_length;
 
 /* Either returns `k`, or compares a masked word of the call with it. Equal nodes are one. */
 static struct node {
@@ -54,7 +57,7 @@ static bool compare(const struct sock_filter *jump, uint32_t value)
 static int follow(uint32_t arch, uint32_t number, size_t pc, uint32_t offset, uint32_t mask)
 {
     for (;; pc++) {
-        const struct sock_filter *step = &program_filter[pc];
+        const struct sock_filter *step = &original[pc];
         if (step->code == (BPF_RET | BPF_K))
             return intern((struct node){.code = step->code, .k = step->k});
         if (step->code == (BPF_LD | BPF_W | BPF_ABS)) {
@@ -79,7 +82,7 @@ static int follow(uint32_t arch, uint32_t number, size_t pc, uint32_t offset, ui
 static struct range {
     uint32_t first;
     int answer;
-} ranges[2 * COUNT(program_filter) + 1];
+} ranges[2 * BPF_MAXINSNS + 1];
 
 static int ascending(const void *a, const void *b)
 {
@@ -90,11 +93,11 @@ static int ascending(const void *a, const void *b)
 /* The answer can change only at a constant of the original, or just after one. */
 static size_t find_ranges(void)
 {
-    for (size_t i = 0; i < 2 * COUNT(program_filter); i++)
-        ranges[i].first = program_filter[i / 2].k + i % 2;
-    qsort(ranges, COUNT(ranges), sizeof *ranges, ascending);
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT(ranges); i++) {
+    size_t count = 0, candidates = 2 * original_length + 1;
+    for (size_t i = 0; i < candidates; i++)
+        ranges[i].first = i < 2 * original_length ? original[i / 2].k + i % 2 : 0;
+    qsort(ranges, candidates, sizeof *ranges, ascending);
+    for (size_t i = 0; i < candidates; i++) {
         struct range range = {ranges[i].first, follow(NATIVE_ARCH, ranges[i].first, 0, 0, 0)};
         if (!count || range.answer != ranges[count - 1].answer)
             ranges[count++] = range;
@@ -148,18 +151,28 @@ static unsigned lay_out(int index, int top)
     return places[index] = length;
 }
 
-int main(void)
+static void print_compact(const char *name, const struct sock_filter *filter, size_t count)
 {
-    (void)init_filter;
-    (void)forbidden_calls;
+    original = filter;
+    original_length = count;
+    length = node_count = 0;
+    memset(places, 0, sizeof places);
     int native = search(ranges, find_ranges()), foreign = follow(0, 0, 0, 0, 0);
     lay_out(
         intern((struct node){BPF_JMP | BPF_JEQ | BPF_K, AT_ARCH, UINT32_MAX, NATIVE_ARCH, native, foreign}),
         native);
-    printf("static const struct sock_filter compact_filter[] = {\n");
+    printf("static const struct sock_filter %s[] = {\n", name);
     while (length--)
         printf("    {0x%02x, %u, %u, 0x%x},\n", code[length].code, code[length].jt, code[length].jf,
                code[length].k);
     printf("};\n");
+}
+
+int main(void)
+{
+    (void)init_filter;
+    (void)forbidden_calls;
+    print_compact("compact_filter", program_filter, COUNT(program_filter));
+    print_compact("compact_landlock_filter", landlock_filter, COUNT(landlock_filter));
     return fflush(stdout) != 0;
 }

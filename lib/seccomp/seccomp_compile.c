@@ -1,14 +1,18 @@
-/* Runs at build time, and prints the policy of seccomp_rules.h as C arrays of BPF. Its argument names
- * the architecture to compile for, if that is not this machine's.
+/* Runs at build time, and prints the policies of seccomp_rules.h and landlock_rules.h as C arrays of BPF. Its
+ * argument names the architecture to compile for, if that is not this machine's.
  *
  * libseccomp cannot say "allow this call except when", so the filter is two programs end to end: the rules
  * that read arguments, then the lists of names. Where the first has no answer, it jumps to the second. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fiemap.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -16,6 +20,7 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "seccomp/landlock_rules.h"
 #include "seccomp/seccomp_marks.h"
 #include "seccomp/seccomp_rules.h"
 
@@ -121,6 +126,100 @@ static scmp_filter_ctx by_name(void)
     return filter;
 }
 
+#define IS(argument, value) MASKED(argument, LOW_WORD, (unsigned)(value))
+#define OF_TYPE(type) MASKED(1, 0xf, type) /* the rest of that argument of socket is flags */
+#define REFER SCMP_ACT_TRACE(MARK_REFERRED)
+
+/* For open, and for openat with any directory, or with `is_from_cwd` only the current one. */
+static void open_rule(scmp_filter_ctx filter, uint32_t action, unsigned mask, unsigned flags,
+                      bool is_from_cwd)
+{
+    rule(filter, action, "open", WHEN(MASKED(1, mask, flags)));
+    if (is_from_cwd)
+        rule(filter, action, "openat", WHEN(IS(0, AT_FDCWD), MASKED(2, mask, flags)));
+    else
+        rule(filter, action, "openat", WHEN(MASKED(2, mask, flags)));
+}
+
+static scmp_filter_ctx landlock_exceptions(void)
+{
+    const uint32_t denied = SCMP_ACT_ERRNO(EACCES), blind = SCMP_ACT_TRACE(MARK_BLIND_SIGNAL);
+    scmp_filter_ctx filter = begin(SCMP_ACT_TRACE(MARK_NEXT));
+    /* Landlock judges an open by its access mode. So it has the first for a read, and the second for nothing.
+     */
+    open_rule(filter, denied, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC, false);
+    open_rule(filter, denied, O_ACCMODE, O_ACCMODE, false);
+    /* A datagram can name any socket as it is sent. */
+    rule(filter, denied, "socket", WHEN(IS(0, AF_UNIX), OF_TYPE(SOCK_DGRAM)));
+    rule(filter, denied, "socket", WHEN(IS(0, AF_UNIX), OF_TYPE(SOCK_RAW)));
+    for (size_t i = 0; i < COUNT(sending); i++)
+        rule(filter, SCMP_ACT_TRACE(MARK_NETWORK), sending[i].name,
+             WHEN(HAS(sending[i].flags, MSG_FASTOPEN)));
+    /* A terminal makes its foreground job the owner of an asynchronous fd. */
+    rule(filter, blind, "ioctl", WHEN(IS(1, FIOASYNC)));
+    rule(filter, blind, "fcntl", WHEN(IS(1, F_SETFL), HAS(2, O_ASYNC)));
+    rule(filter, blind, "fcntl", WHEN(IS(1, F_SETOWN_EX)));
+    rule(filter, SCMP_ACT_TRACE(MARK_SIGNAL), "fcntl", WHEN(IS(1, F_SETOWN)));
+    /* A lease holds up whoever else opens the file. */
+    rule(filter, denied, "fcntl", WHEN(IS(1, F_SETLEASE)));
+    rule(filter, REFER, "ioctl", WHEN(IS(1, TIOCGPTPEER)));
+    /* Once the supervisor is gone, a listener of the code's own could let every referred call through. */
+    rule(filter, SCMP_ACT_ERRNO(EBUSY), "seccomp",
+         WHEN(IS(0, SECCOMP_SET_MODE_FILTER), HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)));
+    return filter;
+}
+
+static void add_socket_rules(scmp_filter_ctx filter)
+{
+    static const unsigned connected_types[] = {SOCK_STREAM, SOCK_SEQPACKET}, families[] = {AF_INET, AF_INET6};
+    for (size_t i = 0; i < COUNT(connected_types); i++) {
+        rule(filter, SCMP_ACT_TRACE(MARK_UNIX_SOCKET), "socket",
+             WHEN(IS(0, AF_UNIX), OF_TYPE(connected_types[i])));
+        rule(filter, SCMP_ACT_ALLOW, "socketpair", WHEN(IS(0, AF_UNIX), OF_TYPE(connected_types[i])));
+    }
+    for (size_t i = 0; i < COUNT(families); i++) {
+        rule(filter, SCMP_ACT_ALLOW, "socket", WHEN(IS(0, families[i]), OF_TYPE(SOCK_STREAM), IS(2, 0)));
+        rule(filter, SCMP_ACT_ALLOW, "socket",
+             WHEN(IS(0, families[i]), OF_TYPE(SOCK_STREAM), IS(2, IPPROTO_TCP)));
+    }
+}
+
+static scmp_filter_ctx landlock_by_argument(void)
+{
+    scmp_filter_ctx filter = begin(SCMP_ACT_TRACE(MARK_NEXT));
+    /* The ways in which a C library opens a segment or a semaphore, makes one, and makes a tmpfile. */
+    open_rule(filter, REFER, O_NOFOLLOW | O_DIRECTORY | O_PATH, O_NOFOLLOW, true);
+    open_rule(filter, REFER, O_RDWR | O_CREAT | O_EXCL, O_RDWR | O_CREAT | O_EXCL, true);
+    open_rule(filter, REFER, O_TMPFILE, O_TMPFILE, true);
+    rule(filter, REFER, "unlinkat", WHEN(IS(0, AT_FDCWD), IS(2, 0)));
+    rule(filter, REFER, "linkat", WHEN(IS(0, AT_FDCWD), IS(2, AT_FDCWD)));
+    for (size_t i = 0; i < COUNT(tuning_a_process); i++)
+        rule(filter, SCMP_ACT_ALLOW, tuning_a_process[i].name, WHEN(IS(tuning_a_process[i].pid, 0)));
+    rule(filter, SCMP_ACT_ALLOW, "ioctl", WHEN(MASKED(1, 0xff00, TERMINAL_IOCTL_TYPE << 8)));
+    for (size_t i = 0; i < COUNT(harmless_requests); i++)
+        rule(filter, SCMP_ACT_ALLOW, "ioctl", WHEN(IS(1, harmless_requests[i])));
+    add_socket_rules(filter);
+    return filter;
+}
+
+static scmp_filter_ctx landlock_by_name(void)
+{
+    scmp_filter_ctx filter = begin(SCMP_ACT_ALLOW);
+    rules(filter, REFER, referred);
+    rules(filter, REFER, tuning_processes);
+    for (size_t i = 0; i < COUNT(tuning_a_process); i++)
+        rules(filter, REFER, tuning_a_process[i].name);
+    rules(filter, SCMP_ACT_TRACE(MARK_SIGNAL), signalling);
+    rules(filter, SCMP_ACT_TRACE(MARK_BLIND_SIGNAL), "pidfd_send_signal");
+    rules(filter, SCMP_ACT_ERRNO(ENOSYS), of_ipc_namespace);
+    rules(filter, SCMP_ACT_ERRNO(ENOTTY), "ioctl");
+    rules(filter, SCMP_ACT_TRACE(MARK_NETWORK), "socket");
+    rules(filter, SCMP_ACT_ERRNO(EACCES), "socketpair");
+    /* Only one filter can have the listener. */
+    rules(filter, SCMP_ACT_TRACE(MARK_FORBIDDEN), forbidden);
+    return filter;
+}
+
 static void print_program(scmp_filter_ctx filter)
 {
     static struct sock_filter code[BPF_MAXINSNS];
@@ -145,6 +244,11 @@ int main(int argc, char **argv)
     printf("static const struct sock_filter program_filter[] = {\n");
     print_program(by_argument());
     print_program(by_name());
+
+    printf("};\nstatic const struct sock_filter landlock_filter[] = {\n");
+    print_program(landlock_exceptions());
+    print_program(landlock_by_argument());
+    print_program(landlock_by_name());
 
     printf("};\nstatic const struct sock_filter init_filter[] = {\n");
     /* The kernel runs a new filter on every syscall number, to cache the answers, until it meets a load like

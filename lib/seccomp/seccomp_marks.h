@@ -7,5 +7,13 @@ enum seccomp_mark {
     MARK_FORBIDDEN,
     MARK_SETID,
     MARK_SETID_BY_CHMOD,
-    MARK_OTHER_ID
+    MARK_OTHER_ID,
+
+    /* In the second filter of a box under Landlock. */
+    MARK_REFERRED,
+    MARK_SIGNAL,       /* referred, unless Landlock keeps signals inside */
+    MARK_BLIND_SIGNAL, /* the same, but refused, as its target cannot be told */
+    MARK_NETWORK,      /* refused, but on the host's network */
+    MARK_UNIX_SOCKET,  /* allowed, but referred on the host's network */
+    MARK_COUNT
 };

@@ -95,7 +95,8 @@ static struct settings box_for(const struct settings *asked, const char *image, 
                   asked->setup_disk ? xasprintf("%lld", (long long)asked->setup_disk) : "none");
     settings_give(&box, SETTING(image_dir), image);
     settings_give(&box, SETTING(write_through), NULL);
-    settings_give(&box, SETTING(user), "0");
+    box.isolation = asked->isolation;
+    settings_give(&box, SETTING(user), "0"); /* which kern-landlock is not given */
     settings_give(&box, SETTING(workdir), workdir);
     /* Packages bring setuid files. The store is closed to others, and a box mounts it nosuid. */
     settings_give(&box, SETTING(allow_setid), NULL);

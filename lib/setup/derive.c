@@ -56,7 +56,8 @@ static struct digest recipe_digest(const char *base, const struct setup *setup, 
     scoped_buf recipe = {0};
     buf_printf(&recipe, "setup %s %zu %s\n", path_base(base), strlen(setup->settings->setup),
                setup->settings->setup);
-    buf_printf(&recipe, "%s", digests);
+    /* Under Landlock the command sees its prefix at another path, which it may write into its files. */
+    buf_printf(&recipe, "%s%s", digests, settings_use_landlock(setup->settings) ? BY_LANDLOCK "\n" : "");
     if (interpreters->len)
         buf_add(&recipe, interpreters->data, interpreters->len);
     return digest_of(recipe.data, recipe.len);

@@ -68,9 +68,11 @@ static void add_note(const struct volumes *volumes, enum guard_kind kind, bool i
     if (count > PATHS_SHOWN)
         buf_printf(&note, " and %zu more", count - PATHS_SHOWN);
     const struct wording *wording = &wordings[kind];
-    buf_printf(&note, " %s %s",
-               (in_draft && *wording->verb_in_draft ? wording->verb_in_draft : wording->verb)[count > 1],
-               wording->rest);
+    const char *const *verb = in_draft && *wording->verb_in_draft ? wording->verb_in_draft : wording->verb;
+    if (volumes->are_unmounted)
+        buf_printf(&note, " cannot be read, as that could give away credentials or a socket of the host's");
+    else
+        buf_printf(&note, " %s %s", verb[count > 1], wording->rest);
     if (kind == GUARD_REPOSITORY)
         buf_printf(&note, "; to allow commits, the user can use %s", WORD(draft));
     strv_add(into, note.data);
@@ -112,7 +114,8 @@ void guard_notes(const struct volumes *volumes, unsigned topics, const char *men
             add_missing_git(volumes, volume, into);
     }
     for (enum guard_kind kind = 0; kind < COUNT(wordings); kind++) {
-        if (wordings[kind].topic & topics)
+        /* Under Landlock, a volume with such a part is refused. */
+        if (wordings[kind].topic & topics && !(volumes->are_unmounted && kind == GUARD_REPOSITORY))
             add_note(volumes, kind, false, mentions, into);
         /* In a draft, nothing is read-only. */
         if (wordings[kind].topic & topics & ~TOPIC_READ_ONLY)

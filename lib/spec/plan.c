@@ -20,7 +20,10 @@ struct strv plan_chain(const struct settings *settings, char *applet, char *cons
     if (settings->egress.count)
         add_stage(&chain, "kern-egress", OF_EGRESS, &settings->given);
     add_stage(&chain, "kern-cgroup", OF_CGROUP, &settings->given);
-    add_stage(&chain, "kern-ns", OF_NS, &settings->given);
+    if (settings_use_landlock(settings))
+        add_stage(&chain, "kern-landlock", OF_LANDLOCK, &settings->given);
+    else
+        add_stage(&chain, "kern-ns", OF_NS, &settings->given);
     add_stage(&chain, "kern-seccomp", OF_SECCOMP, &settings->given);
     strv_extend(&chain, applet ? (char *[]){applet, NULL} : (char *[]){"kern-exec", "--", NULL});
     strv_extend(&chain, program);

@@ -10,6 +10,9 @@
     SETTING_ROW(const char *, image, "image", .parse = opt_text, \
         .key = "image", .form = &as_text, .variable = "KERN_MCP_IMAGE") \
     \
+    SETTING_ROW(const char *, isolation, "isolation", .value = "namespaces|landlock", .parse = opt_isolation, \
+        .tags = OF_CELL | IN_ALL, .key = "isolation", .form = &as_text, .variable = "KERN_ISOLATION", \
+        .help = "landlock is weaker, and needs no user namespace ($KERN_ISOLATION, or namespaces)") \
     SETTING_ROW(const char *, workspace, "workspace", .value = "DIR", .parse = opt_text, .tags = OF_CELL | IN_SANDBOX, \
         .key = "workspace", .form = &as_text, .variable = "KERN_MCP_WORKSPACE", \
         .help = "use DIR as /workspace, and keep it (a private one)") \
@@ -85,52 +88,55 @@
         .key = "require_limits", .form = &as_switch, \
         .help = "refuse to start unless the kernel enforces memory and PIDs") \
     \
-    SETTING_ROW(const char *, image_dir, "image", .value = "DIR", .parse = opt_text, .tags = OF_NS, \
+    SETTING_ROW(const char *, image_dir, "image", .value = "DIR", .parse = opt_text, .tags = OF_BOX, \
         .help = "the root and settings of an image, as kern-unpack prints it") \
     SETTING_ROW(const char *, root_dir, "root", .value = "DIR", .parse = opt_text, .tags = OF_NS, \
         .help = "a plain directory as the root") \
-    SETTING_ROW(bool, write_through, "write-through", .parse = opt_flag, .tags = OF_NS, \
+    SETTING_ROW(bool, write_through, "write-through", .parse = opt_flag, .tags = OF_BOX, \
         .help = "let the box change that directory itself") \
-    SETTING_ROW(const char *, project, "project", .value = "DIR", .parse = opt_text, .tags = OF_NS | IN_ALL, \
+    SETTING_ROW(const char *, project, "project", .value = "DIR", .parse = opt_text, .tags = OF_BOX | IN_ALL, \
         .key = "project", .form = &as_text, .variable = "KERN_MCP_PROJECT", \
         .help = "work in DIR, at its own path, with its git and its venv") \
     SETTING_ROW(bool, draft, "draft", .parse = opt_flag, .tags = OF_NS | IN_ALL, \
         .key = "draft", .form = &as_switch, .variable = "KERN_MCP_DRAFT", \
         .help = "keep changes to it in a draft, until kern draft applies them") \
-    SETTING_ROW(struct volumes, volumes, "volume", 'v', "SRC:DST[:ro|draft]", opt_volume, .tags = OF_NS | IN_ALL, \
+    SETTING_ROW(struct volumes, volumes, "volume", 'v', "SRC:DST[:ro|draft]", opt_volume, .tags = OF_BOX | IN_ALL, \
         .key = "mounts", .form = &as_mounts, \
         .help = "mount a host file or directory") \
     OTHER_FLAG(mount, volumes, "mount", .value = "source=SRC,target=DST[,readonly]", .parse = opt_mount, \
-        .tags = OF_NS | IN_ALL, .key = "mounts", \
+        .tags = OF_BOX | IN_ALL, .key = "mounts", \
         .help = "the same, for a path with a colon") \
     OTHER_FLAG(tmpfs, volumes, "tmpfs", .value = "DST[:size=SIZE]", .parse = opt_tmpfs, .tags = OF_NS | IN_ALL, \
         .key = "tmpfs", .form = &as_tmpfs, \
         .help = "mount an empty tmpfs") \
+    SETTING_ROW(bool, allow_git_writes, "allow-git-writes", .parse = opt_flag, .tags = OF_BOX | IN_ALL, \
+        .key = "allow_git_writes", .form = &as_switch, \
+        .help = "let the repositories and hooks in writable volumes be changed") \
     SETTING_ROW(bool, writable, "writable", .parse = opt_flag, .tags = OF_NS | IN_ALL, \
         .key = "writable", .form = &as_switch, \
         .help = "let the root be written; the changes go with the box") \
-    SETTING_ROW(bool, host_network, "network", .value = "none|host", .parse = opt_network, .tags = OF_NS | IN_ALL, \
+    SETTING_ROW(bool, host_network, "network", .value = "none|host", .parse = opt_network, .tags = OF_BOX | IN_ALL, \
         .key = "network", .form = &as_switch, \
         .help = "host shares the host's network, its loopback included (none)") \
-    OTHER_FLAG(net, host_network, "net", .value = "none|host", .parse = opt_network, .tags = OF_NS | IN_ALL, \
+    OTHER_FLAG(net, host_network, "net", .value = "none|host", .parse = opt_network, .tags = OF_BOX | IN_ALL, \
         .key = "network", .help = "the same as --network") \
     SETTING_ROW(struct strv, publish, "publish", 'p', "[[ADDRESS:]HOST_PORT:]PORT", opt_port, .tags = OF_NS | IN_ALL, \
         .help = "let the host's loopback, or ADDRESS, reach a TCP port of the box") \
     SETTING_ROW(const char *, user, "user", 'u', "USER[:GROUP]", opt_user, .tags = OF_NS | IN_ALL, \
         .key = "user", .form = &as_text_or_number, \
         .help = "what the caller's id is called in the box (the image's, or 0)") \
-    SETTING_ROW(const char *, workdir, "workdir", 'w', "DIR", opt_box_path, .tags = OF_NS | IN_ALL | IN_ENTER, \
+    SETTING_ROW(const char *, workdir, "workdir", 'w', "DIR", opt_box_path, .tags = OF_BOX | IN_ALL | IN_ENTER, \
         .help = "start in DIR, which is made if it is missing (the image's)") \
     SETTING_ROW(const char *, hostname, "hostname", .value = "NAME", .parse = opt_hostname, .tags = OF_NS | IN_ALL, \
         .usual = "kern", .help = "the box's name") \
-    SETTING_ROW(bool, tty, "tty", 't', .parse = opt_flag, .tags = OF_NS | IN_RUN | IN_ENTER, \
+    SETTING_ROW(bool, tty, "tty", 't', .parse = opt_flag, .tags = OF_BOX | IN_RUN | IN_ENTER, \
         .help = "give the program a new terminal") \
-    SETTING_ROW(struct env_options, env, "env", 'e', "NAME[=VALUE]", opt_env, .tags = OF_NS | OF_EXEC | IN_ALL | IN_ENTER, \
+    SETTING_ROW(struct env_options, env, "env", 'e', "NAME[=VALUE]", opt_env, .tags = OF_BOX | OF_EXEC | IN_ALL | IN_ENTER, \
         .key = "env", .form = &as_variables, \
         .help = "set a variable; NAME alone passes on the caller's value") \
-    OTHER_FLAG(env_file, env, "env-file", .value = "FILE", .parse = opt_env_file, .tags = OF_NS | OF_EXEC | IN_ALL | IN_ENTER, \
+    OTHER_FLAG(env_file, env, "env-file", .value = "FILE", .parse = opt_env_file, .tags = OF_BOX | OF_EXEC | IN_ALL | IN_ENTER, \
         .help = "set the variables that FILE lists, one to a line") \
-    SETTING_ROW(bool, no_pyc_cache, "no-pyc-cache", .parse = opt_flag, .tags = OF_NS | IN_ALL, \
+    SETTING_ROW(bool, no_pyc_cache, "no-pyc-cache", .parse = opt_flag, .tags = OF_BOX | IN_ALL, \
         .key = "pyc_cache", .form = &as_opposite_switch, \
         .help = "neither build nor use the image's Python bytecode") \
     \
@@ -165,5 +171,7 @@
     SETTING_ROW(int64_t, setup_timeout, "setup-timeout", .value = "DURATION", .parse = opt_deadline, \
         .tags = OF_SETUP | IN_ALL, .usual = "30m", .help = "its deadline") \
     SETTING_ROW(int64_t, setup_disk, "setup-disk", .value = "SIZE", .parse = opt_disk, \
-        .tags = OF_SETUP | IN_ALL, .usual = "32G", .help = "how much it may add to the image, or none")
+        .tags = OF_SETUP | IN_ALL, .usual = "32G", .help = "how much it may add to the image, or none") \
+    OTHER_FLAG(setup_isolation, isolation, "isolation", .value = "namespaces|landlock", .parse = opt_isolation, \
+        .tags = OF_SETUP, .help = "what confines it, and the runs that are to use the result")
 /* clang-format on */

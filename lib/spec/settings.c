@@ -153,6 +153,12 @@ static int opt_pull_policy(const char *text, void *dest)
     return fail("expected missing, always or never");
 }
 
+static int opt_isolation(const char *text, void *dest)
+{
+    return str_in(text, LIST(BY_NAMESPACES, BY_LANDLOCK)) ? opt_text(text, dest)
+                                                          : fail("expected namespaces or landlock");
+}
+
 static int opt_one_command(const char *text, void *dest)
 {
     return *(const char **)dest ? fail("it is given twice; join the commands with &&") : opt_text(text, dest);
@@ -185,6 +191,8 @@ void settings_complete(struct settings *settings, const struct applet *applet)
         if (usual && !settings_has(settings, setting))
             settings_give(settings, setting, usual);
     }
+    settings->volumes.are_unmounted = settings_use_landlock(settings);
+    settings->volumes.allow_git_writes = settings->allow_git_writes;
 }
 
 int settings_check(const struct settings *settings)

@@ -28,11 +28,13 @@ enum {
     OF_PULL = 1 << 6,
     OF_SETUP = 1 << 7,
     OF_CELL = 1 << 8,
+    OF_LANDLOCK = 1 << 9,
+    OF_BOX = OF_NS | OF_LANDLOCK,
 
-    IN_RUN = 1 << 9,
-    IN_CELL = 1 << 10,
-    IN_MCP = 1 << 11,
-    IN_ENTER = 1 << 12,
+    IN_RUN = 1 << 10,
+    IN_CELL = 1 << 11,
+    IN_MCP = 1 << 12,
+    IN_ENTER = 1 << 13,
     IN_SANDBOX = IN_CELL | IN_MCP,
     IN_ALL = IN_RUN | IN_SANDBOX,
 };
@@ -55,8 +57,9 @@ struct project_facts {
 struct settings {
     struct opt_uses given;
     struct project_facts of_project;
-    const char
-        *scratch; /* with --persist, the host's directory for what the box writes outside its volumes */
+    /* The host's directory for what a sandbox's boxes write outside their volumes, if they last or are under
+     * Landlock. */
+    const char *scratch;
 #define FIELD(type, field, ...) type field;
 #define NO_FIELD(...)
     SETTING_ROWS(FIELD, NO_FIELD)
@@ -85,14 +88,22 @@ void settings_complete(struct settings *settings, const struct applet *applet);
 /* Whether they agree with each other. */
 int settings_check(const struct settings *settings);
 
+#define BY_NAMESPACES "namespaces"
+#define BY_LANDLOCK "landlock"
+static inline bool settings_use_landlock(const struct settings *settings)
+{
+    return str_is(settings->isolation, BY_LANDLOCK);
+}
+
 struct caps settings_caps(const struct settings *settings);
 static inline bool settings_have_network(const struct settings *settings)
 {
     return settings->host_network || settings->egress.count;
 }
 
-/* Where a sandbox's boxes have its workspace. */
+/* Where a sandbox's boxes have its workspace. Under Landlock that is wherever it lies on the host, and this
+ * gives the words for it. */
 static inline const char *settings_workspace_in_box(const struct settings *settings)
 {
-    return settings->project ?: WORKSPACE_IN_BOX;
+    return settings->project ?: settings_use_landlock(settings) ? "the working directory" : WORKSPACE_IN_BOX;
 }

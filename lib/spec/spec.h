@@ -48,6 +48,8 @@ struct box_spec {
  * a root are born in their supervisor's, and each makes one of its own when its mounts are done. */
 static inline unsigned long box_namespaces(const struct box_spec *spec)
 {
+    if (settings_use_landlock(spec->settings))
+        return 0;
     /* The templates of a lasting box share a PID namespace, which has the box's own within it. */
     bool shares_pids = spec->kind == BOX_TEMPLATE && spec->settings->persist;
     return CLONE_NEWNS | (shares_pids ? 0 : CLONE_NEWPID) | CLONE_NEWIPC | CLONE_NEWUTS |

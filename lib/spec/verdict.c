@@ -40,7 +40,10 @@ void verdict_clear(struct verdict *verdict)
 {
     free(verdict->message);
     strv_free(&verdict->egress_denied);
-    *verdict = (struct verdict){.image = verdict->image, .caps = verdict->caps, .notes = verdict->notes};
+    *verdict = (struct verdict){.image = verdict->image,
+                                .isolation = verdict->isolation,
+                                .caps = verdict->caps,
+                                .notes = verdict->notes};
 }
 
 void verdict_free(struct verdict *verdict)
@@ -69,6 +72,7 @@ char *verdict_json(const struct verdict *verdict)
         json_put_text(out, "fault", NULL);
     }
     json_put_text(out, "image", verdict->image);
+    json_put_text(out, "isolation", verdict->isolation);
     json_put_ms(out, "duration_ms", verdict->duration);
     json_put_ms(out, "cpu_ms", verdict->cpu);
     json_put_int(out, "peak_memory_bytes", verdict->peak_memory);
@@ -100,6 +104,8 @@ void verdict_read(struct verdict *verdict, const struct json *object)
     verdict->exit_code = (int)json_get_count(object, "exit_code");
     verdict->signal = json_get_count(object, "signal") > 0 ? (int)json_get_count(object, "signal") : 0;
     verdict->image = xstrdup(json_get_text(object, "image") ?: "");
+    const char *isolation = json_get_text(object, "isolation");
+    verdict->isolation = isolation ? xstrdup(isolation) : NULL;
     verdict->duration = read_ms(object, "duration_ms");
     verdict->cpu = read_ms(object, "cpu_ms");
     verdict->peak_memory = json_get_count(object, "peak_memory_bytes");

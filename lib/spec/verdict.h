@@ -26,6 +26,7 @@ struct verdict {
     char *message;
     char setting[SETTING_KEY_MAX]; /* that the fault concerns, or "" */
     const char *image;
+    const char *isolation; /* NULL for a chain with no box */
     int64_t duration, cpu, peak_memory;
     struct caps caps;
     struct strv notes, egress_denied;
@@ -41,7 +42,7 @@ printf_like(5) bool verdict_blame(struct verdict *verdict, enum fault fault, int
                                   const char *format, ...);
 /* The same for a run that never began, with the recorded error as its message. */
 void verdict_not_started(struct verdict *verdict);
-/* Forgets all but the image, the caps and the notes. */
+/* Forgets all but the image, the isolation, the caps and the notes. */
 void verdict_clear(struct verdict *verdict);
 void verdict_free(struct verdict *verdict);
 char *verdict_json(const struct verdict *verdict);

@@ -185,5 +185,7 @@ bool volume_keeps_guard(const struct volumes *volumes, const struct volume *volu
     scoped_str path = path_join(volume->target, guard->path);
     if (!guard_hides(guard) && (volume->read_only || (volume->writable_git && str_is(guard->path, ".git"))))
         return false;
+    if (volumes->allow_git_writes && (guard->is.kind == GUARD_REPOSITORY || guard->is.kind == GUARD_HOOKS))
+        return false;
     return volumes_holder(volumes, path) == volume;
 }

@@ -27,6 +27,8 @@ struct volume {
 struct volumes {
     struct volume *items;
     size_t count;
+    bool are_unmounted; /* as under Landlock: each is at its own path, and nothing in it can be covered */
+    bool allow_git_writes;
 };
 
 /* Copies the strings of `wanted`. */

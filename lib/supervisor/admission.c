@@ -1,5 +1,6 @@
 #include "supervisor/admission.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -36,24 +37,17 @@ static pid_t hear(int hatch)
                         : sender.pid;
 }
 
-static int64_t own_filter_count(void)
-{
-    static int64_t count = -1;
-    char status[STATUS_MAX];
-    if (count < 0 && proc_read(getpid(), "status", status, sizeof status) > 0)
-        count = keyed_number(status, "Seccomp_filters:");
-    return count;
-}
-
 /* Each of these returns what the child lacks, or NULL. */
 
-static const char *check_status(const char *status)
+static const char *check_status(const char *status, bool is_landlock)
 {
-    if (!strstr(status,
-                "\nCapInh" NONE "CapPrm" NONE "CapEff" NONE "CapBnd" NONE "CapAmb" NONE "NoNewPrivs:\t1\n"))
+    /* Outside a user namespace, only root can empty the bounding set. */
+    if (!strstr(status, "\nCapInh" NONE "CapPrm" NONE "CapEff" NONE) ||
+        !strstr(status, is_landlock ? "\nCapAmb" NONE "NoNewPrivs:\t1\n"
+                                    : "\nCapBnd" NONE "CapAmb" NONE "NoNewPrivs:\t1\n"))
         return "has not dropped its capabilities";
-    /* The template's, and its own. */
-    if (own_filter_count() < 0 || keyed_number(status, "Seccomp_filters:") < own_filter_count() + 2)
+    /* The template's one or two, and its own. */
+    if (added_filters_in(status) < 2 + is_landlock)
         return "lacks a filter";
     return keyed_number(status, "Threads:") != 1 ? "has threads" : NULL;
 }
@@ -96,10 +90,10 @@ static int furnish(const struct run *run, pid_t child)
     struct ids own = {geteuid(), getegid()};
     const struct caps *caps = &run->verdict->caps;
     snprintf(path, sizeof path, "/proc/%d", child);
-    scoped_fd process = run->call.lasting ? -1 : open(path, O_PATH | O_CLOEXEC);
-    if (!run->call.lasting &&
-        (process < 0 || write_small(process, "uid_map", "%u %u 1", own.uid, own.uid) < 0 ||
-         write_small(process, "gid_map", "%u %u 1", own.gid, own.gid) < 0))
+    bool needs_maps = !run->call.lasting && !run->broker.is_landlock;
+    scoped_fd process = needs_maps ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (needs_maps && (process < 0 || write_small(process, "uid_map", "%u %u 1", own.uid, own.uid) < 0 ||
+                       write_small(process, "gid_map", "%u %u 1", own.gid, own.gid) < 0))
         return fail("map the user of the template's child: %m");
     if (caps->holder[CAP_PIDS] == HELD_BY_RLIMIT && caps_limit_processes(caps, child) < 0)
         return fail("limit the processes of the template's child: %m");
@@ -126,6 +120,28 @@ static int name_call(struct run *run, pid_t child, const char *status)
     return 0;
 }
 
+/* Under Landlock only an ancestor can adopt the child's orphans, so the template has made an init along with
+ * it. That takes over from the process that has built the box. */
+static int take_new_init(struct run *run, pid_t init)
+{
+    int pidfd = proc_origin(init).parent == getpid() ? pidfd_of(init) : -1;
+    if (pidfd < 0)
+        return fail("the template's child has no init of its own");
+    pidfd_signal(run->box, SIGKILL);
+    close(run->box);
+    run->box = pidfd;
+    run->builder = run->child;
+    run->child = run->watchdog.top = run->disk.top = run->box_pid = init;
+    return 0;
+}
+
+static const char *check_place(const struct run *run, pid_t child)
+{
+    if (!run->broker.is_landlock)
+        return check_namespaces(&run->admission, child);
+    return getsid(child) == child ? NULL : "has no session of its own";
+}
+
 int admission_judge(struct run *run)
 {
     char status[STATUS_MAX];
@@ -134,11 +150,13 @@ int admission_judge(struct run *run)
     pid_t child = hear(hatch);
     if (child < 0)
         return -1;
+    bool is_there = proc_read(child, "status", status, sizeof status) > 0;
+    if (is_there && run->broker.is_landlock && take_new_init(run, (pid_t)keyed_number(status, "PPid:")) < 0)
+        return -1;
     bool is_adopted =
-        proc_read(child, "status", status, sizeof status) > 0 &&
-        (lasting ? keyed_number(status, "PPid:") == run->box_pid : is_alone(run->box_pid, child));
+        is_there && (lasting ? keyed_number(status, "PPid:") == run->box_pid : is_alone(run->box_pid, child));
     const char *lack = !is_adopted ? "is not the one that the box's PID 1 has adopted"
-                                   : check_status(status) ?: check_namespaces(&run->admission, child)
+                                   : check_status(status, run->broker.is_landlock) ?: check_place(run, child)
                                          ?: check_cgroup(lasting ? &lasting->box->cgroup : &run->cgroup, child)
                                          ?: check_fds(child);
     if (lack)

@@ -227,6 +227,8 @@ static void finish(struct run *run, int code)
     scoped_procs family = run->call.lasting ? (struct procs){0} : procs_from(control->program);
     if (family.count > 1 || (family.count && !proc_is_only_child(run->box_pid, control->program)))
         return;
+    if (family.count && family.items[0].threads > 1 && run->broker.is_landlock)
+        return;
     if (family.count && family.items[0].threads > 1)
         pidfd_signal(run->box, SIGKILL);
     run->verdict->exit_code = code;

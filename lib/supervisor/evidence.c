@@ -67,7 +67,8 @@ static void take_cap(struct run *run, struct report *report)
         cgroup_observe(&run->cgroup, caps, cap, fd_take(&report->fds[0]));
     watchdog_arm(&run->watchdog);
     if (caps->holder[cap] == HELD_BY_NONE)
-        say("warning: nothing holds the %s cap, as this chain has no kern-ns", cap_name(cap));
+        say("warning: nothing holds the %s cap, as this chain has no kern-ns or kern-landlock",
+            cap_name(cap));
 }
 
 static void take_failure(struct run *run, const struct report *report)
@@ -107,12 +108,14 @@ static void note_leftovers(struct run *run, const struct procs *left)
     size_t count = 0;
     for (size_t i = 1; i < left->count; i++)
         count += is_missed(left->items[i].pid);
-    if (count && run->control.is_from_cell && !run->control.soft && !run->verdict->fault)
-        strv_add_owned(
-            &run->verdict->notes,
-            xasprintf(
-                "%zu background process%s killed as the call ended; with %s, processes outlast their call",
-                count, count == 1 ? " was" : "es were", WORD(persist)));
+    if (!count || !run->control.is_from_cell || run->control.soft || run->verdict->fault)
+        return;
+    struct buf note = {0};
+    buf_printf(&note, "%zu background process%s killed as the call ended", count,
+               count == 1 ? " was" : "es were");
+    if (!run->broker.is_landlock)
+        buf_printf(&note, "; with %s, processes outlast their call", WORD(persist));
+    strv_add_owned(&run->verdict->notes, note.data);
 }
 
 static void take_call_exit(struct run *run, const struct report *report)
@@ -169,10 +172,16 @@ static void take_fds(struct run *run, struct report *report)
         run->watchdog.top = run->disk.top = run->box_pid = report->pid;
         if (!run->verdict->image)
             run->verdict->image = xstrdup(report->text);
+        run->verdict->isolation = BY_NAMESPACES;
+    } else if (report->kind == REPORT_LANDLOCK || report->kind == REPORT_WRITABLE ||
+               report->kind == REPORT_PROXY) {
+        broker_take_report(&run->broker, report);
+        run->verdict->isolation = BY_LANDLOCK;
     } else if (report->kind == REPORT_ROOT && run->root < 0) {
         run->root = fd_take(fd);
     } else if (report->kind == REPORT_LISTENER && run->listener < 0) {
         run->listener = fd_take(fd);
+        run->broker.allows_setid = report->allows_setid;
         run->call.has_own_listener = true;
         if (run->control.answers >= 0 && !run->call.lasting)
             control_prepare(run);
@@ -251,16 +260,22 @@ void evidence_from_report(struct run *run, struct report *report)
 
 void evidence_from_listener(struct run *run)
 {
-    pid_t caller;
+    struct seccomp_notif notice;
+    const int listener = run->listener;
+    const bool is_landlock = run->broker.is_landlock;
     /* Another run may have taken the call since the poll, and the ioctl would then wait for the next. */
-    struct pollfd waiting = {run->listener, POLLIN, 0};
-    if (run->run_of_thread && (poll(&waiting, 1, 0) < 1 || !(waiting.revents & POLLIN)))
+    struct pollfd waiting = {listener, POLLIN, 0};
+    if ((run->run_of_thread && (poll(&waiting, 1, 0) < 1 || !(waiting.revents & POLLIN))) ||
+        !seccomp_receive(listener, &notice))
         return;
-    scoped_str call = seccomp_take_call(run->listener, &caller);
-    if (!call)
+    if (run->run_of_thread && !(run = run->run_of_thread(run->context, (pid_t)notice.pid))) {
+        if (is_landlock)
+            broker_refuse(listener, &notice);
         return;
-    if (run->run_of_thread && !(run = run->run_of_thread(run->context, caller)))
+    }
+    if (seccomp_is_native(&notice.data) && broker_answer(&run->broker, run->box_pid, listener, &notice))
         return;
+    scoped_str call = seccomp_describe(&notice.data);
     verdict_blame(run->verdict, FAULT_ESCAPE_BLOCKED, SIGSYS, NULL,
                   "the code made %s, which the sandbox forbids", call);
     run->stopping = true;

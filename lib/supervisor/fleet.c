@@ -2,17 +2,20 @@
 
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/host_policy.h"
 #include "base/scratch_dir.h"
+#include "base/session_root.h"
 #include "base/spawn.h"
 #include "base/waiter.h"
 #include "cgroup/keeper.h"
 #include "cgroup/removal.h"
 #include "supervisor/evidence.h"
+#include "supervisor/strays.h"
 #include "supervisor/yard.h"
 
 #define TRY_AGAIN MS
@@ -48,6 +51,8 @@ int fleet_open(struct fleet *fleet, const struct settings *settings)
     scoped_fd signals = signals_hold();
     if (signals < 0 || host_check_kernel() < 0 || cgroup_site_open(&fleet->site, &caps) < 0)
         return -1;
+    if (settings_use_landlock(settings) && prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return fail("become a subreaper: %m");
     cgroup_site_sweep(&fleet->site, 0);
     return (fleet->keeper = keeper_start(&fleet->site)) < 0 ? -1 : 0;
 }
@@ -61,7 +66,7 @@ static void answer(int control, const struct verdict *verdict)
 
 void fleet_refuse(const struct fleet *fleet, int control)
 {
-    struct verdict verdict = {.image = fleet->settings->image};
+    struct verdict verdict = {.image = fleet->settings->image, .isolation = fleet->settings->isolation};
     verdict_not_started(&verdict);
     answer(control, &verdict);
     verdict_free(&verdict);
@@ -75,16 +80,18 @@ static struct run *run_of_thread(void *context, pid_t thread)
         fleet->lasting && thread ? call_of_thread(fleet->lasting->run.lasting, thread) : NULL;
     if (call)
         return call->run;
-    uint64_t namespace = thread && !fleet->settings->persist ? namespace_of(thread, "pid") : 0;
+    bool has_pid_namespaces = !fleet->settings->persist && !settings_use_landlock(fleet->settings);
+    uint64_t namespace = thread && has_pid_namespaces ? namespace_of(thread, "pid") : 0;
     for (size_t i = 0; namespace && i < fleet->count; i++)
         if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid &&
             fleet->boxes[i]->run.admission.namespaces[NAMESPACE_pid] == namespace)
             return &fleet->boxes[i]->run;
-    /* It is a template's own, or has hidden its namespaces. */
-    for (; thread > 1; thread = proc_origin(thread).parent)
-        for (size_t i = 0; i < fleet->count; i++)
-            if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid == thread)
-                return &fleet->boxes[i]->run;
+    /* It is a template's own, or shows no namespace. A parent that ends during a walk cuts that short. */
+    for (int walks = 0; walks < 3; walks++)
+        for (pid_t pid = thread; pid > 1 && pid != getpid(); pid = proc_origin(pid).parent)
+            for (size_t i = 0; i < fleet->count; i++)
+                if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid == pid)
+                    return &fleet->boxes[i]->run;
     return NULL;
 }
 
@@ -106,7 +113,8 @@ static int find_parent(const struct fleet *fleet, struct fleet_box *box, uint32_
         if (fleet->boxes[i]->template.number == number)
             box->parent = fleet->boxes[i];
     struct fleet_box *parent = box->parent;
-    if (!parent || parent->run.stopping || parent->run.listener < 0 || parent->run.pid_namespace < 0)
+    if (!parent || parent->run.stopping || parent->run.listener < 0 ||
+        (parent->run.pid_namespace < 0 && !parent->run.broker.is_landlock))
         return fail("the template has ended");
     watchdog_wake(&parent->run.watchdog);
     if (!parent->template.cgroup_namespace)
@@ -115,6 +123,7 @@ static int find_parent(const struct fleet *fleet, struct fleet_box *box, uint32_
     *orders = parent->template.orders;
     /* A child inherits any protection that its template has had to do without. */
     strv_extend(&box->verdict.notes, parent->verdict.notes.items);
+    box->run.broker.allows_setid = parent->run.broker.allows_setid;
     box->run.listener = fcntl(parent->run.listener, F_DUPFD_CLOEXEC, 3);
     return box->run.listener < 0 || !parent->template.cgroup_namespace ? fail("look at the template: %m") : 0;
 }
@@ -123,7 +132,8 @@ static struct fleet_box *new_box(struct fleet *fleet, struct fleet_order order)
 {
     const struct settings *settings = fleet->settings;
     struct fleet_box *box = xcalloc(1, sizeof *box);
-    box->verdict = (struct verdict){.image = settings->image, .caps = settings_caps(settings)};
+    box->verdict = (struct verdict){
+        .image = settings->image, .isolation = settings->isolation, .caps = settings_caps(settings)};
     box->give_up = NEVER;
     box->root_state = order.root_state;
     box->yard = NO_YARD;
@@ -165,7 +175,8 @@ static struct fleet_box *living_lasting(const struct fleet *fleet)
 static int prepare_place(struct fleet *fleet, struct fleet_box *box, struct fleet_order order, int *orders)
 {
     if (order.kind == BOX_FORKED)
-        return find_parent(fleet, box, order.template, orders) < 0 ? -1 : box->parent->run.pid_namespace;
+        return find_parent(fleet, box, order.template, orders) < 0 ? -1
+                                                                   : MAX(0, box->parent->run.pid_namespace);
     if (order.has_yard)
         return yard_open(&box->yard) < 0 ? -1 : box->yard.namespace;
     if (order.kind != BOX_TEMPLATE)
@@ -233,13 +244,14 @@ static bool outlast_children(struct fleet_box *box)
 /* Returns the pid of the child that does it, or 0. */
 static pid_t remove_scratch_apart(struct run *run)
 {
-    pid_t child = run->scratch < 0 ? -1 : spawn(&(struct spawn){NO_STDIO, .kept = {run->scratch}});
+    int *dir = broker_has_leftovers(&run->broker) ? &run->broker.temporary : &run->scratch;
+    pid_t child = *dir < 0 ? -1 : spawn(&(struct spawn){NO_STDIO, .kept = {*dir}});
     if (child == 0) {
-        scratch_dir_remove(&run->scratch);
+        dir == &run->scratch ? scratch_dir_remove(dir) : session_root_remove(*dir);
         _exit(0);
     }
     if (child > 0)
-        fd_drop(&run->scratch);
+        fd_drop(dir);
     return MAX(0, child);
 }
 
@@ -274,6 +286,30 @@ static void conclude(struct fleet_box *box, bool is_over, bool is_stuck)
     }
 }
 
+/* Until its admission, the init that a template has made is known only by being in the template's session. */
+static bool is_init(void *context, pid_t child)
+{
+    const struct fleet *fleet = context;
+    for (size_t i = 0; i < fleet->count; i++)
+        if (fleet->boxes[i] && fleet->boxes[i]->run.box_pid == child)
+            return true;
+    pid_t session = getsid(child);
+    for (size_t i = 0; i < fleet->count; i++) {
+        const struct fleet_box *box = fleet->boxes[i];
+        if (box && box->template.number && box->run.control.program == session && has_orders(fleet, box))
+            return true;
+    }
+    return false;
+}
+
+/* For a box whose init has been reaped. Returns whether any process of it may be left. */
+static bool has_strays(const struct fleet *fleet, struct run *run)
+{
+    if (run->builder && waitpid(run->builder, NULL, WNOHANG) != 0)
+        run->builder = 0;
+    return run->builder || (run->broker.is_landlock && strays_kill(is_init, (void *)fleet));
+}
+
 /* These two return whether it is gone. */
 
 static bool advance_call(struct fleet_box *box, struct pollfd fds[RUN_FDS])
@@ -298,12 +334,12 @@ static bool advance(const struct fleet *fleet, struct fleet_box *box, struct pol
     run_advance(run, fds, false);
     if (run->lasting)
         lasting_advance(run->lasting);
-    bool is_reaped = run->child_status >= 0;
+    bool is_reaped = run->child_status >= 0 && !has_strays(fleet, run);
     if (box->template.number && outlast_children(box))
         return false;
     if (run->stopping && (!run->is_empty || box->template.number))
         run_kill_box(run);
-    if (run->stopping || run->is_empty || is_reaped)
+    if (run->stopping || run->is_empty || run->child_status >= 0)
         box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
     bool is_stuck = now() > box->give_up;
     conclude(box, is_reaped || run->is_empty, is_stuck);
@@ -321,7 +357,7 @@ static int64_t watch(const struct fleet_box *box, struct pollfd fds[RUN_FDS])
     /* A run can be stopped by another that has the same listener, or be free to go once another has. */
     if (box->phase == JUDGED || (box->run.stopping && box->give_up == NEVER))
         return now();
-    if (box->phase == ANSWERED && box->run.child_status >= 0)
+    if (box->run.child_status >= 0)
         return now() + TRY_AGAIN;
     return MIN(wake, box->give_up);
 }
@@ -404,11 +440,16 @@ void fleet_close(struct fleet *fleet)
         verdict_blame(&box->verdict, FAULT_KILLED, SIGKILL, NULL, "its sandbox was closed");
         box->run.stopping = true;
         box->give_up = MIN(box->give_up, now() + RUN_PATIENCE);
-        if (box->run.box >= 0)
+        if (box->run.broker.is_landlock)
+            run_kill_box(&box->run);
+        else if (box->run.box >= 0)
             pidfd_signal(box->run.box, SIGKILL);
     }
     while (fleet->count)
         serve_round(fleet, -1);
+    for (int64_t give_up = now() + RUN_PATIENCE;
+         settings_use_landlock(fleet->settings) && strays_kill(is_init, fleet) && now() < give_up;)
+        nap(TRY_AGAIN);
     keeper_dismiss(fleet->keeper);
     diskwatch_free(&fleet->disk);
     fd_drop(&fleet->root);

@@ -8,11 +8,11 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
-#include "base/host_policy.h"
 #include "base/packet.h"
 #include "base/scratch_dir.h"
 #include "base/waiter.h"
 #include "cgroup/removal.h"
+#include "spec/isolation.h"
 #include "supervisor/evidence.h"
 #include "supervisor/nested_fork.h"
 
@@ -33,6 +33,7 @@ void run_init(struct run *run, struct verdict *verdict, struct time_limits limit
         .root = -1,
         .pid_namespace = -1,
         .admission.hatch = -1,
+        .broker = NO_BROKER,
         .program_status = -1,
         .cgroup = NO_CGROUP,
         .watchdog = {.caps = &verdict->caps, .top = getpid(), .stores.segments = -1, .due = NEVER},
@@ -156,7 +157,8 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_s
      * template's PID namespace. */
     bool is_late = site->driver == &cgroup1_driver || (site->driver && how.kind != BOX_PLAIN),
          is_in_cgroup = false;
-    const struct cgroup_wish wish = {true, how.kind == BOX_TEMPLATE ? CHILDREN_ON_THEIR_WAY : !is_late,
+    bool has_init = !is_late || (how.kind == BOX_FORKED && !how.namespaces);
+    const struct cgroup_wish wish = {true, how.kind == BOX_TEMPLATE ? CHILDREN_ON_THEIR_WAY : has_init,
                                      how.require_kernel};
     if (run_open_status(run) < 0 || (!is_late && cgroup_create(&run->cgroup, site, caps, wish) < 0))
         return -1;
@@ -172,8 +174,9 @@ pid_t run_fork_box(struct run *run, const struct cgroup_site *site, struct box_s
     if (init < 0) {
         int cause = errno;
         run->box = -1;
-        error_set("make the box's namespaces: %s", strerror(cause));
-        host_explain(cause);
+        error_set("%s: %s", how.namespaces ? "make the box's namespaces" : "start the box", strerror(cause));
+        if (how.namespaces)
+            isolation_explain(cause);
         return undo_box(run, init);
     }
     if (is_late)
@@ -285,6 +288,10 @@ void run_kill_box(struct run *run)
     if (run->was_killed || !run->box_pid)
         return;
     run->was_killed = true;
+    /* A walk would never catch up with a fork bomb. */
+    pid_t program = run->broker.is_landlock ? proc_first_child(run->box_pid) : 0;
+    if (program > 1 && getsid(program) == program)
+        kill(-program, SIGSTOP);
     scoped_procs box = procs_from(run->box_pid);
     /* The kernel reaps a killed namespace itself, and drops the CPU time. Stop the clock, then read it. */
     for (size_t i = 1; i < box.count; i++)
@@ -292,6 +299,9 @@ void run_kill_box(struct run *run)
     int64_t cpu = procs_cpu(&box);
     run->uncollected_cpu = MAX(run->uncollected_cpu, cpu);
     diskwatch_count(&run->disk);
+    /* With no namespace they do not go with their init. Any that this misses comes to the supervisor. */
+    for (size_t i = 1; run->broker.is_landlock && i < box.count; i++)
+        kill(box.items[i].pid, SIGKILL);
     pidfd_signal(run->box, SIGKILL);
 }
 
@@ -303,6 +313,7 @@ void run_free(struct run *run)
     for (size_t i = 0; i < COUNT(fds); i++)
         fd_drop(fds[i]);
     scratch_dir_remove(&run->scratch);
+    broker_free(&run->broker);
     watchdog_free(&run->watchdog);
     procs_free(&run->control.paused);
     procs_free(&run->control.offspring.earlier);

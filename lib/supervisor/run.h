@@ -4,6 +4,7 @@
 
 #include <poll.h>
 
+#include "broker/broker.h"
 #include "cgroup/cgroup.h"
 #include "spec/spec.h"
 #include "spec/verdict.h"
@@ -38,6 +39,7 @@ struct run {
     bool child_is_box; /* it is the box's PID 1, and any cgroup is of this process's making; otherwise a chain
                         */
     bool init_is_in_cgroup;
+    pid_t builder;   /* an earlier child that has been killed, and is yet to be reaped; see admission.c */
     int status;      /* the socket for reports; -1 once none can come */
     int status_peer; /* a chain's end of it */
     pid_t keeper;    /* the process that removes the cgroup if this one is killed; -1 once it has ended */
@@ -51,6 +53,7 @@ struct run {
     struct run *(*run_of_thread)(void *context, pid_t thread);
     void *context;
     struct admission admission;
+    struct broker broker;
 
     struct process_usage usage;        /* of all that has been reaped */
     int program_status;                /* -1 until reported */
@@ -94,7 +97,7 @@ int run_open_status(struct run *run);
 /* Like fork, for a child that goes on with a chain of stages. */
 pid_t run_fork_chain(struct run *run);
 struct box_start {
-    unsigned long namespaces;
+    unsigned long namespaces; /* none under Landlock */
     bool require_kernel;
     enum box_kind kind;
     int within; /* the PID namespace to make it in, or 0 for this process's */

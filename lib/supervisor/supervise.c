@@ -26,6 +26,7 @@
 #include "spec/wording.h"
 #include "supervisor/evidence.h"
 #include "supervisor/relay.h"
+#include "supervisor/strays.h"
 #include "supervisor/verdict_sink.h"
 
 /* How long a program has to act on a signal that asks it to end. */
@@ -98,6 +99,8 @@ static void take_signals(struct run *run, int signals)
 static void kill_all(struct run *run)
 {
     run_kill_box(run);
+    if (run->broker.is_landlock)
+        strays_kill(NULL, NULL);
     scoped_procs all = procs_from(getpid());
     for (size_t i = 1; i < all.count; i++)
         if (all.items[i].pid != run->keeper)
@@ -228,7 +231,7 @@ static pid_t fork_box(struct run *run, const struct supervision *how, struct cgr
 
 static void clean_up(struct run *run, const struct supervision *how)
 {
-    if (!how->namespaces) {
+    if (!how->is_box) {
         /* A chain's keeper that has not said that it is done was killed, perhaps before it could say
          * anything. */
         if (run->keeper > 0 || (run->keeper == 0 && run->stopping))
@@ -250,7 +253,7 @@ bool supervise(const struct supervision *how, struct verdict *verdict)
              how->is_controlled ? how->answers_fd : -1);
     bool ready = take_post(how, &caller, &signals) == 0 &&
                  (!how->start_helpers || how->start_helpers(how->context) == 0);
-    pid_t child = !ready ? -1 : how->namespaces ? fork_box(&run, how, &site) : run_fork_chain(&run);
+    pid_t child = !ready ? -1 : how->is_box ? fork_box(&run, how, &site) : run_fork_chain(&run);
     if (child == 0)
         return false;
     if (child < 0) {

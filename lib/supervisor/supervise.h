@@ -13,7 +13,8 @@ struct supervision {
     bool is_controlled;
     int control_fd, answers_fd;
 
-    /* If there are any, the child is a box's PID 1, under the caps that the verdict has on entry. */
+    /* If so, the child is a box's init in these namespaces, under the caps that the verdict has on entry. */
+    bool is_box;
     unsigned long namespaces;
     bool require_limits;
     /* If set, this may start helpers ahead of the child. They end with the run. */

@@ -5,9 +5,19 @@
  *   └ go-between    is in that namespace, and shares the template's memory. It forks, and exits at once
  *     └ child       which the box's PID 1 adopts, as if it had started it
  *
+ * Under Landlock there is no PID namespace, and only an ancestor can adopt the child's orphans:
+ *
+ *   template
+ *   └ go-between    exits as soon as the init has exec'd, so that the supervisor adopts that
+ *     └ init        shares the template's memory too. It forks, and execs kern
+ *       └ child
+ *
  * The fork is the C library's, so that the handlers of BLAS and of allocators run. */
+#include <fcntl.h>
+#include <linux/close_range.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -16,6 +26,7 @@
 #include <time.h>
 
 #include "base/fork_order.h"
+#include "base/landlock.h"
 #include "base/privileges.h"
 
 typedef struct python_object object;
@@ -31,6 +42,7 @@ enum {
 };
 extern object *PyExc_StopIteration;
 object *PyBool_FromLong(long value);
+object *PyBytes_FromStringAndSize(const char *bytes, ssize_t size);
 long PyLong_AsLong(object *number);
 object *PyCFunction_NewEx(struct python_method *method, object *self, object *module);
 object *Py_BuildValue(const char *format, ...);
@@ -40,7 +52,8 @@ void PyOS_AfterFork_Parent(void);
 void PyOS_AfterFork_Child(void);
 
 struct order {
-    char network;
+    char *text; /* its first byte is the kind */
+    size_t text_len;
     int fds[ORDER_FDS_MAX];
     size_t fd_count;
 };
@@ -48,11 +61,12 @@ struct order {
 /* The template ends when no order can come any more. */
 static void receive(struct order *order)
 {
+    static char text[ORDER_TEXT_MAX];
     union {
         struct cmsghdr head;
         int words[CMSG_SPACE(sizeof order->fds) / sizeof(int)];
     } rights = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&order->network, 1},
+    struct msghdr message = {.msg_iov = &(struct iovec){text, sizeof text},
                              .msg_iovlen = 1,
                              .msg_control = &rights,
                              .msg_controllen = sizeof rights};
@@ -60,8 +74,11 @@ static void receive(struct order *order)
     while ((got = bare_call(SYS_recvmsg, ORDERS_FD, &message)) == -EINTR)
         continue;
     if (got <= 0 || message.msg_flags & MSG_CTRUNC ||
-        rights.head.cmsg_len < CMSG_LEN(ORDER_DOORS * sizeof(int)))
+        rights.head.cmsg_len <
+            CMSG_LEN((*text == IS_UNDER_LANDLOCK ? ORDER_LANDLOCK_DOORS : ORDER_DOORS) * sizeof(int)))
         _exit(1);
+    order->text = text;
+    order->text_len = (size_t)got;
     order->fd_count = (rights.head.cmsg_len - CMSG_LEN(0)) / sizeof(int);
     for (size_t i = 0; i < order->fd_count; i++)
         order->fds[i] = rights.words[CMSG_LEN(0) / sizeof(int) + i];
@@ -95,11 +112,12 @@ static long drop_capabilities(void)
     return result == -EINVAL && capability > CAP_AUDIT_READ ? privileges_drop_rest() : result;
 }
 
-/* The template's filter is a box's but for these two calls, and its listener serves the child too. */
+/* The template's filter is a box's but for these calls, and its listener serves the child too. */
 static long close_the_way_in(void)
 {
     static const struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_kill, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_setns, 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_unshare, 0, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
@@ -119,36 +137,51 @@ static long meet_init(int gate)
     return result < 0 ? result : -cause;
 }
 
-/* Returns only once the supervisor has checked this process. */
-static void enter(const struct order *order, long go_between)
+static void join_cgroup(const struct order *order, size_t first_door)
 {
-    static const int flags[] = {JOINED_NAMESPACES(NAMESPACE_FLAG)};
-    const int *fds = order->fds, hatch = fds[ORDER_HATCH];
-    for (size_t door = ORDER_DOORS; door < order->fd_count; door++)
-        must(hatch, bare_call(SYS_write, fds[door], "0", 1), "join the cgroup");
-    for (int i = NAMESPACE_mnt; i < NAMESPACE_COUNT; i++)
-        if (i != NAMESPACE_net || order->network == HAS_OWN_NETWORK)
-            must(hatch, bare_call(SYS_setns, fds[ORDER_NAMESPACES + i], flags[i], ENTRY_MARK),
-                 "join a namespace");
-    must(hatch, bare_call(SYS_unshare, CLONE_NEWCGROUP, 0, ENTRY_MARK), "make the cgroup namespace");
-    must(hatch, bare_call(SYS_fchdir, fds[ORDER_WORKDIR]), "enter the working directory");
-    must(hatch, bare_call(SYS_setpgid, 0, 0), "make the process group");
-    must(hatch, meet_init(fds[ORDER_GATE]), "meet PID 1");
+    for (size_t door = first_door; door < order->fd_count; door++)
+        must(order->fds[ORDER_HATCH], bare_call(SYS_write, order->fds[door], "0", 1), "join the cgroup");
+}
+
+static void take_fds(const int *fds)
+{
     /* The template keeps 0 to 4 open, so none of these is in another's way. */
     for (int fd = ORDER_STDIN; fd <= ORDER_HATCH; fd++)
-        must(hatch, bare_call(SYS_dup3, fds[fd], fd), "take the box's fds");
+        must(fds[ORDER_HATCH], bare_call(SYS_dup3, fds[fd], fd), "take the box's fds");
     must(ORDER_HATCH, bare_call(SYS_close_range, ORDER_HATCH + 1, ~0U), "close the template's fds");
-    /* Last, as only its capabilities keep the other processes of a lasting box from tracing it. */
     must(ORDER_HATCH, close_the_way_in(), "load the filter");
-    must(ORDER_HATCH, drop_capabilities(), "drop capabilities");
-    while (bare_call(SYS_kill, go_between, 0) == 0)
-        bare_call(SYS_nanosleep, &(struct timespec){.tv_nsec = 10000});
+}
+
+/* Returns only once the supervisor has checked this process. */
+static void await_admission(void)
+{
     static const struct entry_report entered;
     char admitted;
     if (bare_call(SYS_sendto, ORDER_HATCH, &entered, sizeof entered, MSG_NOSIGNAL) < 0 ||
         bare_call(SYS_read, ORDER_HATCH, &admitted, 1) != 1)
         _exit(1);
     bare_call(SYS_close, ORDER_HATCH);
+}
+
+static void enter(const struct order *order, long go_between)
+{
+    static const int flags[] = {JOINED_NAMESPACES(NAMESPACE_FLAG)};
+    const int *fds = order->fds, hatch = fds[ORDER_HATCH];
+    join_cgroup(order, ORDER_DOORS);
+    for (int i = NAMESPACE_mnt; i < NAMESPACE_COUNT; i++)
+        if (i != NAMESPACE_net || *order->text == HAS_OWN_NETWORK)
+            must(hatch, bare_call(SYS_setns, fds[ORDER_NAMESPACES + i], flags[i], ENTRY_MARK),
+                 "join a namespace");
+    must(hatch, bare_call(SYS_unshare, CLONE_NEWCGROUP, 0, ENTRY_MARK), "make the cgroup namespace");
+    must(hatch, bare_call(SYS_fchdir, fds[ORDER_WORKDIR]), "enter the working directory");
+    must(hatch, bare_call(SYS_setpgid, 0, 0), "make the process group");
+    must(hatch, meet_init(fds[ORDER_GATE]), "meet PID 1");
+    take_fds(fds);
+    /* Last, as only its capabilities keep the other processes of a lasting box from tracing it. */
+    must(ORDER_HATCH, drop_capabilities(), "drop capabilities");
+    while (bare_call(SYS_kill, go_between, 0) == 0)
+        bare_call(SYS_nanosleep, &(struct timespec){.tv_nsec = 10000});
+    await_admission();
 }
 
 /* Like fork, but that it returns whether this is the child. */
@@ -177,20 +210,101 @@ static bool fork_into(const struct order *order)
     return false;
 }
 
+/* The pipe ends when the go-between is gone. */
+static void enter_domain(const struct order *order, const int *gone)
+{
+    const int *fds = order->fds, hatch = fds[ORDER_HATCH];
+    must(hatch, bare_call(SYS_setsid), "start the session");
+    must(hatch, bare_call(SYS_fchdir, fds[ORDER_WORKDIR]), "enter the working directory");
+    long own = bare_call(SYS_openat, AT_FDCWD, "/proc/self", O_PATH);
+    must(hatch, own < 0 ? own : landlock_grant_bare(fds[ORDER_RULESET], (int)own, MAY_READ),
+         "grant /proc/self");
+    must(hatch, landlock_enter(fds[ORDER_RULESET]), "enter the domain");
+    bare_call(SYS_close, gone[1]);
+    must(hatch, bare_call(SYS_read, gone[0], &(char){0}, 1), "wait for its init");
+    take_fds(fds);
+    await_admission();
+}
+
+static _Noreturn void exec_init(const int *fds, pid_t child)
+{
+    char number[16], *digit = number + sizeof number;
+    for (*--digit = '\0'; child; child /= 10)
+        *--digit = (char)('0' + child % 10);
+    for (int fd = 0; fd < 3; fd++)
+        bare_call(SYS_close, fd);
+    must(fds[ORDER_HATCH],
+         bare_call(SYS_dup3, fds[ORDER_STATUS], INIT_STATUS_FD) < 0 ||
+                 bare_call(SYS_dup3, fds[ORDER_TEMPORARY], INIT_TEMPORARY_FD) < 0
+             ? -EBADF
+             : bare_call(SYS_close_range, INIT_TEMPORARY_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC),
+         "give its init the fds");
+    char *const argv[] = {INIT_NAME, digit, NULL};
+    passes(fds[ORDER_HATCH], bare_call(SYS_execveat, fds[ORDER_KERN], "", argv, argv + 2, AT_EMPTY_PATH),
+           "exec its init");
+    _exit(1);
+}
+
+// NOLINTBEGIN(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork): as in fork_into.
+
+/* In the go-between. It returns only in the child. */
+__attribute__((noinline)) static void start_init(const struct order *order)
+{
+    const int hatch = order->fds[ORDER_HATCH];
+    pid_t init = vfork();
+    if (init)
+        _exit(!passes(hatch, init < 0 ? -errno : 0, "fork"));
+    join_cgroup(order, ORDER_LANDLOCK_DOORS);
+    must(hatch, bare_call(SYS_setpgid, 0, 0) ?: bare_call(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1),
+         "make its init");
+    pid_t child = fork();
+    must(hatch, child < 0 ? -errno : 0, "fork");
+    if (child)
+        exec_init(order->fds, child);
+}
+
+/* As fork_into. The init must be born with every signal blocked. */
+static bool fork_into_domain(const struct order *order)
+{
+    const int hatch = order->fds[ORDER_HATCH];
+    int gone[2] = {-1, -1};
+    uint64_t all = ~UINT64_C(0), blocked;
+    if (!passes(hatch, bare_call(SYS_prctl, PR_SET_CHILD_SUBREAPER, 0) ?: bare_call(SYS_pipe2, gone),
+                "prepare the fork"))
+        return false;
+    bare_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &blocked, sizeof all);
+    pid_t go_between = vfork();
+    if (go_between == 0) {
+        start_init(order);
+        enter_domain(order, gone);
+        bare_call(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
+        return true;
+    }
+    if (passes(hatch, go_between < 0 ? -errno : 0, "fork"))
+        bare_call(SYS_wait4, go_between);
+    bare_call(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
+    bare_call(SYS_close, gone[0]);
+    bare_call(SYS_close, gone[1]);
+    return false;
+}
+
+// NOLINTEND(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork)
+
+/* Returns nothing in the template, and the order's text in the child. */
 static object *fork_next(object *self, object *nothing)
 {
     (void)self, (void)nothing;
     struct order order = {0};
     receive(&order);
     PyOS_BeforeFork();
-    if (fork_into(&order)) {
+    if (*order.text == IS_UNDER_LANDLOCK ? fork_into_domain(&order) : fork_into(&order)) {
         PyOS_AfterFork_Child();
-        return PyBool_FromLong(true);
+        return PyBytes_FromStringAndSize(order.text, (ssize_t)order.text_len);
     }
     for (size_t i = 0; i < order.fd_count; i++)
         bare_call(SYS_close, order.fds[i]);
     PyOS_AfterFork_Parent();
-    return PyBool_FromLong(false);
+    return PyBytes_FromStringAndSize(order.text, 0);
 }
 
 /* Has the libraries do what they do ahead of a fork. */

@@ -191,7 +191,7 @@ function offerEsModule(source, file) {
     loader.register(`data:text/javascript,${encodeURIComponent(LOADER_HOOKS)}`, { data: cell });
   } else {
     // Before 18.19 and 20.6 there are no hooks. Packages resolve through the link; relative paths do not.
-    const place = fs.mkdtempSync("/dev/shm/cell-");
+    const place = fs.mkdtempSync(`${process.env.KERN_TMPDIR ?? "/dev/shm"}/cell-`);
     process.on("exit", () => fs.rmSync(place, { recursive: true, force: true }));
     fs.symlinkSync(path.resolve("node_modules"), `${place}/node_modules`);
     fs.writeFileSync(`${place}/cell.mjs`, source);

@@ -4,7 +4,7 @@ import _thread
 import os
 import sys
 
-from .cell import workspace
+from . import cell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,15 +57,15 @@ class Unshadowed:
             name: sys.modules.pop(name)
             for name, module in list(sys.modules.items())
             if name.partition(".")[0] in standard
-            and str(getattr(module, "__file__", "")).startswith(workspace + "/")
+            and str(getattr(module, "__file__", "")).startswith(cell.workspace + "/")
         }
         self.before, self.search = set(sys.modules), sys.path
-        sys.path = sorted(sys.path, key=lambda entry: entry in (workspace, "", "."))
+        sys.path = sorted(sys.path, key=lambda entry: entry in (cell.workspace, "", "."))
 
     def __exit__(self, *_: object) -> None:
         sys.path = self.search
         for name in set(sys.modules) - self.before:
-            stem = f"{workspace}/{name.partition('.')[0]}"
+            stem = f"{cell.workspace}/{name.partition('.')[0]}"
             if os.path.exists(stem + ".py") or os.path.exists(stem + "/__init__.py"):
                 del sys.modules[name]
         sys.modules.update(self.hidden)

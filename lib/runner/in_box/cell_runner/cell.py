@@ -19,8 +19,8 @@ DOES_AWAIT = 0x80  # inspect.CO_COROUTINE
 class Cell:
     source = ""
     script = ""  # its __file__
-    place = "/dev/shm"  # of its own files
-    path = "/dev/shm/cell.py"  # tracebacks, warnings and spawned workers read the source from there
+    place = os.environ.get("KERN_TMPDIR", "/dev/shm")  # of its own files
+    path = f"{place}/cell.py"  # tracebacks, warnings and spawned workers read the source from there
     pixels = 0  # the most on an image's side, or 0
     futures = 0  # the compiler flags of a kernel's earlier "from __future__" lines
 

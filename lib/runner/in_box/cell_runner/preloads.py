@@ -6,7 +6,7 @@ import os
 import sys
 
 from . import errors, hooks, script
-from .cell import workspace
+from . import cell
 from .channel import PREMISES, channel, utf8
 
 
@@ -20,7 +20,7 @@ def load(names: "list[str]", complains: bool = False) -> "set[str]":
 
     def guard(name: str) -> None:
         asked.add(name)
-        spec = name not in sys.builtin_module_names and importer.PathFinder.find_spec(name, [workspace])
+        spec = name not in sys.builtin_module_names and importer.PathFinder.find_spec(name, [cell.workspace])
         if spec and spec.loader:
             raise Shadowed
 
@@ -46,5 +46,5 @@ def load_ahead(names: "list[str]") -> None:
     """For a box that waits. kern-cell uses it only while its path would still give the same modules."""
     places = [entry for entry in sys.path[1:] if os.path.isdir(entry)]
     stamps = [f"unchanged {os.stat(entry).st_ctime_ns} {entry}" for entry in places]
-    facts = [*stamps, f"workspace {workspace}", *(f"asked {name}" for name in load(names))]
+    facts = [*stamps, f"workspace {cell.workspace}", *(f"asked {name}" for name in load(names))]
     channel.send(PREMISES, *map(utf8, facts))

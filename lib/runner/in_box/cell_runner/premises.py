@@ -52,10 +52,17 @@ class Premises:
         """`volumes` are the targets of the box's volumes, and `scratch` those of its tmpfs mounts."""
         self._targets = {os.path.realpath(target): target for target in volumes}
         self._scratch = [os.path.realpath(target) for target in scratch]
+        self._stand_in_tops = list(self._targets)
+        # Under Landlock the real volumes are in sight too, and places.c has put the stand-ins in here.
+        self.temporary = os.environ.get("KERN_TMPDIR", "")
+        if self.temporary:
+            stand_ins = {f"{self.temporary}/.volume-{number}": target for number, target in enumerate(volumes)}
+            self._targets.update(stand_ins)
+            self._stand_in_tops, self._scratch = list(stand_ins), [self.temporary]
         if os.path.ismount(cache := os.environ.get("XDG_CACHE_HOME", "")) and not self.on_volume(cache):
             self._scratch.append(os.path.realpath(cache))
         self._own_fds, self._trial_fork = own_fds, trial_fork
-        self._stand_ins = self._listing(list(self._targets))
+        self._stand_ins = self._listing(self._stand_in_tops)
         self._carried: dict[str, tuple[int, bytes | None]] = {}
         self._at_start = {name.partition(".")[0] for name in sys.modules}
         self._at_start |= {"sitecustomize", "usercustomize", "*.pth"}
@@ -122,7 +129,7 @@ class Premises:
             raise Unfit("it holds shared memory")
         if os.getcwd() != workspace:
             raise Unfit("it changes the directory")
-        if self._listing(list(self._targets)) != self._stand_ins:
+        if self._listing(self._stand_in_tops) != self._stand_ins:
             raise Unfit("it writes to a volume")
         self._check_not_covered()
         self._keep_scratch()
@@ -140,7 +147,7 @@ class Premises:
 
     def _keep_scratch(self) -> None:
         """What is in /tmp and its kin, such as matplotlib's list of fonts, is made again in each box."""
-        began = os.stat("/dev/pts").st_ctime_ns  # what is older is the image's, in its cache
+        began = self._birth_of_box()  # what is older is the image's, in its cache
         everything = self._listing(self._scratch).items()
         listing = {path: info for path, info in everything if os.lstat(path).st_ctime_ns >= began}
         if sum(size + 4096 for _, size in listing.values()) > CARRIED_MAX:
@@ -153,10 +160,14 @@ class Premises:
             for path, (mode, _) in sorted(listing.items())
         }
 
-    def restore_scratch(self) -> None:
-        """In a lasting box, earlier calls have had their say on those paths."""
-        began = os.stat("/dev/pts").st_ctime_ns if self._carried else 0
-        for path, (mode, contents) in self._carried.items():
+    def _birth_of_box(self) -> int:
+        return 0 if self.temporary else os.stat("/dev/pts").st_ctime_ns
+
+    def restore_scratch(self, temporary: str) -> None:
+        """In a lasting box, earlier calls have had their say on those paths. `temporary` is the child's own."""
+        began = self._birth_of_box() if self._carried else 0
+        for old, (mode, contents) in self._carried.items():
+            path = temporary + old[len(self.temporary) :]
             try:
                 if contents is None:
                     os.makedirs(path, mode, exist_ok=True)

@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from . import hooks, script
+from . import cell, hooks, script
 from .channel import BYTECODE, DONE, ERROR, GIVEN_FD, PREMISES, SERVE, channel, text_of, utf8
 from .premises import Premises, Unfit
 
@@ -23,7 +23,7 @@ never_freed: "list[object]" = []  # a child that freed them would have to copy e
 
 def load_forker(library: memoryview) -> "Any":
     """The functions of forker.c, which hands them over in an exception."""
-    path = "/dev/shm/kern-forker.so"
+    path = f"{cell.cell.place}/kern-forker.so"
     with open(path, "wb") as file:
         file.write(library)
     try:
@@ -34,7 +34,7 @@ def load_forker(library: memoryview) -> "Any":
         os.unlink(path)
 
 
-def get_ready(fields: "list[memoryview]") -> "tuple[Callable[[], bool], Premises, Learning | None]":
+def get_ready(fields: "list[memoryview]") -> "tuple[Callable[[], bytes], Premises, Learning | None]":
     fork_next, trial_fork, script.inherited.exit_from_c = load_forker(fields[0])
     volumes, scratch = (text_of(field).split("\0")[:-1] for field in fields[1:3])
     premises, learning = Premises(volumes, scratch, {*range(ORDERS_FD + 1), channel.fd}, trial_fork), None
@@ -73,14 +73,19 @@ def serve(
     if is_complete:
         get_warm()
     channel.send(PREMISES, *map(utf8, premises.facts()))
+    move = None
+    if premises.temporary:
+        from .moving import Move
+
+        move = Move(premises.temporary)
     never_freed.extend([premises, learning, fields])
     gc.freeze()
-    while not fork_next():
+    while not (order := fork_next()):
         if not is_complete:
             get_warm()
             gc.freeze()
             is_complete = True
     channel.adopt()
-    premises.restore_scratch()
+    premises.restore_scratch(move.carry_out(order[1:]) if move else "")
     if learning:
         learning.renew()
