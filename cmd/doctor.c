@@ -5,8 +5,10 @@
 #include "base/chain.h"
 #include "doctor/checks.h"
 #include "doctor/trial.h"
+#include "spec/isolation.h"
 
 struct doctor_options {
+    struct settings settings;
     bool as_json;
     const char *image, *trial;
 };
@@ -69,7 +71,9 @@ static int doctor_main(char **args)
         usage_error("--trial runs only in a box; leave it out");
     if (given.trial)
         return trial_act(given.trial);
-    struct findings findings = checks_run(given.image ?: "host");
+    if (isolation_settle(&given.settings) < 0)
+        usage_fail();
+    struct findings findings = checks_run(given.image ?: "host", given.settings.isolation);
     (given.as_json ? print_json : print_text)(&findings);
     findings_free(&findings);
     return fflush(stdout) != 0 ? fail("write to stdout: %m") : !findings.can_start;
@@ -79,6 +83,6 @@ const struct applet doctor_applet = {
     .name = "kern-doctor",
     .operands = "",
     .summary = "Start real boxes, and say what this host can enforce.",
-    .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
+    .groups = (const struct opt_group[]){{"Options", options, 0}, {NULL, setting_rows, IN_DOCTOR}, {0}},
     .main = doctor_main,
 };

@@ -43,11 +43,12 @@ enum report_kind {
     REPORT_PID_NAMESPACE, /* the fd is a template's, in which its children's boxes are made */
     REPORT_HATCH,         /* `namespaces`; on the fd, a template's child will say that it has joined them */
     REPORT_LASTING,       /* a lasting box is built, and its PID 1 takes orders */
-    REPORT_CALL,     /* `pid` is the program's, in that box; the fds are its cgroup namespace and a pidfd */
-    REPORT_DENIED,   /* the text is a host that the proxy refused */
-    REPORT_LANDLOCK, /* `shares_network`; the box has no namespaces, and the fd is its temporary directory */
-    REPORT_WRITABLE, /* the fd is a file or directory that such a box may change */
-    REPORT_PROXY,    /* the fd carries its connections to the proxy; the text has the loopback's endpoints */
+    REPORT_CALL,      /* `pid` is the program's, in that box; the fds are its cgroup namespace and a pidfd */
+    REPORT_DENIED,    /* the text is a host that the proxy refused */
+    REPORT_LANDLOCK,  /* `shares_network`; the box has no namespaces, and the fd is its temporary directory */
+    REPORT_FORBIDDEN, /* its init has found a process that the filter has killed */
+    REPORT_WRITABLE,  /* the fd is a file or directory that such a box may change */
+    REPORT_PROXY,     /* the fd carries its connections to the proxy; the text has the loopback's endpoints */
 };
 
 enum relay_kind {

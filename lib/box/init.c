@@ -24,6 +24,7 @@ struct init {
     int gate[2], status, signals;
     pid_t child;
     bool is_pid_1, outlasts_program;
+    int box_filters; /* if it is no PID 1: how many the box's processes have beyond its own */
     struct report ending;
 };
 
@@ -66,14 +67,34 @@ static void pass_on(pid_t program, int signal)
         bare_kill(program, signal);
 }
 
+/* The kernel marks such a process, unless the call was made by another thread than its first. With more
+ * filters than the box's, it may have been one of its own. */
+static bool was_killed_by_filter(const struct init *init, const siginfo_t *ended)
+{
+    char status[8192];
+    return ended->si_code != CLD_EXITED && ended->si_status == SIGSYS &&
+           proc_read(ended->si_pid, "status", status, sizeof status) > 0 &&
+           strstr(status, "\nSeccomp:\t3\n") && added_filters_in(status) == init->box_filters;
+}
+
+/* As wait4 for any child, without waiting. */
+static long reap_one(const struct init *init, int *status, struct rusage *usage)
+{
+    siginfo_t next = {.si_pid = -1};
+    if (!init->is_pid_1 && waitid(P_ALL, 0, &next, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)
+        return -ECHILD;
+    if (next.si_pid > 0 && was_killed_by_filter(init, &next))
+        report_send_bare(init->status, &(struct report){.kind = REPORT_FORBIDDEN});
+    return next.si_pid ? bare_call(SYS_wait4, next.si_pid, status, WNOHANG | WUNTRACED | __WALL, usage) : 0;
+}
+
 /* Returns whether the program has ended. */
 static bool reap(struct init *init)
 {
     bool ended = false;
     int status = 0;
     long pid;
-    for (struct rusage usage = {0};
-         (pid = bare_call(SYS_wait4, -1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0;) {
+    for (struct rusage usage = {0}; (pid = reap_one(init, &status, &usage)) > 0;) {
         if (!WIFSTOPPED(status))
             usage_add(&init->ending.exit.usage, &usage);
         if (pid == init->child && !WIFSTOPPED(status)) {
@@ -193,12 +214,13 @@ static struct init begin(const struct box_spec *spec)
     return init;
 }
 
-int init_serve_as_subreaper(pid_t program, bool is_template)
+int init_serve_as_subreaper(pid_t program, enum box_kind kind)
 {
     struct init init = begin(NULL);
     siginfo_t ended = {0};
     init.child = program;
-    init.outlasts_program = is_template;
+    init.outlasts_program = kind == BOX_TEMPLATE;
+    init.box_filters = kind == BOX_FORKED ? 1 : 2;
     /* Taking the signals has discarded any SIGCHLD that was waiting. */
     if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid)
         bare_kill(getpid(), SIGCHLD);

@@ -26,4 +26,4 @@ _Noreturn void init_start(const struct box_spec *spec, struct program program);
 _Noreturn void init_adopt(const struct box_spec *spec, int gate);
 /* The same under Landlock, for a program that has been started. Returns the exit code, with any processes
  * that the program has left still there. */
-int init_serve_as_subreaper(pid_t program, bool is_template);
+int init_serve_as_subreaper(pid_t program, enum box_kind kind);

@@ -7,14 +7,17 @@
 
 #include "base/fd.h"
 #include "base/host_policy.h"
+#include "base/landlock.h"
 #include "base/path.h"
 #include "base/state.h"
 #include "doctor/cgroup_remedy.h"
 #include "doctor/trial.h"
 
+static const char *chosen_isolation;
+
 static struct trial trial_with(char *act, const struct opt *setting, const char *value)
 {
-    struct settings settings = {0};
+    struct settings settings = {.isolation = chosen_isolation};
     settings_give(&settings, setting, value);
     return trial_run(act, &settings);
 }
@@ -69,10 +72,24 @@ static void check_namespaces(struct finding *finding)
         finding_set(finding, HEALTH_OK, "a box has its own users, mounts, PIDs, network, IPC and host name");
 }
 
+static void check_landlock(struct finding *finding)
+{
+    scoped_trial trial = trial_run("idle", &(struct settings){.isolation = BY_LANDLOCK});
+    if (went_through(&trial)) {
+        finding_set(finding, HEALTH_OK,
+                    "a weaker box, which needs no namespace, starts with --isolation landlock (ABI %d)",
+                    landlock_abi());
+        return;
+    }
+    blame_trial(finding, &trial);
+    if (!str_is(chosen_isolation, BY_LANDLOCK))
+        finding->health = HEALTH_UNTRIED;
+}
+
 /* The caps that every run has: a bad $KERN_CGROUP stops them all. */
 static void check_start(struct finding *finding)
 {
-    struct settings settings = {0};
+    struct settings settings = {.isolation = chosen_isolation};
     settings_give(&settings, SETTING(memory), SETTING(memory)->usual);
     settings_give(&settings, SETTING(pids), SETTING(pids)->usual);
     scoped_trial trial = trial_run("idle", &settings);
@@ -130,10 +147,11 @@ static void check_cpu(struct finding *finding)
 
 static void try_disk(struct finding *finding, char *scratch)
 {
-    scoped_str volume = xasprintf("%s:" TRIAL_VOLUME, scratch);
-    struct settings settings = {0};
+    scoped_str volume = xasprintf("%s:%s", scratch, scratch);
+    struct settings settings = {.isolation = chosen_isolation};
     settings_give(&settings, SETTING(disk), TRIAL_DISK);
     settings_give(&settings, SETTING(volumes), volume);
+    settings_give(&settings, SETTING(workdir), scratch);
     scoped_trial trial = trial_run("disk", &settings);
     take_mechanism(finding, &trial);
     if (!str_is(trial.fault, "disk_full"))
@@ -144,7 +162,7 @@ static void try_disk(struct finding *finding, char *scratch)
 
 static void try_overlay(struct finding *finding, char *scratch)
 {
-    struct settings settings = {0};
+    struct settings settings = {.isolation = chosen_isolation};
     settings_give(&settings, SETTING(root_dir), scratch);
     settings_give(&settings, SETTING(writable), NULL);
     scoped_trial trial = trial_run("overlay", &settings);
@@ -164,7 +182,8 @@ static void with_scratch(struct finding *finding, void (*try)(struct finding *, 
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     const char *place = env_value("TMPDIR") ? env_value("TMPDIR") : "/tmp";
-    scoped_str scratch = xasprintf("%s/kern-doctor.XXXXXX", place);
+    scoped_str whole = path_absolute(place);
+    scoped_str scratch = xasprintf("%s/kern-doctor.XXXXXX", whole ?: place);
     if (mkdtemp(scratch)) {
         try(finding, scratch);
         remove_tree(AT_FDCWD, scratch);
@@ -182,12 +201,15 @@ static void check_disk(struct finding *finding)
 
 static void check_overlay(struct finding *finding)
 {
-    with_scratch(finding, try_overlay);
+    if (str_is(chosen_isolation, BY_LANDLOCK))
+        finding_set(finding, HEALTH_UNTRIED, "a box under Landlock has no root of its own");
+    else
+        with_scratch(finding, try_overlay);
 }
 
 static void check_seccomp(struct finding *finding)
 {
-    scoped_trial trial = trial_run("seccomp", &(struct settings){0});
+    scoped_trial trial = trial_run("seccomp", &(struct settings){.isolation = chosen_isolation});
     if (str_is(trial.fault, "escape_blocked")) {
         finding_set(finding, HEALTH_OK, "a forbidden syscall ended its box");
     } else if (went_through(&trial)) {
@@ -198,9 +220,10 @@ static void check_seccomp(struct finding *finding)
     }
 }
 
-struct findings checks_run(const char *image)
+struct findings checks_run(const char *image, const char *isolation)
 {
-    static const struct {
+    const bool by_landlock = str_is(chosen_isolation = isolation, BY_LANDLOCK);
+    const struct {
         const char *name;
         void (*check)(struct finding *);
         enum {
@@ -210,7 +233,8 @@ struct findings checks_run(const char *image)
         } kind;
     } checks[] = {
         {"kernel", check_kernel, VITAL},
-        {"namespaces", check_namespaces, VITAL},
+        {"namespaces", check_namespaces, by_landlock ? ON_THE_HOST : VITAL},
+        {"landlock", check_landlock, by_landlock ? VITAL : ON_THE_HOST},
         {"start", check_start, VITAL},
         {"memory", check_memory, IN_A_BOX},
         {"pids", check_pids, IN_A_BOX},
@@ -235,7 +259,7 @@ struct findings checks_run(const char *image)
     forking->name = "forking";
     finding_set(forking, HEALTH_UNTRIED, "no box can start");
     if (findings.can_start)
-        check_forking(forking, image);
+        check_forking(forking, image, isolation);
     return findings;
 }
 

@@ -25,14 +25,14 @@ struct findings {
 };
 
 /* Always the same findings, in the same order. Forked calls are tried on `image`. */
-struct findings checks_run(const char *image);
+struct findings checks_run(const char *image, const char *isolation);
 void findings_free(struct findings *findings);
 
 /* In store_checks.c. They change nothing. */
 void check_store(struct finding *finding);
 void check_libraries(struct finding *finding);
 /* In fork_check.c. */
-void check_forking(struct finding *finding, const char *image);
+void check_forking(struct finding *finding, const char *image, const char *isolation);
 
 printf_like(3) void finding_set(struct finding *finding, enum health health, const char *format, ...);
 /* From one of kern's error lines, which have the remedy after a semicolon. */

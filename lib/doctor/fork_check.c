@@ -8,7 +8,7 @@
 #include "image/helper_box.h"
 
 /* The last event of a kern-cell that is asked for one cell, or NULL. */
-static struct json *try_cell(const char *image)
+static struct json *try_cell(const char *image, const char *isolation)
 {
     static const char request[] = "{\"code\":\"\"}\n";
     scoped_fd input = memfd_create("request", MFD_CLOEXEC);
@@ -17,7 +17,8 @@ static struct json *try_cell(const char *image)
         return NULL;
     pid_t cell = helper_fork((struct spawn){.stdio = {input, output, SPAWN_NULL}});
     if (cell == 0)
-        hand_over((char *[]){"kern-cell", "--pull", "never", "--no-pyc-cache", "--", (char *)image, NULL});
+        hand_over((char *[]){"kern-cell", "--pull", "never", "--no-pyc-cache", "--isolation",
+                             (char *)isolation, "--", (char *)image, NULL});
     scoped_buf events = {0};
     if (cell < 0 || helper_wait(cell) != 0 || lseek(output, 0, SEEK_SET) < 0 ||
         read_all(output, &events, MIB) < 0 || events.len < 2)
@@ -26,9 +27,9 @@ static struct json *try_cell(const char *image)
     return json_parse(last, strlen(last));
 }
 
-void check_forking(struct finding *finding, const char *image)
+void check_forking(struct finding *finding, const char *image, const char *isolation)
 {
-    scoped_json verdict = try_cell(image);
+    scoped_json verdict = try_cell(image, isolation);
     const char *fault = json_get_text(json_get(verdict, "fault"), "message");
     if (str_is(json_get_text(verdict, "started"), "forked"))
         finding_set(finding, HEALTH_OK, "a Python call on %s was forked from a warm interpreter", image);

@@ -17,7 +17,8 @@ static int await_end(void)
 
 static int idle(void)
 {
-    return getppid() != 1;
+    /* Landlock lets no box list the host's root. */
+    return getppid() != 1 && open("/", O_RDONLY | O_CLOEXEC) >= 0;
 }
 
 static int fill_memory(void)
@@ -43,7 +44,7 @@ static int fork_many(void)
 static int fill_disk(void)
 {
     scoped_str block = xcalloc(1, MIB);
-    scoped_fd file = open(TRIAL_VOLUME "/filler", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    scoped_fd file = open("filler", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     for (int i = 0; i < 16; i++, nap(50 * MS))
         if (write_all(file, block, MIB) < 0)
             return 1;

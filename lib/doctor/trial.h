@@ -24,4 +24,3 @@ int trial_act(const char *name);
 #define TRIAL_MEMORY "32M"
 #define TRIAL_PIDS "8"
 #define TRIAL_DISK "256K"
-#define TRIAL_VOLUME "/trial"

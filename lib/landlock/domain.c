@@ -49,12 +49,12 @@ static void end_descendants(void)
 }
 
 /* `program` is 0 for a builder. */
-static _Noreturn void watch_over(pid_t program, int temporary, bool is_template)
+static _Noreturn void watch_over(pid_t program, int temporary, enum box_kind kind)
 {
     /* The rule for the program's directory in /proc would go with that inode. */
     scoped_str place = xasprintf("/proc/%d", program);
     __attribute__((unused)) scoped_fd kept = program ? open(place, O_PATH | O_CLOEXEC) : -1;
-    int code = init_serve_as_subreaper(program, is_template);
+    int code = init_serve_as_subreaper(program, kind);
     end_descendants();
     session_root_remove(temporary);
     _exit(code);
@@ -197,7 +197,7 @@ void domain_become_init(struct box_spec *spec, struct program program)
         close_others((int[]){status_fd(), domain.temporary}, 2);
     for (int fd = 0; !child && fd < 3; fd++)
         close(fd);
-    watch_over(child, domain.temporary, spec->kind == BOX_TEMPLATE);
+    watch_over(child, domain.temporary, spec->kind);
 }
 
 void domain_adopt(char **args)
@@ -209,5 +209,5 @@ void domain_adopt(char **args)
     status_adopt(INIT_STATUS_FD);
     chain_retitle(INIT_NAME);
     keep_counters();
-    watch_over((pid_t)program, INIT_TEMPORARY_FD, false);
+    watch_over((pid_t)program, INIT_TEMPORARY_FD, BOX_FORKED);
 }

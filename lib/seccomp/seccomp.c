@@ -108,11 +108,12 @@ static int load_program_filter(struct seccomp_options options)
                        referred == SECCOMP_RET_USER_NOTIF ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
 }
 
-static int load_landlock_filter(bool is_template)
+static int load_landlock_filter(bool is_template, bool has_outer_filter)
 {
     const bool has_scopes = landlock_abi() >= ABI_WITH_SCOPES;
     const unsigned results[MARK_COUNT] = {
-        [MARK_FORBIDDEN] = SECCOMP_RET_USER_NOTIF,
+        /* A container's filter answers these with EPERM, and only a kill outranks that. */
+        [MARK_FORBIDDEN] = has_outer_filter ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_USER_NOTIF,
         [MARK_REFERRED] = SECCOMP_RET_USER_NOTIF,
         [MARK_SIGNAL] = has_scopes ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF,
         [MARK_BLIND_SIGNAL] = has_scopes ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | EPERM,
@@ -137,7 +138,9 @@ static int confine_under_landlock(struct seccomp_options options)
 {
     if (!options.supervised)
         return fail("a box under Landlock can have only one kern-seccomp, right after kern-landlock");
-    int listener = load_program_filter(options) < 0 ? -1 : load_landlock_filter(options.is_template);
+    bool has_outer_filter = prctl(PR_GET_SECCOMP) != 0;
+    int listener =
+        load_program_filter(options) < 0 ? -1 : load_landlock_filter(options.is_template, has_outer_filter);
     if (listener < 0 && errno == EBUSY)
         return fail("a seccomp listener exists further up, and a box under Landlock needs its own; run kern "
                     "outside that sandbox");

@@ -11,7 +11,7 @@
         .key = "image", .form = &as_text, .variable = "KERN_MCP_IMAGE") \
     \
     SETTING_ROW(const char *, isolation, "isolation", .value = "namespaces|landlock", .parse = opt_isolation, \
-        .tags = OF_CELL | IN_ALL, .key = "isolation", .form = &as_text, .variable = "KERN_ISOLATION", \
+        .tags = OF_CELL | IN_ALL | IN_DOCTOR, .key = "isolation", .form = &as_text, .variable = "KERN_ISOLATION", \
         .help = "landlock is weaker, and needs no user namespace ($KERN_ISOLATION, or namespaces)") \
     SETTING_ROW(const char *, workspace, "workspace", .value = "DIR", .parse = opt_text, .tags = OF_CELL | IN_SANDBOX, \
         .key = "workspace", .form = &as_text, .variable = "KERN_MCP_WORKSPACE", \

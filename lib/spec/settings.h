@@ -35,6 +35,7 @@ enum {
     IN_CELL = 1 << 11,
     IN_MCP = 1 << 12,
     IN_ENTER = 1 << 13,
+    IN_DOCTOR = 1 << 14,
     IN_SANDBOX = IN_CELL | IN_MCP,
     IN_ALL = IN_RUN | IN_SANDBOX,
 };

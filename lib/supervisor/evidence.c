@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -52,6 +53,13 @@ static void blame_cap(struct run *run, enum cap cap)
         lasting_shed(run->lasting, cap);
     else if (cap != CAP_COUNT)
         evidence_blame_cap(run, cap);
+}
+
+static void blame_call(struct run *run, const char *call)
+{
+    verdict_blame(run->verdict, FAULT_ESCAPE_BLOCKED, SIGSYS, NULL,
+                  "the code made %s, which the sandbox forbids", call);
+    run->stopping = true;
 }
 
 static void take_cap(struct run *run, struct report *report)
@@ -247,6 +255,9 @@ void evidence_from_report(struct run *run, struct report *report)
     case REPORT_OOM:
         blame_cap(run, CAP_MEMORY);
         break;
+    case REPORT_FORBIDDEN:
+        blame_call(run, "a syscall such as mount");
+        break;
     case REPORT_USAGE:
         run->keeper = -1;
         run->counted = report->cgroup;
@@ -276,9 +287,7 @@ void evidence_from_listener(struct run *run)
     if (seccomp_is_native(&notice.data) && broker_answer(&run->broker, run->box_pid, listener, &notice))
         return;
     scoped_str call = seccomp_describe(&notice.data);
-    verdict_blame(run->verdict, FAULT_ESCAPE_BLOCKED, SIGSYS, NULL,
-                  "the code made %s, which the sandbox forbids", call);
-    run->stopping = true;
+    blame_call(run, call);
 }
 
 void evidence_from_hatch(struct run *run)
@@ -491,6 +500,11 @@ void evidence_conclude(struct run *run)
         verdict->exit_code = exit_code_of(status);
         verdict->signal = signal;
     }
+    if (!verdict->fault && verdict->exit_code == 128 + SIGSYS && run->broker.is_landlock &&
+        prctl(PR_GET_SECCOMP))
+        strv_add(&verdict->notes,
+                 "inside a container, a forbidden syscall in a child or a thread ends only that "
+                 "process, with SIGSYS, and kern cannot tell whether one did");
     verdict->cpu = MAX(0, cpu - run->control.cpu_before);
     evidence_add_figures(run, verdict);
 }

@@ -330,21 +330,31 @@ static void advise_on_files(const struct situation *situation, struct excerpt *i
     bool lasts = situation->settings->persist;
     const char *missing =
         complaint(situation, LIST("No such file or directory: '", "no such file or directory, open '"));
-    if (!advise_on_guards(situation, into) && !situation->settings->writable &&
+    bool is_guarded = advise_on_guards(situation, into),
+         is_landlocked = settings_use_landlock(situation->settings);
+    if (!is_guarded && !is_landlocked && !situation->settings->writable &&
         complaint(situation, LIST("Read-only file system", "read-only file system")))
         hint(into, "That path is read-only in the sandbox. Write in %s, or in /tmp %s.", place,
              lasts ? "or the home" : "for this call alone");
+    if (is_landlocked && !is_guarded &&
+        complaint(situation, LIST("Permission denied", "permission denied", "'/workspace", " /workspace")))
+        hint(
+            into,
+            "The code can write only in %s and in $TMPDIR, and read little else. There is no /workspace, and "
+            "/tmp is closed.",
+            place);
     if (has_draft(&situation->settings->volumes) &&
         complaint(situation, LIST("cross-device link", "Cross-device link")))
         hint(into, "In a draft, a directory that was there before cannot be renamed in one step. Use mv or "
                    "shutil.move, which copy it, and then git add.");
-    if (complaint(situation, LIST("No space left on device", "no space left on device")))
+    if (!is_landlocked && complaint(situation, LIST("No space left on device", "no space left on device")))
         hint(into, "%s held in memory. Put large files in %s.",
              lasts ? "/dev/shm is small, as it is" : "/tmp and /dev/shm are small, as they are", place);
     if (missing && str_after(missing, place))
         missing = NULL;
     if (missing && str_after(missing, "/tmp/") && !in_kernel(situation) && !lasts)
-        hint(into, "Every call starts with an empty /tmp. Keep files for later calls in %s.", place);
+        hint(into, "Every call starts with an empty %s. Keep files for later calls in %s.",
+             is_landlocked ? "$TMPDIR" : "/tmp", place);
     else if (missing &&
              (str_after(missing, "/home/") || str_after(missing, "/Users/") || str_after(missing, "/mnt/")))
         hint(

@@ -65,7 +65,11 @@ static char *without_secrets(const char *command)
 static void describe_image(const struct settings *settings, struct buf *text)
 {
     scoped_str image = model_phrase(settings->image, 200);
-    if (str_is(image, "host"))
+    if (settings_use_landlock(settings))
+        buf_printf(text,
+                   "The sandbox is a confined Linux process with the programs and libraries of the user's "
+                   "machine. Other files show by name, but cannot be read.");
+    else if (str_is(image, "host"))
         buf_printf(text,
                    "The sandbox is a Linux container from the image host: the programs and libraries of the "
                    "user's machine, without the home folder.");
@@ -81,6 +85,11 @@ static void describe_image(const struct settings *settings, struct buf *text)
     "So do /tmp, the home, and processes that are left in the background, such as a server that a later "    \
     "call reaches on localhost"
 
+#define ONLY_TMPDIR                                                                                          \
+    "There is no /workspace and /tmp is closed, so use relative paths, and $TMPDIR for temporary files. "    \
+    "The "                                                                                                   \
+    "rest is read-only."
+
 static void describe_state(const struct settings *settings, struct buf *text)
 {
     scoped_str workspace = model_phrase(settings_workspace_in_box(settings), 300);
@@ -88,7 +97,9 @@ static void describe_state(const struct settings *settings, struct buf *text)
                settings->persist  ? settings->kernel ? LASTING ", and Python's variables and imports."
                                                      : LASTING ", but not a call's variables or its directory."
                : settings->kernel ? "So do Python's variables and imports."
-                                  : "Nothing else does: every call has new variables, processes and /tmp.");
+               : settings_use_landlock(settings)
+                   ? "Nothing else does: every call has new variables, processes and $TMPDIR."
+                   : "Nothing else does: every call has new variables, processes and /tmp.");
     size_t listed = 0;
     for (size_t i = 0; i < settings->volumes.count && listed < LISTED; i++) {
         const struct volume *volume = &settings->volumes.items[i];
@@ -101,7 +112,8 @@ static void describe_state(const struct settings *settings, struct buf *text)
     }
     buf_printf(
         text, "%s %s", listed ? "." : "",
-        settings->persist    ? settings->writable ? "Changes anywhere else last too, until the sandbox ends."
+        settings_use_landlock(settings) ? ONLY_TMPDIR
+        : settings->persist  ? settings->writable ? "Changes anywhere else last too, until the sandbox ends."
                                                   : "The rest is read-only."
         : settings->writable ? "Changes anywhere else are thrown away."
         : settings->project  ? "Apart from /tmp and the home, which are thrown away, the rest is read-only."
@@ -115,7 +127,7 @@ static void describe_state(const struct settings *settings, struct buf *text)
 static void describe_guards(const struct settings *settings, struct buf *text)
 {
     bool has_draft = settings->draft, has_real = settings->workspace && !settings->draft,
-         writes_real = has_real, writes_git = false;
+         writes_real = has_real, writes_git = settings->allow_git_writes;
     each_item (volume, &settings->volumes) {
         bool is_real = volume->source && !volume->is_draft;
         has_draft |= volume->is_draft;
@@ -125,8 +137,10 @@ static void describe_guards(const struct settings *settings, struct buf *text)
                       (volume->writable_git || str_is(path_base(volume->target), ".git"));
     }
     if (has_real)
-        buf_printf(text, " The user's credentials, such as a .env file, appear empty.");
-    if ((writes_real && !writes_git) || settings->of_project.has_git_elsewhere)
+        buf_printf(text, " The user's credentials, such as a .env file, %s.",
+                   settings_use_landlock(settings) ? "cannot be read" : "appear empty");
+    if ((writes_real && !writes_git && !settings_use_landlock(settings)) ||
+        settings->of_project.has_git_elsewhere)
         buf_printf(text, " The user's .git directories are read-only, so git can show but not commit; leave "
                          "that to the user.");
     if (has_draft)
@@ -178,6 +192,8 @@ static void describe_network(const struct settings *settings, struct buf *text)
             buf_printf(text, " and %zu more", hosts->count - LISTED);
         buf_printf(text, ". If they include a package index, what pip installs is kept for later calls.");
     }
+    if (settings_use_landlock(settings) && !settings->host_network)
+        buf_printf(text, " No TCP port can be listened on, not even on localhost.");
     if (settings->persist && settings->writable && settings_have_network(settings))
         buf_printf(text, " So is what the system's package manager, such as apt-get, installs.");
 }

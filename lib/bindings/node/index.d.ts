@@ -13,8 +13,10 @@ export type OutputCallback = (data: Buffer) => unknown;
 export type Input = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 
 export interface Settings {
-    /** `host`, or any image that kern can pull. Default: `$KERN_IMAGE`, else `python:3.12-slim`, or `host` for a project. */
+    /** `host`, or any image that kern can pull. Default: `$KERN_IMAGE`, else `python:3.12-slim`, or `host` for a project and under Landlock. */
     image: string;
+    /** `landlock` is weaker, and works without user namespaces. Default: `$KERN_ISOLATION`, else `namespaces`. */
+    isolation: "namespaces" | "landlock";
     /** A shell command that is run once on the image, with network. Its result is kept. */
     setup: string | null;
     /** Host files that `setup` may read. */
@@ -57,6 +59,8 @@ export interface Settings {
     mounts: Readonly<Record<string, string | readonly [target: string, mode: "ro" | "rw" | "draft"]>> | null;
     /** Paths, or sizes by path. */
     tmpfs: readonly string[] | Readonly<Record<string, string | number>> | null;
+    /** Let the code change the repositories and hooks in writable folders. */
+    allowGitWrites: boolean;
     /** Nothing is inherited from the host. */
     env: Readonly<Record<string, string | number | undefined>> | null;
     /** `uid[:gid]`, or a name in the image. */
@@ -232,6 +236,7 @@ export class ExecutionResult {
     /** Whether a kernel's variables, or a lasting box's processes, have gone since the last result. */
     stateLost: boolean;
     image: string | null;
+    isolation: "namespaces" | "landlock" | null;
     peakMemoryBytes: number | null;
     cpuMs: number | null;
     /** What really held each cap: `cgroup2`, `cgroup1`, `rlimit`, `watchdog` or `none`. */

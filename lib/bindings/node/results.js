@@ -54,6 +54,7 @@ class ExecutionResult {
         this.error = fields.error ?? null;
         this.stateLost = fields.stateLost ?? false;
         this.image = fields.image ?? null;
+        this.isolation = fields.isolation ?? null;
         this.peakMemoryBytes = fields.peakMemoryBytes ?? null;
         this.cpuMs = fields.cpuMs ?? null;
         this.limits = fields.limits ?? {};

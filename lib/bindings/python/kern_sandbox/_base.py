@@ -47,6 +47,7 @@ class SandboxBase:
     image: str | None = None
     if TYPE_CHECKING and sys.version_info >= (3, 10):
         _: dataclasses.KW_ONLY
+    isolation: str | None = None
     setup: str | None = None
     setup_files: Sequence[Path] | None = None
     setup_env: Sequence[str] | None = None
@@ -66,6 +67,7 @@ class SandboxBase:
     network: bool = False
     egress_allow: Sequence[str] | None = None
     mounts: Mapping[Any, str | tuple[str, str]] | None = None
+    allow_git_writes: bool = False
     tmpfs: Sequence[str] | Mapping[str, str | int] | None = None
     env: Mapping[str, str] | None = None
     user: str | int | None = None

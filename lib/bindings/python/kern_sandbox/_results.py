@@ -126,6 +126,7 @@ class ExecutionResult:
     egress_denied: list[str] = field(default_factory=list)
     started: str = "cold"
     deleted: list[str] = field(default_factory=list)
+    isolation: Optional[str] = None
 
     @property
     def success(self) -> bool:
@@ -177,6 +178,7 @@ def from_call(call: Call) -> ExecutionResult:
         verdict["egress_denied"],
         verdict["started"],
         verdict["deleted"],
+        verdict["isolation"],
     )
     if raw:
         vars(result).update(raw)
