@@ -34,6 +34,10 @@ examples() {
     examples "$SOURCE/man/kern-start.1.md"
 }
 
+@test "the example of kern-landlock does what it says" {
+    examples "$SOURCE/man/kern-landlock.1.md"
+}
+
 @test "a wrong example of each kind is caught" {
     printf '```%b\n```\n' 'console\n$ echo 1\n2' 'sh\nfalse\ntrue' 'python\nprint(12)  # 1' 'json\n{' 'sh norun\nfalse' >page.md
     run examples page.md

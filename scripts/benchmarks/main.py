@@ -5,6 +5,7 @@ import sys
 import agents
 import cells
 import images
+import landlock
 import lasting
 import load
 import peers
@@ -24,6 +25,7 @@ SECTIONS = {
     "prewarm": cells.bench_prewarm,
     "learned": cells.bench_imports,
     "peers": peers.bench,
+    "landlock": landlock.bench,
     "kernel": cells.bench_kernel,
     "lasting": lasting.bench_calls,
     "port": lasting.bench_port,

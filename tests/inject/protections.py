@@ -70,7 +70,7 @@ def inspect(pid):
         name: (proc / name).read_text() for name in ("oom_score_adj", "uid_map", "gid_map", "setgroups")
     }
     facts |= {f"fd {fd}": stream(proc, fd) for fd in os.listdir(proc / "fd")}
-    facts["own session"] = os.getsid(pid) == int(status["PPid"])
+    facts["own session"] = os.getsid(pid) in (pid, int(status["PPid"]))
     facts["core"] = limits["Max core file size"]
     facts["directory"] = os.readlink(proc / "cwd")
     facts["the caller's variables"] = b"CALLERS_SECRET" in (proc / "environ").read_bytes()
@@ -78,7 +78,7 @@ def inspect(pid):
     name = (proc / "cmdline").read_text().split("\0")[-2]
     return {
         "name": name,
-        "init": int(status["PPid"]),
+        "own": (pid, int(status["PPid"])),
         "facts": facts,
         "mounts": mounts(proc),
         "caps": cap_values(proc, limits),

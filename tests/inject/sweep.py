@@ -26,11 +26,18 @@ LOOK = """exec 9>/rw/seen-$0
     read -r most </proc/sys/user/max_user_namespaces; echo max_user_namespaces $most >&9
     read -r name </proc/sys/kernel/hostname; echo hostname $name >&9
     [ -e /proc/1/cwd ]; echo dumpable $? >&9"""
+# A file that is hidden in a read-only volume, one outside all volumes, and a process outside.
+LOOK_UNDER_LANDLOCK = """exec 9>seen-$0 2>/dev/null
+    true <../ro/.env; echo hidden $? >&9
+    true >../ro/new; echo read-only $? >&9
+    true <../input; echo outside $? >&9
+    kill -0 $PPID; echo signal $? >&9"""
 # Each program ends by running into a protection that is held from outside. All are bounded if it is not.
 FORBIDDEN = "mount -t tmpfs none /tmp"
 UNMOUNT = "exec python3 -c 'import ctypes; ctypes.CDLL(None).umount(0)'"
 FILL = "for dir in /tmp /dev/shm; do head -c 24000000 /dev/zero >$dir/fill; done; sleep 9"
 GUARDED = "--cpus 1 --user 1234 -v ro:/ro:ro --tmpfs /scratch"
+LANDLOCK = f"--isolation landlock -v ro:{os.getcwd()}/ro:ro"
 
 
 class Scenario(NamedTuple):
@@ -40,6 +47,10 @@ class Scenario(NamedTuple):
     is_bare: bool = False  # the host image, and no cgroup
     is_sandbox: bool = False
     is_forked: bool = False  # a Python cell on the host image execs the program
+
+    @property
+    def is_landlock(self):
+        return "landlock" in self.options
 
     @property
     def boxes(self):
@@ -57,12 +68,15 @@ SCENARIOS = {
     "lasting": Scenario(
         "escape_blocked", f"{GUARDED} --workspace workspace --persist", FORBIDDEN, is_sandbox=True
     ),
+    "landlock": Scenario("escape_blocked", f"{LANDLOCK} --egress-allow a.example", UNMOUNT, is_bare=True),
+    "landlock-forked": Scenario("escape_blocked", f"{LANDLOCK} --workspace workspace", UNMOUNT, False, True, True),
 }
 
 
 def lay_out():
-    for directory in ("rw/.git", "rw/.ssh", "ro/.aws", "workspace"):
+    for directory in ("rw/.git", "rw/.ssh", "ro/.aws", "workspace", "plain"):
         os.makedirs(directory, exist_ok=True)
+    Path("ro/.env").write_text("TOKEN=1\n")
 
 
 def lines_of(path):
@@ -77,9 +91,11 @@ def request(scenario, name, argv):
 
 def attempt(scenario, image, target=None, error=0):
     """Returns the trace, and by the name of each box, what its program was found with and its verdict."""
-    for stale in (Path("verdict"), Path("rw/fill"), *Path("rw").glob("seen-*")):
+    source, look = ("plain", LOOK_UNDER_LANDLOCK) if scenario.is_landlock else ("rw", LOOK)
+    place = os.path.abspath(source) if scenario.is_landlock else "/rw"
+    for stale in (Path("verdict"), Path("rw/fill"), *Path(source).glob("seen-*")):
         stale.unlink(missing_ok=True)
-    program = ["sh", "-c", f"{LOOK}; {scenario.program}"]
+    program = ["sh", "-c", f"{look}; {scenario.program}"]
     requests = [json.dumps(request(scenario, name, [*program, name])) + "\n" for name in scenario.boxes]
     Path("input").write_text("".join(requests))
 
@@ -92,9 +108,9 @@ def attempt(scenario, image, target=None, error=0):
 
     words = [
         "-v",
-        "rw:/rw",
+        f"{source}:{place}",
         "-w",
-        "/rw",
+        place,
         *scenario.options.split(),
         "host" if scenario.is_bare or scenario.is_forked else image,
     ]
@@ -107,8 +123,8 @@ def attempt(scenario, image, target=None, error=0):
     found = {each["name"]: each for each in trace.found}
     for name, each in found.items():
         each["limits"] = verdicts.get(name, {}).get("limits")
-        each["facts"]["keyring"] = not (target and target.name == "keyctl" and each["init"] == trace.victim)
-        each["inside"] = dict(line.partition(" ")[::2] for line in lines_of(f"rw/seen-{name}"))
+        each["facts"]["keyring"] = not (target and target.name == "keyctl" and trace.victim in each["own"])
+        each["inside"] = dict(line.partition(" ")[::2] for line in lines_of(f"{source}/seen-{name}"))
     return trace, {name: (found.get(name), verdicts.get(name)) for name in scenario.boxes}
 
 
@@ -167,7 +183,7 @@ def without_pythons_own(calls, pythons):
         else:
             is_kerns = call.process not in entered
         is_forked = any(call.process.startswith(f"{python}.") for python in pythons)
-        if is_forked and call.name == "close_range":
+        if is_forked and call.name == "seccomp":
             is_entering.add(call.process)
         if call.process in is_entering and call.name == "read":  # of the supervisor's leave to go on
             entered.add(call.process)

@@ -120,6 +120,9 @@ class Trace:
             self.newborn.discard(pid)
 
     def at_exec(self, pid):
+        if self.is_new_init(pid):
+            self.resume(pid)
+            return
         if self.is_python(pid):
             self.pythons.add(self.names[pid])
             self.resume(pid)
@@ -131,6 +134,12 @@ class Trace:
             self.held = pid, time.monotonic() + SETTLE
         else:
             libc.ptrace(DETACH, pid, 0, 0)
+
+    def is_new_init(self, pid):
+        """Under Landlock, a template execs one for each child."""
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline") as words:
+            return words.read().startswith("kern-init\0")
+        return False
 
     def is_python(self, pid):
         """A template, or a cell's interpreter. It is traced on, as the program comes only after it."""

@@ -35,6 +35,11 @@ KINDS = {
     "disk": Kind("disk_full", 137, "head -c 2000000 /dev/zero >/w/file", "-v w:/w --disk 64K"),
     "proxy": Kind(None, 0, "touch /file", "--writable --egress-allow a.example"),
 }
+UNDER_LANDLOCK = "--isolation landlock"
+KINDS |= {
+    f"{name} under Landlock": KINDS[name]._replace(options=f"{KINDS[name].options} {UNDER_LANDLOCK}")
+    for name in ("clean", "timeout", "oom", "children")
+}
 
 
 def endings_allowed(kind, kill, started):
@@ -51,6 +56,7 @@ def run(name, image, kill):
     """Returns how many boxes that was, kern's exit code, and what went wrong."""
     kind = KINDS[name]
     command = ["sh", "-c", f"echo started; {kind.script}"] if kind.script else ["missing"]
+    image = "host" if UNDER_LANDLOCK in kind.options else image
     argv = ["kern", "run", "--verdict", "verdict", "--timeout", "50", *kind.options.split(), image, *command]
     status, stdout, stderr = kills.run(name, argv, kill)
     file = Path("verdict")

@@ -36,6 +36,9 @@ KINDS = {
     "prewarmed cells with no template": ("python", "--prewarm 1 --no-warm"),
     "kernel": ("python", "--kernel"),
     "kernel with no template": ("python", "--kernel --no-warm"),
+    "forked cells under Landlock": ("python", "--concurrency 3 --workspace-per-call --isolation landlock"),
+    "cold cells under Landlock": ("python", "--no-warm --isolation landlock"),
+    "kernel under Landlock": ("python", "--kernel --isolation landlock"),
 }
 # The endings that a kill explains. The exit code 130 is that of a kernel which is interrupted.
 ENDINGS_AFTER = {

@@ -35,7 +35,8 @@ def check_job(name, kill, options, cgroups):
     if kill == "SIGKILL to its group" and name in boxes.KINDS:
         # That takes the process that would remove the cgroup too, which leaves it to the next run.
         wrong += boxes.run("clean", image, None)[2]
-    if name in cells.KINDS and died and not count:
+    # So does a run under Landlock its temporary directory, if its init was killed too, or had yet to report it.
+    if (name in cells.KINDS and died and not count) or (name in boxes.KINDS and "Landlock" in name and kill):
         wrong += cells.sweep(image)
     wrong += leftovers.cgroups(cgroups)
     Path("w/file").unlink(missing_ok=True)
