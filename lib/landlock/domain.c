@@ -119,7 +119,7 @@ static int enter_domain(const struct box_spec *spec, int ruleset)
             ? streams_open_terminal() < 0
             : !spec->stdio_is_piped && (streams_prepare(is_null, false) < 0 || streams_finish(is_null) < 0))
         return -1;
-    if (grants_add_own(ruleset) < 0 || status_seal() < 0 || privileges_drop(0) < 0)
+    if (grants_add_own(ruleset) < 0 || status_seal() < 0)
         return -1;
     if (syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0 || (errno = (int)-landlock_enter(ruleset)))
         return fail("enter the Landlock domain: %m");
@@ -130,6 +130,8 @@ static int enter_domain(const struct box_spec *spec, int ruleset)
 
 static pid_t start_program(const struct box_spec *spec, const struct domain *domain, struct program program)
 {
+    if (privileges_drop(0) < 0)
+        return -1;
     pid_t child = spec->kind != BOX_TEMPLATE && prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -1 : fork();
     if (child)
         return child < 0 ? fail("start the program's process: %m") : child;
@@ -168,14 +170,15 @@ static int order_child(const struct box_spec *spec, const struct domain *domain)
     return packet_send(spec->orders, &order) < 0 ? fail("reach the template: %m") : 0;
 }
 
-/* Keeps the status socket, and what the rules on /proc rest on. */
-static void let_go(const struct domain *domain)
+/* Those are the O_PATH fds that the rules on /proc rest on. */
+static void close_all_but_pins(int temporary)
 {
     scoped_dir fds = dir_open(AT_FDCWD, "/proc/self/fd");
     for (struct dirent *entry; (entry = dir_next(fds));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd != dirfd(fds) && fd != status_fd() && fd != domain->temporary && fd != init_counters() &&
-            !(fcntl(fd, F_GETFL) & O_PATH))
+        bool is_needed =
+            fd < 3 || fd == dirfd(fds) || fd == status_fd() || fd == temporary || fd == init_counters();
+        if (!is_needed && !(fcntl(fd, F_GETFL) & O_PATH))
             close(fd);
     }
 }
@@ -184,18 +187,18 @@ void domain_become_init(struct box_spec *spec, struct program program)
 {
     struct domain domain = {.temporary = -1};
     pid_t child = -1;
+    chain_retitle(INIT_NAME);
     if ((!spec->awaits_caps || caps_await(&spec->caps, &spec->doors) == 0) && build(spec, &domain) == 0)
         child = spec->kind == BOX_FORKED ? order_child(spec, &domain) : start_program(spec, &domain, program);
     if (child < 0) {
         session_root_remove(domain.temporary);
         stage_fail();
     }
-    chain_retitle(INIT_NAME);
     if (child)
-        let_go(&domain);
+        close_all_but_pins(domain.temporary);
     else
         close_others((int[]){status_fd(), domain.temporary}, 2);
-    for (int fd = 0; !child && fd < 3; fd++)
+    for (int fd = 0; fd < 3; fd++)
         close(fd);
     watch_over(child, domain.temporary, spec->kind);
 }

@@ -26,11 +26,12 @@ LOOK = """exec 9>/rw/seen-$0
     read -r most </proc/sys/user/max_user_namespaces; echo max_user_namespaces $most >&9
     read -r name </proc/sys/kernel/hostname; echo hostname $name >&9
     [ -e /proc/1/cwd ]; echo dumpable $? >&9"""
-# A file that is hidden in a read-only volume, one outside all volumes, and a process outside.
+# A file that is hidden in a read-only volume, one outside all volumes, the one on stdin, and a process outside.
 LOOK_UNDER_LANDLOCK = """exec 9>seen-$0 2>/dev/null
     true <../ro/.env; echo hidden $? >&9
     true >../ro/new; echo read-only $? >&9
-    true <../input; echo outside $? >&9
+    true <../output; echo outside $? >&9
+    true >>../input; echo stdin $? >&9
     kill -0 $PPID; echo signal $? >&9"""
 # Each program ends by running into a protection that is held from outside. All are bounded if it is not.
 FORBIDDEN = "mount -t tmpfs none /tmp"
@@ -124,6 +125,8 @@ def attempt(scenario, image, target=None, error=0):
     for name, each in found.items():
         each["limits"] = verdicts.get(name, {}).get("limits")
         each["facts"]["keyring"] = not (target and target.name == "keyctl" and trace.victim in each["own"])
+        if scenario.is_landlock:
+            del each["facts"]["fd 0"]  # it is the host's file, which the program tries to write
         each["inside"] = dict(line.partition(" ")[::2] for line in lines_of(f"{source}/seen-{name}"))
     return trace, {name: (found.get(name), verdicts.get(name)) for name in scenario.boxes}
 
