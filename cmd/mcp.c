@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <signal.h>
 
 #include "applets.h"
@@ -66,6 +67,7 @@ static int be_cell(void *context)
 static char *describe(const struct settings *settings, const char *boxes)
 {
     scoped_str workspace = model_phrase(settings_workspace_in_box(settings), 300);
+    *workspace = (char)toupper((unsigned char)*workspace); /* it starts a sentence, and may be words */
     return xasprintf(
         "%s %s %s%s%s", boxes, workspace,
         settings->workspace && settings->draft

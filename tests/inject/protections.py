@@ -74,7 +74,7 @@ def inspect(pid):
     facts["core"] = limits["Max core file size"]
     facts["directory"] = os.readlink(proc / "cwd")
     facts["the caller's variables"] = b"CALLERS_SECRET" in (proc / "environ").read_bytes()
-    facts["PID 1's command line"] = Path(f"/proc/{status['PPid']}/cmdline").read_bytes().rstrip(b"\0")
+    facts["PID 1's command line"] = Path(f"/proc/{status['PPid']}/cmdline").read_bytes().split(b"\0")[0]
     name = (proc / "cmdline").read_text().split("\0")[-2]
     return {
         "name": name,
