@@ -1,10 +1,8 @@
 #include "applets.h"
 #include "base/chain.h"
-#include "base/state.h"
 #include "box/launch.h"
 #include "guard/lookout.h"
 #include "landlock/domain.h"
-#include "net/egress.h"
 #include "project/project.h"
 #include "spec/isolation.h"
 #include "supervisor/supervise.h"
@@ -25,22 +23,15 @@ static _Noreturn void go_on_with_filter(const void *context)
 static int landlock_main(char **args)
 {
     struct settings settings = {.isolation = BY_LANDLOCK};
-    struct egress egress = egress_import();
     char **command = opt_parse_stage(&landlock_applet, args, &settings, &settings.given);
     const char *image = settings.image_dir ?: HOST_IMAGE;
-    if (egress.channel >= 0 && settings.host_network)
-        usage_error("--egress-allow and --network host exclude each other; give one");
+    struct box_spec spec = box_spec_of_stage(&settings);
     if (isolation_settle(&settings) < 0 || settings_check(&settings) < 0)
         usage_fail();
     if (settings.write_through && !str_is(strrchr(image, '.'), ".build"))
         usage_error("to change an image, use kern-setup");
     settings_complete(&settings, &landlock_applet);
     supervise_stage(TICKET_NS);
-    struct box_spec spec = {.settings = &settings,
-                            .caps = caps_import(),
-                            .caller = {caller_uid(), getegid()},
-                            egress.channel,
-                            egress.loopback};
     if (image_dir_open(image, &spec.image) < 0 || project_mount(&settings, true) < 0 ||
         volumes_guard(&settings.volumes) < 0)
         return -1;

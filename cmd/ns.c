@@ -1,11 +1,9 @@
 #include "applets.h"
 #include "base/chain.h"
 #include "base/fd.h"
-#include "base/state.h"
 #include "box/launch.h"
 #include "draft/call.h"
 #include "guard/lookout.h"
-#include "net/egress.h"
 #include "net/ports.h"
 #include "project/project.h"
 #include "supervisor/supervise.h"
@@ -23,24 +21,17 @@ static _Noreturn void go_on_with_chain(const void *command)
 static int ns_main(char **args)
 {
     struct settings settings = {0};
-    struct egress egress = egress_import();
     char **command = opt_parse_stage(&ns_applet, args, &settings, &settings.given);
     const char *image = settings.image_dir;
     if (!image == !settings.root_dir)
         usage_error("give one of --image DIR and --root DIR; --image host needs no download");
-    if (egress.channel >= 0 && settings.host_network)
-        usage_error("--egress-allow and --network host exclude each other; give one");
+    struct box_spec spec = box_spec_of_stage(&settings);
     if (settings_check(&settings) < 0)
         usage_fail();
     if (settings.write_through && (settings.writable || (image && !str_is(strrchr(image, '.'), ".build"))))
         usage_error("--write-through goes with --root alone; to change an image, use kern-setup");
     settings_complete(&settings, &ns_applet);
     supervise_stage(TICKET_NS);
-    struct box_spec spec = {.settings = &settings,
-                            .caps = caps_import(),
-                            .caller = {caller_uid(), getegid()},
-                            egress.channel,
-                            egress.loopback};
     scoped_str location = image ? xstrdup(image) : xasprintf(ROOTFS_PREFIX "%s", settings.root_dir);
     if (image_dir_open(location, &spec.image) < 0)
         return -1;

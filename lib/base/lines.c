@@ -164,3 +164,12 @@ size_t line_flush(struct line_writer *writer)
     }
     return queue->len - writer->sent;
 }
+
+bool line_await(struct line_reader *reader, char **line, size_t *len)
+{
+    enum line_status status;
+    while ((status = line_next(reader, line, len)) != LINE_READY && status != LINE_END)
+        if (status == LINE_NONE)
+            line_fill(reader);
+    return status == LINE_READY;
+}

@@ -24,6 +24,9 @@ enum line_status {
 /* One read. */
 void line_fill(struct line_reader *reader);
 enum line_status line_next(struct line_reader *reader, char **line, size_t *len);
+/* For a reader with nothing else to do, on an fd that blocks: waits for the next line that is not too long.
+ * False at the end. */
+bool line_await(struct line_reader *reader, char **line, size_t *len);
 
 struct line_writer {
     int fd;

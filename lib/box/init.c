@@ -60,7 +60,7 @@ static bool is_from_outside(const struct init *init, const struct signalfd_sigin
 static void pass_on(pid_t program, int signal)
 {
     /* A request to end goes to the whole job, as from a terminal: a shell would wait for its child first. */
-    bool to_job = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+    bool to_job = signal_asks_to_end(signal);
     if (to_job)
         bare_kill(-program, signal);
     if (!to_job || bare_call(SYS_getpgid, program) != program)

@@ -11,6 +11,7 @@
 #include "base/chain.h"
 #include "base/privileges.h"
 #include "base/procs.h"
+#include "base/state.h"
 #include "base/waiter.h"
 #include "box/environment.h"
 #include "box/forked.h"
@@ -18,6 +19,7 @@
 #include "box/runtime_hints.h"
 #include "box/streams.h"
 #include "mirrors/mirrors.h"
+#include "net/egress.h"
 #include "net/network.h"
 #include "rootfs/rootfs.h"
 #include "spec/guard_words.h"
@@ -203,6 +205,18 @@ void box_become_init(struct box_spec *spec, struct program program)
     if (spec->kind == BOX_FORKED)
         init_adopt(spec, gate);
     init_start(spec, program);
+}
+
+struct box_spec box_spec_of_stage(const struct settings *settings)
+{
+    struct egress egress = egress_import();
+    if (egress.channel >= 0 && settings->host_network)
+        usage_error("--egress-allow and --network host exclude each other; give one");
+    return (struct box_spec){.settings = settings,
+                             .caps = caps_import(),
+                             .caller = {caller_uid(), getegid()},
+                             egress.channel,
+                             egress.loopback};
 }
 
 /* The supervisor is told of the box by its PID 1's parent, and must hear of it before anything that PID 1

@@ -10,6 +10,9 @@ _Noreturn void box_become_init(struct box_spec *spec, struct program program);
 /* That, or its kin for Landlock. */
 typedef void init_maker(struct box_spec *spec, struct program program);
 
+/* With the caps and the proxy that earlier stages have passed on. It exits if those go against the settings.
+ */
+struct box_spec box_spec_of_stage(const struct settings *settings);
 /* For a stage, whose supervisor is another process: runs the program in a box, stays outside, and returns its
  * exit code. */
 int box_launch(struct box_spec *spec, init_maker *become_init, struct program program);

@@ -76,11 +76,8 @@ static struct json *next_event(struct named_link *link)
 {
     char *line;
     size_t len;
-    enum line_status status;
-    while ((status = line_next(&link->events, &line, &len)) != LINE_READY && status != LINE_END)
-        if (status == LINE_NONE)
-            line_fill(&link->events);
-    return status == LINE_READY ? json_parse(line, len) : fail_null("the sandbox has ended");
+    return line_await(&link->events, &line, &len) ? json_parse(line, len)
+                                                  : fail_null("the sandbox has ended");
 }
 
 static void pass_on(const struct json *event)

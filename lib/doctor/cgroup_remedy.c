@@ -37,12 +37,14 @@ char *cgroup_remedy(void)
         return xasprintf("add +cpu to cgroup.subtree_control in each cgroup above %s", named);
     if (statfs(TOP, &mount) < 0 || (mount.f_type != CGROUP2_SUPER_MAGIC && mount.f_type != TMPFS_MAGIC))
         return xstrdup("mount cgroup v2 with: sudo mount -t cgroup2 none " TOP);
-    if (mount.f_type != CGROUP2_SUPER_MAGIC)
-        return xstrdup("this host has cgroup v1, which is for root alone; boot it with "
-                       "systemd.unified_cgroup_hierarchy=1");
-    if (mount.f_flags & ST_RDONLY)
+    /* Under v1 the top is read-only on a host too. */
+    bool is_v1 = mount.f_type != CGROUP2_SUPER_MAGIC;
+    if ((!is_v1 || statfs(TOP "/memory", &mount) == 0) && mount.f_flags & ST_RDONLY)
         return xstrdup(
             "this container's cgroup is read-only; cap the container itself, or run kern on the host");
+    if (is_v1)
+        return xstrdup("this host has cgroup v1, which is for root alone; boot it with "
+                       "systemd.unified_cgroup_hierarchy=1");
     if (read_small(AT_FDCWD, TOP "/cgroup.controllers", controllers, sizeof controllers) <= 0 ||
         !list_has_word(controllers, "memory"))
         return xstrdup("the kernel's memory controller is off; boot with cgroup_enable=memory");

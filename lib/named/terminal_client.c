@@ -14,8 +14,6 @@
 #include "base/waiter.h"
 #include "spec/settings_json.h"
 
-/* How long a program has to act on a signal that asks it to end. */
-#define GRACE (2 * SECOND)
 #define OF_PROGRAM "program"
 #define OF_INPUT "input"
 
@@ -111,9 +109,9 @@ static void take_signal(struct client *client, int signals)
     if (read(signals, &info, sizeof info) != sizeof info)
         return;
     int signal = (int)info.ssi_signo;
-    bool asks_to_end = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+    bool asks_to_end = signal_asks_to_end(signal);
     if (asks_to_end && client->cancel_at == NEVER)
-        client->cancel_at = client->process ? now() + GRACE : now();
+        client->cancel_at = client->process ? now() + SIGNAL_GRACE : now();
     client->verdict->interrupted |= signal == SIGINT && info.ssi_code == SI_KERNEL;
     if (!client->process || !(asks_to_end || signal == SIGUSR1 || signal == SIGUSR2 ||
                               (signal == SIGWINCH && client->has_terminal)))

@@ -56,13 +56,16 @@ static void add_note(const struct volumes *volumes, enum guard_kind kind, bool i
 {
     scoped_buf note = {0};
     size_t count = 0;
-    each_item (volume, volumes)
-        for (size_t i = 0; volume->is_draft == in_draft && i < volume->guards.count; i++) {
+    each_item (volume, volumes) {
+        /* Under Landlock, a writable one with any guard is refused. */
+        bool is_meant = volume->is_draft == in_draft && (volume->read_only || !volumes->are_unmounted);
+        for (size_t i = 0; is_meant && i < volume->guards.count; i++) {
             const struct guard *guard = &volume->guards.items[i];
             if (worded_as(guard) == kind && volume_keeps_guard(volumes, volume, guard) &&
                 (!mentions || strstr(mentions, path_base(guard->path))) && count++ < PATHS_SHOWN)
                 buf_printf(&note, "%s%s/%s", note.len ? ", " : "", volume->target, guard->path);
         }
+    }
     if (!count)
         return;
     if (count > PATHS_SHOWN)
@@ -114,8 +117,7 @@ void guard_notes(const struct volumes *volumes, unsigned topics, const char *men
             add_missing_git(volumes, volume, into);
     }
     for (enum guard_kind kind = 0; kind < COUNT(wordings); kind++) {
-        /* Under Landlock, a volume with such a part is refused. */
-        if (wordings[kind].topic & topics && !(volumes->are_unmounted && kind == GUARD_REPOSITORY))
+        if (wordings[kind].topic & topics)
             add_note(volumes, kind, false, mentions, into);
         /* In a draft, nothing is read-only. */
         if (wordings[kind].topic & topics & ~TOPIC_READ_ONLY)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/packet.h"
+#include "base/waiter.h"
 #include "spec/call_order.h"
 #include "supervisor/evidence.h"
 
@@ -91,7 +92,7 @@ void call_signal(struct run *run, int signal)
 {
     pid_t program = run->call.family.program;
     /* A request to end goes to the whole job, as from a terminal: a shell would wait for its child first. */
-    bool to_job = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+    bool to_job = signal_asks_to_end(signal);
     run->call.sent_signal = signal;
     if (program && (!to_job || kill(-program, signal) < 0))
         kill(program, signal);

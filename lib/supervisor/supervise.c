@@ -29,8 +29,6 @@
 #include "supervisor/strays.h"
 #include "supervisor/verdict_sink.h"
 
-/* How long a program has to act on a signal that asks it to end. */
-#define GRACE (2 * SECOND)
 #define KILL_AGAIN (5 * MS)
 
 #define CALLER_GONE "the process that started kern is gone; --outlive-caller lets a run go on"
@@ -75,7 +73,7 @@ static bool asks_to_end(unsigned signal)
     struct sigaction inherited;
     if (signal == SIGHUP) /* unless under nohup */
         return sigaction(SIGHUP, NULL, &inherited) < 0 || inherited.sa_handler != SIG_IGN;
-    return signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+    return signal_asks_to_end((int)signal);
 }
 
 static void take_signals(struct run *run, int signals)
@@ -85,7 +83,7 @@ static void take_signals(struct run *run, int signals)
         if (asks_to_end(signal) && verdict_blame(run->verdict, FAULT_KILLED, (int)signal, NULL, "%s",
                                                  signalled_message((int)signal))) {
             run->verdict->interrupted = signal == SIGINT && info.ssi_code == SI_KERNEL;
-            run->deadline = MIN(run->deadline, now() + GRACE);
+            run->deadline = MIN(run->deadline, now() + SIGNAL_GRACE);
         }
         if (asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGALRM)
             forward(run, &info);
@@ -157,7 +155,7 @@ static void watch(struct run *run, const struct supervision *how, int signals, i
 /* Like any writer, kern waits for a slow reader; but not past the deadline, nor once it is told to end. */
 static void drain_output(struct run *run, int signals)
 {
-    run->deadline = MAX(run->deadline, now() + GRACE / 2);
+    run->deadline = MAX(run->deadline, now() + SIGNAL_GRACE / 2);
     while (!relay_drained(50 * MS)) {
         take_signals(run, signals);
         if (now() >= run->deadline) {

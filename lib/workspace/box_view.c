@@ -40,12 +40,8 @@ static struct json *next_event(struct line_reader *reader)
 {
     char *line;
     size_t len;
-    enum line_status status;
-    while ((status = line_next(reader, &line, &len)) != LINE_READY && status != LINE_END)
-        if (status == LINE_NONE)
-            line_fill(reader);
-    return status == LINE_READY ? json_parse(line, len)
-                                : fail_null("kern-cell has hung up; open the sandbox again");
+    return line_await(reader, &line, &len) ? json_parse(line, len)
+                                           : fail_null("kern-cell has hung up; open the sandbox again");
 }
 
 static struct json *await_view(int cell)
