@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 
-#include "base/chain.h"
+#include "base/apparmor.h"
 #include "base/fd.h"
 #include "base/mountinfo.h"
 #include "base/path.h"
@@ -16,8 +16,6 @@ enum {
     OLDEST_MINOR = 14
 };
 
-#define INSTALLED_BINARY "/usr/local/bin/kern"
-#define PROFILE_FILE "/etc/apparmor.d/kern"
 #define PREFER_INSTALLED "KERN_PREFER_INSTALLED"
 
 int host_check_kernel(void)
@@ -32,21 +30,6 @@ int host_check_kernel(void)
             "this is Linux %s, and kern needs %d.%d or later; upgrade the kernel, or run kern in a VM",
             host.release, OLDEST_MAJOR, OLDEST_MINOR);
     return 0;
-}
-
-char *host_apparmor_command(void)
-{
-    /* A profile goes by path, so the path must be one that only root can write. */
-    static const char script[] =
-        "[ \"$1\" -ef " INSTALLED_BINARY " ] || install -D -m 755 \"$1\" " INSTALLED_BINARY " && "
-        "echo \"abi <abi/4.0>, profile kern " INSTALLED_BINARY
-        " flags=(unconfined) { userns, }\" >" PROFILE_FILE " && "
-        "apparmor_parser -r " PROFILE_FILE;
-    scoped_str self = realpath("/proc/self/exe", NULL);
-    struct buf command = {0};
-    buf_printf(&command, "sudo sh -c '%s' sh ", script);
-    shell_quote(&command, self ? self : "kern");
-    return command.data;
 }
 
 static bool setting_is(const char *name, const char *value)
@@ -102,7 +85,7 @@ int host_explain(int cause)
     /* A container sees its host's setting, but a profile installed in it would change nothing. */
     bool contained = proc_is_masked();
     if (denied && !contained && setting_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-        scoped_str command = host_apparmor_command();
+        scoped_str command = apparmor_command();
         return fail("%s; AppArmor lets only a program with a profile use user namespaces; install kern with "
                     "one, then run " INSTALLED_BINARY ": %s",
                     error, command);
