@@ -45,6 +45,16 @@ spy() {
     chmod +x "$1"
 }
 
+@test "restricted: with no profile, the start-up error names Landlock, which runs a command and forks a call" {
+    refuses 1 "--isolation landlock" with_sysctl restricted kern run host true
+    run -0 restricted kern run --isolation landlock host cat /proc/self/attr/current
+    is "$output" "restricted (enforce)"
+    for _ in 1 2; do
+        code 'print(1)'
+    done | restricted KERN_ISOLATION=landlock kern cell --timeout 2m host >events
+    is "$(stream stdout | xargs) $(verdicts .started | tail -n 1)" "1 1 forked"
+}
+
 @test "restricted: the start-up error and doctor print one command, after which the installed kern starts boxes" {
     refuses 1 "AppArmor" with_sysctl restricted kern run host true
     command="sudo ${stderr#*: sudo }"
@@ -95,6 +105,8 @@ spy() {
 
 # The guest has no git.
 @test "installed: git and the pager get no user namespace, and a draft is made and applied" {
+    # The guest's disk stamps files in whole seconds. A draft there would take the new file for a conflict.
+    fresh_store
     mkdir p
     echo old >p/file
     kern run -v p:/w:draft host sh -c 'echo new >/w/file'
@@ -120,13 +132,17 @@ spy() {
     sudo /usr/local/bin/kern verdict unshare -m mount -t tmpfs none /mnt
 }
 
-@test "installed: Python calls are forked, in fresh boxes and in one that lasts" {
-    for lasting in "" --persist; do
+@test "installed: Python calls are forked, in fresh boxes, in one that lasts, and under Landlock" {
+    for kind in --isolation=namespaces --persist --isolation=landlock; do
         for _ in 1 2; do
             code 'print(open("/proc/self/attr/current").read(), end="")'
-        done | cells --timeout 2m $lasting host
+        done | cells --timeout 2m "$kind" host
         is "$(stream stdout | uniq) $(verdicts .started | tail -n 1)" "$STARTED_LABEL forked"
     done
+}
+
+@test "installed: a command runs under Landlock" {
+    is "$(kern run --isolation landlock host cat /proc/self/attr/current)" "$STARTED_LABEL"
 }
 
 @test "installed: a named sandbox is entered, listed and stopped" {
