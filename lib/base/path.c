@@ -213,17 +213,29 @@ static int clear_dir(int dir, char **blocker)
     return 0;
 }
 
+/* AppArmor refuses a whole path of more than 8 KiB, so what lies deep is moved to the top and removed there.
+ */
+static bool hoist(int dir, const char *name, int top)
+{
+    struct stat info;
+    scoped_fd opened = open_doomed(dir, name);
+    scoped_str unique = fstat(opened, &info) < 0 ? NULL : xasprintf("deep-%ju", (uintmax_t)info.st_ino);
+    return unique && renameat(dir, name, top, unique) == 0;
+}
+
 /* Goes back up by "..", with neither recursion nor an fd per level, and checks that it arrives where it came
  * from. */
 static int empty_dir(int top, struct stat **trail)
 {
-    scoped_fd dir = top;
+    scoped_fd dir = top < 0 ? -1 : fcntl(top, F_DUPFD_CLOEXEC, 0);
     for (size_t depth = 0; dir >= 0;) {
         scoped_str child = NULL;
         int found = clear_dir(dir, &child), next = -1;
         struct stat info;
         if (found < 0 || (!found && !depth))
             return found;
+        if (found && depth == PATH_MAX / (NAME_MAX + 1) - 2 && hoist(dir, child, top))
+            continue;
         if (found) {
             if (fstat(dir, array_push(*trail, depth)) == 0)
                 next = open_doomed(dir, child);
@@ -247,7 +259,8 @@ int remove_tree(int dir, const char *name)
     if (errno != EISDIR)
         return -1;
     struct stat *trail = NULL;
-    int result = empty_dir(open_doomed(dir, name), &trail);
+    scoped_fd top = open_doomed(dir, name);
+    int result = empty_dir(top, &trail);
     free(trail);
     return result < 0 ? -1 : unlinkat(dir, name, AT_REMOVEDIR);
 }

@@ -51,14 +51,21 @@ static bool is_beside_volume(const struct disk_look *look, const struct stat *fi
     return false;
 }
 
+/* AppArmor hides a file whose whole path is longer than 8 KiB. */
+static void note_failed_stat(struct disk_look *look)
+{
+    look->is_partial |= errno == ENAMETOOLONG;
+}
+
 void disk_look_add_deleted(struct disk_look *look, const struct procs *procs)
 {
     for (size_t i = 1; i < procs->count; i++) {
         scoped_dir fds = proc_list(procs->items[i].thread, "fd");
         struct stat file;
         for (struct dirent *entry; (entry = dir_next(fds));)
-            if (fstatat(dirfd(fds), entry->d_name, &file, 0) == 0 && !file.st_nlink &&
-                S_ISREG(file.st_mode) && is_beside_volume(look, &file))
+            if (fstatat(dirfd(fds), entry->d_name, &file, 0) < 0)
+                note_failed_stat(look);
+            else if (!file.st_nlink && S_ISREG(file.st_mode) && is_beside_volume(look, &file))
                 count_file(look, dirfd(fds), entry->d_name, &file);
     }
 }
@@ -74,6 +81,8 @@ static void count_entry(struct disk_look *look)
         count_file(look, look->dir, entry->d_name, &file);
         if (S_ISDIR(file.st_mode))
             strv_add(&look->pending, entry->d_name);
+    } else {
+        note_failed_stat(look);
     }
 }
 

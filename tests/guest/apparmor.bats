@@ -200,7 +200,24 @@ PYTHON
     is "$(kern run -i --timeout 2m host python3 - <checks.py)" kept
 }
 
-@test "installed: the profiles have denied nothing but user namespaces and changes of profile" {
-    sudo dmesg | grep 'apparmor="DENIED".* profile="kern' >denials
+@test "installed: a file with too long a path for AppArmor counts against the disk cap, and is removed" {
+    mkdir tmp
+    code 'import os, time
+def descend(top):
+    os.chdir("/workspace")
+    for name in [top] + ["d" * 250] * 20:
+        os.mkdir(name)
+        os.chdir(name)
+    return os.open(".", os.O_RDONLY)
+bottom, _ = descend("a"), descend("b")
+file = open("large", "wb", 0)
+os.rename("/workspace/b", "b", dst_dir_fd=bottom)
+file.write(bytes(30 << 20))
+time.sleep(5)' | TMPDIR=$PWD/tmp cells --timeout 2m --disk 10M host
+    is "$(verdicts .fault.type) [$(find tmp -mindepth 2 -maxdepth 2)]" "disk_full []"
+}
+
+@test "installed: the profiles have denied nothing but user namespaces, changes of profile and long paths" {
+    sudo dmesg | grep 'apparmor="DENIED".* profile="kern' | grep -v 'name too long' >denials
     is "$(grep -vE 'operation="(userns_create|change_(profile|onexec))"' denials)" ""
 }
