@@ -2,6 +2,7 @@
 # The scripts of kern-recipes(7) on real projects. docs.bats runs the page as it is written.
 # shellcheck disable=SC2016,SC2154 # Markdown; set by the helpers
 load support/helpers
+load support/landlock
 load support/repos
 
 SOURCE=$BATS_TEST_DIRNAME/..
@@ -76,6 +77,10 @@ class It(unittest.TestCase):
     run bash ../test-pr FETCH_HEAD
     is "$status $(grep '^| 東京' <<<"$output")" "1 | 東京 é [2K## [x] new KEY=1 False"
     has "$output" "Ran 1 test"
+    if [ "$(machine_abi)" -ge 2 ]; then
+        KERN_ISOLATION=landlock run bash ../test-pr FETCH_HEAD
+        is "$status $(grep '^| 東京' <<<"$output")" "1 | 東京 é [2K## [x] new KEY=1 False"
+    fi
     git submodule -q deinit lib
     run bash ../test-pr FETCH_HEAD
     has "$status $output" "2 the base branch has no submodule"

@@ -18,11 +18,11 @@ static const struct {
     const char *name;
     long number;
 } calls[] = {
-    CALL(mount),          CALL(umount2),           CALL(setns),   CALL(pivot_root), CALL(init_module),
-    CALL(fsopen),         CALL(open_by_handle_at), CALL(unshare), CALL(clone),      CALL(clone3),
-    CALL(io_uring_setup), CALL(openat2),           CALL(keyctl),  CALL(bpf),        CALL(socket),
-    CALL(ioctl),          CALL(fchmodat),          CALL(openat),  CALL(mknodat),    CALL(ptrace),
-    CALL(setuid),         {"unknown", 1000}};
+    CALL(mount),          CALL(umount2),           CALL(setns),      CALL(pivot_root), CALL(init_module),
+    CALL(fsopen),         CALL(open_by_handle_at), CALL(unshare),    CALL(clone),      CALL(clone3),
+    CALL(io_uring_setup), CALL(openat2),           CALL(keyctl),     CALL(bpf),        CALL(socket),
+    CALL(ioctl),          CALL(fchmodat),          CALL(openat),     CALL(mknodat),    CALL(ptrace),
+    CALL(setuid),         CALL(seccomp),           {"unknown", 1000}};
 
 static long foreign_call(void)
 {
