@@ -1,4 +1,6 @@
-/* The calls that change a file's mode, owner, times, extended attributes or length without opening it. */
+/* The calls that change a file's mode, owner, times, extended attributes or length without opening it, and
+ * those that read such an attribute. */
+#include <sys/param.h>
 #include <sys/xattr.h>
 #include <utime.h>
 
@@ -80,6 +82,22 @@ static long remove_attribute(struct caller *caller, int file, const __u64 *args)
                          ?: removexattr(fd_link(file).path, name));
 }
 
+/* A user's attribute is content, such as the address that a file was downloaded from. Any other is status. */
+static long get_attribute(struct caller *caller, int file, const __u64 *args)
+{
+    char name[XATTR_NAME_ROOM];
+    size_t room = MIN(args[2], XATTR_VALUE_MAX);
+    scoped_str value = xcalloc(room + 1, 1);
+    if (caller_read_text(caller, args[0], name, sizeof name) < 0)
+        return -errno;
+    ssize_t size = getxattr(fd_link(file).path, name, value, room);
+    if (size <= 0 || !room)
+        return as_answer(size);
+    if (str_after(name, "user.") && !caller_may_change(caller, file))
+        return -EPERM;
+    return caller_write(caller, args[1], value, (size_t)size) < 0 ? -errno : size;
+}
+
 static long change_length(struct caller *caller, int file, const __u64 *args)
 {
     (void)caller;
@@ -104,6 +122,8 @@ static const struct shape {
     {SYS_removexattr, remove_attribute, NONE, 0, NONE, 1},
     {SYS_lremovexattr, remove_attribute, NONE, 0, NEVER_FOLLOWS, 1},
     {SYS_fremovexattr, remove_attribute, 0, NONE, NONE, 1},
+    {SYS_getxattr, get_attribute, NONE, 0, NONE, 1},
+    {SYS_lgetxattr, get_attribute, NONE, 0, NEVER_FOLLOWS, 1},
     {SYS_truncate, change_length, NONE, 0, NONE, 1},
 #ifdef SYS_utime
     {SYS_chmod, change_mode, NONE, 0, NONE, 1},
@@ -139,7 +159,7 @@ static long carry_out(struct caller *caller, void *context)
     if (file < 0)
         return -errno;
     /* Any other box's mounts say what it may change. */
-    if (caller->broker->is_landlock && !caller_may_change(caller, file))
+    if (caller->broker->is_landlock && shape->change != get_attribute && !caller_may_change(caller, file))
         return shape->change == change_length ? -EACCES : -EPERM;
     return shape->change(caller, file, caller->args + shape->rest);
 }

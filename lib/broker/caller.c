@@ -1,5 +1,6 @@
 #include "broker/caller.h"
 
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
@@ -33,6 +34,14 @@ int caller_read(struct caller *caller, uint64_t address, void *into, size_t size
     return !size || read_memory(caller, address, into, size) == (ssize_t)size ? 0 : -1;
 }
 
+int caller_write(struct caller *caller, uint64_t address, const void *from, size_t size)
+{
+    scoped_fd memory = openat(caller_process(caller), "mem", O_WRONLY | O_CLOEXEC);
+    bool is_written = memory >= 0 && pwrite(memory, from, size, (off_t)address) == (ssize_t)size;
+    errno = memory < 0 ? EPERM : EFAULT;
+    return is_written ? 0 : -1;
+}
+
 int caller_read_text(struct caller *caller, uint64_t address, char *into, size_t size)
 {
     ssize_t got = read_memory(caller, address, into, size);
@@ -63,16 +72,21 @@ int caller_find(struct caller *caller, int at, const char *path, bool follows)
     scoped_str link = names_fd         ? xasprintf("fd/%s", number)
                       : at == AT_FDCWD ? xstrdup("cwd")
                                        : xasprintf("fd/%d", at);
-    if (names_fd || !*path) {
-        int file = openat(process, link, O_PATH | O_CLOEXEC);
-        errno = errno == EACCES ? EPERM : errno == ENOENT && !names_fd ? EBADF : errno;
-        return file;
+    int flags = O_PATH | (follows ? 0 : O_NOFOLLOW);
+    /* Under Landlock the root is this process's too, so a relative path needs no detour by way of that. */
+    if (names_fd || !*path || (*path != '/' && caller->broker->is_landlock)) {
+        scoped_fd first = openat(process, link, O_PATH | O_CLOEXEC);
+        if (first < 0)
+            return errno = errno == EACCES ? EPERM : errno == ENOENT && !names_fd ? EBADF : errno, -1;
+        /* A link in /proc/self would lead to this process's own files. */
+        return names_fd || !*path ? fd_take(&first)
+                                  : open_restricted(first, path, flags, RESOLVE_NO_MAGICLINKS);
     }
     scoped_fd root = openat(process, "root", O_PATH | O_CLOEXEC);
     if (root < 0 || (*path != '/' && readlinkat(process, link, start, sizeof start - 1) < 0))
         return errno = root >= 0 && errno == ENOENT ? EBADF : EPERM, -1;
     scoped_str whole = xasprintf("%s/%s", start, path);
-    return open_in_root(root, whole, O_PATH | (follows ? 0 : O_NOFOLLOW));
+    return open_in_root(root, whole, flags);
 }
 
 int caller_give(const struct caller *caller, int fd, int place, int flags)

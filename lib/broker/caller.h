@@ -37,6 +37,7 @@ static inline long as_answer(long result)
 /* Its directory in /proc, which stays the caller's to close. */
 int caller_process(struct caller *caller);
 int caller_read(struct caller *caller, uint64_t address, void *into, size_t size);
+int caller_write(struct caller *caller, uint64_t address, const void *from, size_t size);
 int caller_read_text(struct caller *caller, uint64_t address, char *into, size_t size);
 /* The number after `key` in what /proc says of one of its fds, read in that base. */
 long caller_fd_fact(struct caller *caller, int fd, const char *key, int base);

@@ -13,6 +13,9 @@ static const char referred[] =
     "link unlink "
     "bind connect listen";
 
+/* Nor has it a say in reading an attribute by a path. Referred, unless they ask only for its size. */
+static const char *const reading_attributes[] = {"getxattr", "lgetxattr"};
+
 /* Referred, unless that argument is 0, which stands for the caller itself. */
 static const struct {
     const char *name;
