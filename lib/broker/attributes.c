@@ -1,5 +1,5 @@
 /* The calls that change a file's mode, owner, times, extended attributes or length without opening it, and
- * those that read such an attribute. */
+ * those that read such an attribute or ask whether it may be written. */
 #include <sys/param.h>
 #include <sys/xattr.h>
 #include <utime.h>
@@ -17,8 +17,8 @@ enum {
     XATTR_VALUE_MAX = 64 << 10
 };
 
-/* Each of these gets the file, and the call's arguments from the first that says what to change. */
-typedef long changer(struct caller *caller, int file, const __u64 *args);
+/* Each of these gets the file, and the call's arguments from the first that does not name it. */
+typedef long action(struct caller *caller, int file, const __u64 *args);
 
 static long change_mode(struct caller *caller, int file, const __u64 *args)
 {
@@ -104,10 +104,19 @@ static long change_length(struct caller *caller, int file, const __u64 *args)
     return as_answer(truncate(fd_link(file).path, (off_t)args[0]));
 }
 
+/* Programs choose a directory by this answer, as pip does, and the kernel would leave Landlock out of it. */
+static long judge_access(struct caller *caller, int file, const __u64 *args)
+{
+    (void)args;
+    struct stat info;
+    bool is_plain = fstat(file, &info) == 0 && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode));
+    return is_plain && !caller_may_change(caller, file) ? -EACCES : LET_THROUGH;
+}
+
 /* Where each call has its arguments. */
 static const struct shape {
     int number;
-    changer *change;
+    action *act;
     int at, path, flags, rest;
 } shapes[] = {
     {SYS_fchmod, change_mode, 0, NONE, NONE, 1},
@@ -125,7 +134,10 @@ static const struct shape {
     {SYS_getxattr, get_attribute, NONE, 0, NONE, 1},
     {SYS_lgetxattr, get_attribute, NONE, 0, NEVER_FOLLOWS, 1},
     {SYS_truncate, change_length, NONE, 0, NONE, 1},
+    {SYS_faccessat, judge_access, 0, 1, NONE, 2},
+    {SYS_faccessat2, judge_access, 0, 1, 3, 2},
 #ifdef SYS_utime
+    {SYS_access, judge_access, NONE, 0, NONE, 1},
     {SYS_chmod, change_mode, NONE, 0, NONE, 1},
     {SYS_chown, change_owner, NONE, 0, NONE, 1},
     {SYS_lchown, change_owner, NONE, 0, NEVER_FOLLOWS, 1},
@@ -157,11 +169,12 @@ static long carry_out(struct caller *caller, void *context)
     const struct shape *shape = context;
     scoped_fd file = find_file(caller, shape);
     if (file < 0)
-        return -errno;
+        return shape->act == judge_access ? LET_THROUGH : -errno;
+    bool changes = shape->act != get_attribute && shape->act != judge_access;
     /* Any other box's mounts say what it may change. */
-    if (caller->broker->is_landlock && shape->change != get_attribute && !caller_may_change(caller, file))
-        return shape->change == change_length ? -EACCES : -EPERM;
-    return shape->change(caller, file, caller->args + shape->rest);
+    if (caller->broker->is_landlock && changes && !caller_may_change(caller, file))
+        return shape->act == change_length ? -EACCES : -EPERM;
+    return shape->act(caller, file, caller->args + shape->rest);
 }
 
 long answer_on_attributes(struct caller *caller)

@@ -16,6 +16,12 @@ static const char referred[] =
 /* Nor has it a say in reading an attribute by a path. Referred, unless they ask only for its size. */
 static const char *const reading_attributes[] = {"getxattr", "lgetxattr"};
 
+/* The argument that has their mode. Referred if that asks about writing. */
+static const struct {
+    const char *name;
+    unsigned mode;
+} asking_for_access[] = {{"access", 1}, {"faccessat", 2}, {"faccessat2", 2}};
+
 /* Referred, unless that argument is 0, which stands for the caller itself. */
 static const struct {
     const char *name;

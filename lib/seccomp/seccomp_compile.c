@@ -193,6 +193,8 @@ static scmp_filter_ctx landlock_by_argument(void)
     open_rule(filter, REFER, O_TMPFILE, O_TMPFILE, true);
     rule(filter, REFER, "unlinkat", WHEN(IS(0, AT_FDCWD), IS(2, 0)));
     rule(filter, REFER, "linkat", WHEN(IS(0, AT_FDCWD), IS(2, AT_FDCWD)));
+    for (size_t i = 0; i < COUNT(asking_for_access); i++)
+        rule(filter, REFER, asking_for_access[i].name, WHEN(HAS(asking_for_access[i].mode, W_OK)));
     for (size_t i = 0; i < COUNT(reading_attributes); i++)
         rule(filter, REFER, reading_attributes[i], WHEN(SCMP_A3(SCMP_CMP_NE, 0)));
     for (size_t i = 0; i < COUNT(tuning_a_process); i++)
