@@ -73,12 +73,13 @@ as_both() {
         fault host sh -c "exit 137"
         fault --timeout 0.3 host sleep 50
         fault --memory 32M host python3 -c "import time; b = bytearray(100 << 20); time.sleep(25)"
-        fault --pids-limit 5 host sh -c "for n in \$(seq 20); do sleep 25 & done; wait" | cut -c1 | tr 0-9 n
+        fault --pids-limit 5 host sh -c "for n in \$(seq 20); do sleep 25 & done; wait"
         fault --disk 4M host sh -c "head -c 20M /dev/zero >file; sleep 25"
         fault -v /opt/bin:/opt/bin:ro host /opt/bin/probe mount
         fault host absent
-        fault -v /etc:/etc host true'
-    is "${lines[*]}" "137 null 137 timeout 137 oom n 137 disk_full 159 escape_blocked 127 exec_failed 1 startup_failed"
+        mkdir volume; touch volume/.env
+        fault -v /work/volume:/work/volume host true'
+    is "${lines[*]}" "137 null 137 timeout 137 oom 137 killed 137 disk_full 159 escape_blocked 127 exec_failed 1 startup_failed"
 }
 
 @test "a forbidden syscall there ends a forked call, and in a child only that child, with a note" {

@@ -148,6 +148,17 @@ while len(os.listdir()) < 4:
     all_gone
 }
 
+@test "a flood of calls for the supervisor does not hold up the deadline" {
+    box --timeout 1 host python3 -c 'import os, socket
+os.fork(), os.fork()
+for _ in range(100000):
+    os.chmod(".", 0o700)
+    socket.socket(socket.AF_UNIX).bind(name := str(os.getpid()))
+    os.unlink(name)'
+    ended timeout 137
+    is "$(field '.duration_ms < 20000')" true
+}
+
 @test "the memory cap holds, with a cgroup and without, also for a daemon" {
     greedy='import os, time
 if os.fork(): time.sleep(25); os._exit(0)
@@ -243,7 +254,8 @@ except BlockingIOError:
     ended exec_failed 127
     box host "$(type -P probe)"
     ended exec_failed 126
-    box -v /etc:/etc host true
+    files volume .env=KEY=secret
+    box "$(at volume)" host true
     ended startup_failed 1
 }
 
@@ -334,11 +346,8 @@ for act in lambda: open("/dev/tty"), lambda: fcntl.ioctl(0, termios.TIOCSTI, b"x
     refuses 2 "would have to be mounted as the root" kern run "$SMALL" true
     refuses 2 "would have to be mounted as the root" kern cell "$SMALL" </dev/null
     image=$(kern pull --quiet "$SMALL" | kern unpack)
-    for name in "$image" "rootfs:$image/rootfs"; do
-        run kern run "$name" echo started
-        has "$output" "would have to be mounted as the root"
-        lacks "$output" started
-    done
+    refuses 2 "would have to be mounted as the root" kern run "rootfs:$image/rootfs" true
+    refuses 1 "would have to be mounted as the root" kern landlock --image "$image" echo started
 }
 
 @test "a writable volume with a credential or a socket is refused" {
@@ -391,9 +400,8 @@ for act in lambda: open("/dev/tty"), lambda: fcntl.ioctl(0, termios.TIOCSTI, b"x
         rm -rf data work
         files data beside=open
         start_cell $mode --workspace work "$(at data:ro)" host
-        for _ in 1 2 3; do
-            ask "$(code "print(open('$PWD/data/beside').read())")" .exit_code
-        done
+        ask "$(code "print(open('$PWD/data/beside').read())")" .exit_code
+        is "$mode: $ANSWER" "$mode: 0"
         files data .env=KEY=secret
         ask "$(code "print(open('$PWD/data/.env').read())")" .exit_code
         is "$mode: $ANSWER" "$mode: 1"

@@ -14,6 +14,7 @@ import signal
 import socket
 import struct
 import tempfile
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,7 @@ ALLOWED = ()
 DENIED = ("EACCES", "EPERM")
 ABI_WITH_SCOPES = 6
 
-AT_FDCWD, AT_EMPTY_PATH = -100, 0x1000
+AT_FDCWD, AT_EACCESS, AT_EMPTY_PATH = -100, 0x200, 0x1000
 FS_IOC_GETFLAGS, FS_IOC_SETFLAGS, FS_NODUMP_FL = 0x80086601, 0x40086602, 0x40
 F_SETOWN_EX, F_OWNER_PID, FIOSETOWN, FIOASYNC = 15, 1, 0x8901, 0x5452
 PTRACE_SEIZE, PR_SET_PTRACER = 0x4206, 0x59616D61
@@ -85,13 +86,20 @@ def own_file():
     return name
 
 
+def read_attribute(file, **options):
+    assert os.getxattr(file, "user.old", **options) == b"1"
+
+
 # Each act gets a file of its own, which has the attribute user.old.
 READING = {
     "read": lambda path: Path(path).read_bytes(),
+    "fgetxattr": lambda path: read_attribute(opened(path)),
     "list": lambda path: os.listdir(os.path.dirname(os.path.realpath(path))),
 }
 CHANGING = {
     "write": lambda path: opened(path, os.O_WRONLY),
+    "access": lambda path: call("access", path, os.W_OK),
+    "faccessat": lambda path: call("faccessat", AT_FDCWD, path, os.R_OK | os.W_OK, AT_EACCESS),
     "append": lambda path: opened(path, os.O_RDWR | os.O_APPEND),
     "O_TRUNC": lambda path: opened(path, os.O_WRONLY | os.O_TRUNC),
     "creat": lambda path: call("creat", path, 0o600),
@@ -107,6 +115,8 @@ CHANGING = {
     "utime": lambda path: call("utime", path, None),
     "utimes": lambda path: call("utimes", path, None),
     "futimesat": lambda path: call("futimesat", AT_FDCWD, path, None),
+    # The supervisor knows only where the box may write, so a read-only volume's attributes need an fd.
+    "getxattr": read_attribute,
     "setxattr": lambda path: os.setxattr(path, "user.new", b"1"),
     "removexattr": lambda path: os.removexattr(path, "user.old"),
     "fchmod": lambda path: os.fchmod(opened(path), 0o600),
@@ -123,6 +133,7 @@ CHANGING_A_NAME = {
     "lchmod": lambda path: call("lchmod", path, 0o600),
     "lchown": lambda path: os.lchown(path, os.getuid(), os.getgid()),
     "lutimes": lambda path: os.utime(path, (1, 1), follow_symlinks=False),
+    "lgetxattr": lambda path: read_attribute(path, follow_symlinks=False),
     "lsetxattr": lambda path: os.setxattr(path, "user.new", b"1", follow_symlinks=False),
     "lremovexattr": lambda path: os.removexattr(path, "user.old", follow_symlinks=False),
     "unlink": os.unlink,
@@ -165,6 +176,16 @@ def fill(place):
                 raise
 
 
+def chmod_below_closed():
+    os.makedirs("closed/inner")
+    inner = opened("closed/inner")
+    os.chmod("closed", 0)
+    try:
+        os.chmod(".", 0o700, dir_fd=inner)
+    finally:
+        os.chmod("closed", 0o700)
+
+
 def file_rows(scene):
     fill(temporary := os.path.join(tempfile.gettempdir(), "files"))
     # The path, whether its files may be read, and whether they may be changed.
@@ -193,7 +214,9 @@ def file_rows(scene):
             yield f"{name} {where}", partial(act, f"{place}/{name}"), expected
     yield "chmod g+s of a directory", lambda: os.chmod("files", 0o2755), ALLOWED
     yield "chmod of the directory above", lambda: os.chmod("..", 0o755), DENIED
-    yield "touch a device", lambda: os.utime("/dev/null"), DENIED
+    yield "chmod below a closed directory", chmod_below_closed, ALLOWED
+    yield "access to write in /tmp", lambda: call("access", "/tmp", os.W_OK), DENIED
+    yield "access to write to /dev/null", lambda: call("access", "/dev/null", os.W_OK), ALLOWED
     yield "chmod of a memfd", lambda: os.fchmod(os.memfd_create("own"), 0o600), ALLOWED
     for path in scene["covered"]:
         yield f"read {path}", partial(opened, path), DENIED
@@ -369,6 +392,14 @@ def trace(pid):
         raise OSError(cause, "ptrace")
 
 
+def signal_zombie():
+    if not (pid := os.fork()):
+        os._exit(0)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    os.kill(pid, HARMLESS)
+    os.waitpid(pid, 0)
+
+
 def process_rows(scene):
     other, child = Target("other", *scene["other"]), Target("child")
     has_scopes = scene["abi"] >= ABI_WITH_SCOPES
@@ -401,7 +432,14 @@ def process_rows(scene):
         # With no box these would reach the test itself.
         yield "setpriority of the user", lambda: os.setpriority(os.PRIO_USER, 0, 19), DENIED
         yield "ioprio_set of the user", lambda: call("ioprio_set", 3, 0, IO_PRIORITY), DENIED
+    done = threading.Event()
+    (thread := threading.Thread(target=done.wait)).start()
+    yield "pthread_kill: a thread", lambda: signal.pthread_kill(thread.ident, HARMLESS), ALLOWED
+    yield "sched_setaffinity: a thread", partial(TUNING["sched_setaffinity"], thread.native_id), ALLOWED
+    done.set()
+    thread.join()
     child.end()
+    yield "kill: a child that has ended", signal_zombie, ALLOWED
 
 
 def use_terminal():

@@ -168,6 +168,8 @@ def main(abis):
     with Scene(0, True) as scene:
         outcomes = {name: outcome for name, (outcome, _) in json.loads(bare(scene)).items()}
     lacking = {name for name, outcome in outcomes.items() if outcome in LACKING}
+    # An older profile of Docker's refuses these itself.
+    lacking |= {name for name, outcome in outcomes.items() if "process_vm" in name and outcome == "EPERM"}
     faults = [
         f"with no sandbox: {name}: {outcome}"
         for name, outcome in outcomes.items()
@@ -178,7 +180,7 @@ def main(abis):
             for has_network in False, True:
                 label = f"ABI {abi}, {start.__name__}{', on the network' * has_network}"
                 faults += [f"{label}: {fault}" for fault in faults_under(abi, start, has_network, lacking)]
-    print(*faults, f"this machine lacks: {sorted(lacking)}", sep="\n")
+    print(*faults, f"this machine lacks: {sorted({name.split()[0] for name in lacking})}", sep="\n")
     print(f"{len(outcomes) - len(lacking)} rows, {len(faults)} faults")
     return bool(faults)
 
