@@ -77,7 +77,7 @@ as_both() {
         fault --disk 4M host sh -c "head -c 20M /dev/zero >file; sleep 25"
         fault -v /opt/bin:/opt/bin:ro host /opt/bin/probe mount
         fault host absent
-        mkdir volume; touch volume/.env
+        mkdir volume; echo KEY=secret >volume/.env
         fault -v /work/volume:/work/volume host true'
     is "${lines[*]}" "137 null 137 timeout 137 oom 137 killed 137 disk_full 159 escape_blocked 127 exec_failed 1 startup_failed"
 }

@@ -35,6 +35,7 @@ probing() {
     table 2
 }
 
+# bats test_tags=once
 @test "the table of checks holds under ABI 3" {
     table 3
 }
@@ -43,6 +44,7 @@ probing() {
     table 4
 }
 
+# bats test_tags=once
 @test "the table of checks holds under ABI 5" {
     table 5
 }

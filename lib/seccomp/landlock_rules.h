@@ -47,6 +47,11 @@ static const char of_ipc_namespace[] =
 static const unsigned harmless_requests[] = {FS_IOC_GETFLAGS, FS_IOC_FSGETXATTR, FS_IOC_FIEMAP, FIGETBSZ,
                                              FICLONE,         FICLONERANGE,      SIOCATMARK};
 
+/* These describe the host's interfaces, so they are only for a box on its network. */
+static const unsigned interface_requests[] = {SIOCGIFNAME, SIOCGIFINDEX,   SIOCGIFCONF,    SIOCGIFFLAGS,
+                                              SIOCGIFADDR, SIOCGIFDSTADDR, SIOCGIFBRDADDR, SIOCGIFNETMASK,
+                                              SIOCGIFMTU,  SIOCGIFHWADDR};
+
 /* The argument that has their flags. MSG_FASTOPEN would connect. */
 static const struct {
     const char *name;

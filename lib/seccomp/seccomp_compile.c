@@ -202,6 +202,8 @@ static scmp_filter_ctx landlock_by_argument(void)
     rule(filter, SCMP_ACT_ALLOW, "ioctl", WHEN(MASKED(1, 0xff00, TERMINAL_IOCTL_TYPE << 8)));
     for (size_t i = 0; i < COUNT(harmless_requests); i++)
         rule(filter, SCMP_ACT_ALLOW, "ioctl", WHEN(IS(1, harmless_requests[i])));
+    for (size_t i = 0; i < COUNT(interface_requests); i++)
+        rule(filter, SCMP_ACT_TRACE(MARK_NETWORK), "ioctl", WHEN(IS(1, interface_requests[i])));
     add_socket_rules(filter);
     return filter;
 }

@@ -25,6 +25,7 @@ ABI_WITH_SCOPES = 6
 AT_FDCWD, AT_EACCESS, AT_EMPTY_PATH = -100, 0x200, 0x1000
 FS_IOC_GETFLAGS, FS_IOC_SETFLAGS, FS_NODUMP_FL = 0x80086601, 0x40086602, 0x40
 F_SETOWN_EX, F_OWNER_PID, FIOSETOWN, FIOASYNC = 15, 1, 0x8901, 0x5452
+SIOCGIFINDEX = 0x8933
 PTRACE_SEIZE, PR_SET_PTRACER = 0x4206, 0x59616D61
 # A process ignores it unless it asks for it, so it harms none that it should not have reached.
 HARMLESS = signal.SIGURG
@@ -261,6 +262,7 @@ def socket_rows(scene):
             [b"x"], [], socket.MSG_FASTOPEN, tcp_server
         ),
         "UDP sendto": lambda: udp().sendto(b"x", udp_server),
+        "SIOCGIFINDEX": lambda: fcntl.ioctl(socket.socket(), SIOCGIFINDEX, b"lo".ljust(40, b"\0")),
         "netlink": lambda: socket.socket(socket.AF_NETLINK, socket.SOCK_RAW),
     }.items():
         yield name, act, ALLOWED if scene["has_network"] else (*DENIED, "ECONNREFUSED")

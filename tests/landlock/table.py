@@ -131,7 +131,9 @@ def cold(scene, has_network):
     here = os.getcwd()
     options = [f"--volume={volume}" for volume in (f"{here}:{here}", *scene.volumes())]
     options += ["--isolation=landlock", "--timeout=2m", f"--workdir={here}"]
-    return output_of("kern", "run", *options, *["--network=host"] * has_network, "host", "python3", "-c", CODE)
+    return output_of(
+        "kern", "run", *options, *["--network=host"] * has_network, "host", "python3", "-c", CODE
+    )
 
 
 def forked(scene, has_network):
