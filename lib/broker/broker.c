@@ -49,6 +49,11 @@ bool broker_answer(const struct broker *broker, pid_t init, int listener, const 
     return result != NOT_MINE;
 }
 
+void broker_let_through(int listener, const struct seccomp_notif *call)
+{
+    reply(listener, call, LET_THROUGH);
+}
+
 void broker_refuse(int listener, const struct seccomp_notif *call)
 {
     reply(listener, call, -EPERM);

@@ -28,6 +28,7 @@ struct broker {
 void broker_take_report(struct broker *broker, struct report *report);
 /* Returns false for a call that is not its affair. `init` is the process above all of the box's. */
 bool broker_answer(const struct broker *broker, pid_t init, int listener, const struct seccomp_notif *call);
+void broker_let_through(int listener, const struct seccomp_notif *call);
 /* For a call whose box is not known. */
 void broker_refuse(int listener, const struct seccomp_notif *call);
 /* Whether the temporary directory is still there, as it is if the box's init was killed. */

@@ -124,7 +124,8 @@ static int enter_domain(const struct box_spec *spec, int ruleset)
     if (syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC) < 0 || (errno = (int)-landlock_enter(ruleset)))
         return fail("enter the Landlock domain: %m");
     close(ruleset);
-    seccomp_note_landlock(spec->settings->host_network);
+    seccomp_note_landlock(
+        (struct landlock_options){spec->settings->host_network, caps_watched(&spec->caps, CAP_PIDS)});
     return 0;
 }
 

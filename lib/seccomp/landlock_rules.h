@@ -35,6 +35,11 @@ static const struct {
 static const char tuning_processes[] = "ioprio_set setpriority";
 static const char signalling[] = "kill rt_sigqueueinfo rt_tgsigqueueinfo tgkill tkill";
 
+/* A fork bomb would starve the watchdog, so a new task waits until the supervisor has heard of it. The fork
+ * itself cannot be referred, as a signal would make it fail. These are the first calls that glibc and musl
+ * make in a child; the first ignores a failure, and the second has signals blocked. */
+static const char after_birth[] = "set_robust_list set_tid_address";
+
 /* ENOSYS: these would be the host's. */
 static const char of_ipc_namespace[] =
     "mq_getsetattr mq_notify mq_open mq_timedreceive mq_timedsend mq_unlink "

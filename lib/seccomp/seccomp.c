@@ -58,14 +58,13 @@ static const struct sock_filter landlock_template_preface[] = {
     BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
 };
 
-static struct {
-    bool is_entered, shares_network;
-} landlock;
+static bool is_under_landlock;
+static struct landlock_options landlock;
 
-void seccomp_note_landlock(bool shares_network)
+void seccomp_note_landlock(struct landlock_options options)
 {
-    landlock.is_entered = true;
-    landlock.shares_network = shares_network;
+    is_under_landlock = true;
+    landlock = options;
 }
 
 struct program {
@@ -93,7 +92,7 @@ static int load_marked(struct program preface, struct program filter, const unsi
 static int load_program_filter(struct seccomp_options options)
 {
     /* Under Landlock it is the second filter that refers calls. */
-    const unsigned referred = landlock.is_entered  ? SECCOMP_RET_ALLOW
+    const unsigned referred = is_under_landlock    ? SECCOMP_RET_ALLOW
                               : options.supervised ? SECCOMP_RET_USER_NOTIF
                                                    : SECCOMP_RET_ERRNO | EPERM;
     const unsigned results[MARK_COUNT] = {
@@ -103,7 +102,7 @@ static int load_program_filter(struct seccomp_options options)
         /* Never on the host: there, a program that thinks it has given up root would still be root. */
         [MARK_OTHER_ID] = options.one_id ? SECCOMP_RET_ERRNO : SECCOMP_RET_ALLOW,
     };
-    return load_marked(options.is_template && !landlock.is_entered ? PROGRAM(template_preface) : NO_PREFACE,
+    return load_marked(options.is_template && !is_under_landlock ? PROGRAM(template_preface) : NO_PREFACE,
                        PROGRAM(compact_filter), results,
                        referred == SECCOMP_RET_USER_NOTIF ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
 }
@@ -118,6 +117,7 @@ static int load_landlock_filter(bool is_template, bool has_outer_filter)
         [MARK_SIGNAL] = has_scopes ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF,
         [MARK_BLIND_SIGNAL] = has_scopes ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | EPERM,
         [MARK_NETWORK] = landlock.shares_network ? SECCOMP_RET_ALLOW : SECCOMP_RET_ERRNO | EACCES,
+        [MARK_BIRTH] = landlock.counts_births ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW,
         [MARK_UNIX_SOCKET] = landlock.shares_network ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW,
     };
     /* Without this, a signal could restart a call that the supervisor has already carried out. */
@@ -146,8 +146,6 @@ static int confine_under_landlock(struct seccomp_options options)
                     "outside that sandbox");
     if (listener < 0)
         return fail("load the seccomp filter: %m");
-    /* From Linux 6.6 on, a call and its answer then need no second core. */
-    ioctl(listener, SECCOMP_IOW(4 /* SECCOMP_IOCTL_NOTIF_SET_FLAGS */, __u64), 1 /* …_SYNC_WAKE_UP */);
     return hand_over_listener(listener, options);
 }
 
@@ -155,7 +153,7 @@ int seccomp_confine(struct seccomp_options options)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail("set no_new_privs: %m");
-    if (landlock.is_entered)
+    if (is_under_landlock)
         return confine_under_landlock(options);
     int result = load_program_filter(options);
     if (result >= 0 && options.supervised)
@@ -175,6 +173,16 @@ int seccomp_confine(struct seccomp_options options)
 long seccomp_confine_init(void)
 {
     return load(init_filter, COUNT(init_filter), 0);
+}
+
+void seccomp_hasten(int listener)
+{
+    ioctl(listener, SECCOMP_IOW(4 /* SECCOMP_IOCTL_NOTIF_SET_FLAGS */, __u64), 1 /* …_SYNC_WAKE_UP */);
+}
+
+bool seccomp_follows_birth(const struct seccomp_data *call)
+{
+    return seccomp_is_native(call) && (call->nr == SYS_set_robust_list || call->nr == SYS_set_tid_address);
 }
 
 bool seccomp_receive(int listener, struct seccomp_notif *call)

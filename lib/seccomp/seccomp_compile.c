@@ -217,6 +217,7 @@ static scmp_filter_ctx landlock_by_name(void)
         rules(filter, REFER, tuning_a_process[i].name);
     rules(filter, SCMP_ACT_TRACE(MARK_SIGNAL), signalling);
     rules(filter, SCMP_ACT_TRACE(MARK_BLIND_SIGNAL), "pidfd_send_signal");
+    rules(filter, SCMP_ACT_TRACE(MARK_BIRTH), after_birth);
     rules(filter, SCMP_ACT_ERRNO(ENOSYS), of_ipc_namespace);
     rules(filter, SCMP_ACT_ERRNO(ENOTTY), "ioctl");
     rules(filter, SCMP_ACT_TRACE(MARK_NETWORK), "socket");

@@ -15,5 +15,6 @@ enum seccomp_mark {
     MARK_BLIND_SIGNAL, /* the same, but refused, as its target cannot be told */
     MARK_NETWORK,      /* refused, but on the host's network */
     MARK_UNIX_SOCKET,  /* allowed, but referred on the host's network */
+    MARK_BIRTH,        /* referred where no cgroup holds the PID cap */
     MARK_COUNT
 };

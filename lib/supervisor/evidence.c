@@ -189,6 +189,8 @@ static void take_fds(struct run *run, struct report *report)
         run->root = fd_take(fd);
     } else if (report->kind == REPORT_LISTENER && run->listener < 0) {
         run->listener = fd_take(fd);
+        if (run->broker.is_landlock)
+            seccomp_hasten(run->listener);
         run->broker.allows_setid = report->allows_setid;
         run->call.has_own_listener = true;
         if (run->control.answers >= 0 && !run->call.lasting)
@@ -279,7 +281,15 @@ void evidence_from_listener(struct run *run)
     if ((run->run_of_thread && (poll(&waiting, 1, 0) < 1 || !(waiting.revents & POLLIN))) ||
         !seccomp_receive(listener, &notice))
         return;
-    if (run->run_of_thread && !(run = run->run_of_thread(run->context, (pid_t)notice.pid))) {
+    run = run->run_of_thread ? run->run_of_thread(run->context, (pid_t)notice.pid) : run;
+    if (seccomp_follows_birth(&notice.data)) {
+        if (run && watchdog_hear_of_birth(&run->watchdog))
+            blame_cap(run, CAP_PIDS);
+        if (!run || !run->stopping)
+            broker_let_through(listener, &notice);
+        return;
+    }
+    if (!run) {
         if (is_landlock)
             broker_refuse(listener, &notice);
         return;

@@ -19,6 +19,10 @@ struct watchdog {
     int64_t due, interval;
 
     int64_t peak, most_tasks, last_tasks;
+    struct {
+        int64_t count, tasks; /* since the box had so many */
+        int64_t fewest_on_host;
+    } births;
     int64_t last_estimate, measured_at_estimate, most_mapped, most_given_up;
 
     /* One that is under way. An exact count takes long, and is made in slices, so that no deadline waits. */
@@ -53,6 +57,8 @@ void watchdog_hurry(struct watchdog *dog);
 void watchdog_start_over(struct watchdog *dog);
 /* Before a sleeper is given work. */
 void watchdog_wake(struct watchdog *dog);
+/* Under Landlock, for each new task. Returns whether there are more than the cap allows. */
+bool watchdog_hear_of_birth(struct watchdog *dog);
 /* Call when `due` has come. Returns the cap that is exceeded, or CAP_COUNT. */
 enum cap watchdog_sample(struct watchdog *dog);
 /* After the run: whether memory went over the cap between two samples. */
