@@ -197,6 +197,23 @@ except BlockingIOError:
     done
 }
 
+@test "with no cgroup, a process that is over the PID cap never gets to run" {
+    mkdir volume
+    # It doubles eight times, and each process leaves a byte as its first act.
+    bomb='import os, time
+log = os.open("born", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+for _ in range(8):
+    if not os.fork():
+        os.write(log, b".")
+time.sleep(25)'
+    KERN_CGROUP=none box --pids-limit 20 "$(at volume)" -w "$PWD/volume" host python3 -c "$bomb"
+    ended killed 137
+    [ "$(wc -c <volume/born)" -lt 20 ]
+    KERN_CGROUP=none cells --pids-limit 20 --workspace other host <<<"$(code "$bomb")"
+    is "$(verdicts '"\(.started) \(.fault.type)"')" "forked killed"
+    [ "$(wc -c <other/born)" -le 20 ]
+}
+
 @test "the CPU cap holds" {
     box --cpus 0.2 --timeout 2 host sh -c '(while :; do :; done) & while :; do :; done'
     ended timeout 137

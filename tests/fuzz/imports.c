@@ -12,7 +12,7 @@ void fuzz_one(const char *text, size_t len)
     }
     struct premises premises = premises_read((struct field){text, len});
     /* With no volume, nothing can stand in their way. */
-    REQUIRE(premises_hold(&premises, &(struct volumes){&(struct volume){.target = "/tmp"}, 1}) ||
+    REQUIRE(premises_hold(&premises, &(struct volumes){&(struct volume){.target = "/tmp"}, .count = 1}) ||
             premises.searched.count || premises.workspace.count);
     premises_free(&premises);
 }

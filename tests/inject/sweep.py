@@ -70,7 +70,9 @@ SCENARIOS = {
         "escape_blocked", f"{GUARDED} --workspace workspace --persist", FORBIDDEN, is_sandbox=True
     ),
     "landlock": Scenario("escape_blocked", f"{LANDLOCK} --egress-allow a.example", UNMOUNT, is_bare=True),
-    "landlock-forked": Scenario("escape_blocked", f"{LANDLOCK} --workspace workspace", UNMOUNT, False, True, True),
+    "landlock-forked": Scenario(
+        "escape_blocked", f"{LANDLOCK} --workspace workspace", UNMOUNT, False, True, True
+    ),
 }
 
 

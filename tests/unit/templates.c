@@ -41,8 +41,8 @@ static bool holds(const struct scratch *scratch, const char *const *facts)
         field_add_text(&fields, *facts);
     struct premises premises = premises_read((struct field){fields.data, fields.len});
     scoped_str real = realpath(scratch->path, NULL);
-    bool result =
-        premises_hold(&premises, &(struct volumes){&(struct volume){.source = real, .target = "/v"}, 1});
+    bool result = premises_hold(
+        &premises, &(struct volumes){&(struct volume){.source = real, .target = "/v"}, .count = 1});
     premises_free(&premises);
     return result;
 }
