@@ -57,10 +57,12 @@ enum {
     ORDER_TEMPORARY,
     ORDER_LANDLOCK_DOORS
 };
-/* The numbers under which that init gets the last two. */
+/* The numbers under which that init gets the last two, and a pipe on which it tells the child that it is up.
+ */
 enum {
     INIT_STATUS_FD = 3,
-    INIT_TEMPORARY_FD
+    INIT_TEMPORARY_FD,
+    INIT_GATE_FD
 };
 #define INIT_NAME "kern-init"
 

@@ -207,11 +207,13 @@ void domain_become_init(struct box_spec *spec, struct program program)
 void domain_adopt(char **args)
 {
     int64_t program;
-    if (!*args || parse_count(*args, INT32_MAX, &program) < 0 ||
-        proc_origin((pid_t)program).parent != getpid())
+    if (!*args || parse_count(*args, INT32_MAX, &program) < 0 || fcntl(INIT_GATE_FD, F_GETFD) < 0)
         usage_error("only a template starts " INIT_NAME);
     status_adopt(INIT_STATUS_FD);
     chain_retitle(INIT_NAME);
     keep_counters();
+    if (write_all(INIT_GATE_FD, "", 1) < 0)
+        _exit(EXIT_FAILURE);
+    close(INIT_GATE_FD);
     watch_over((pid_t)program, INIT_TEMPORARY_FD, BOX_FORKED);
 }

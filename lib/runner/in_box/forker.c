@@ -210,8 +210,8 @@ static bool fork_into(const struct order *order)
     return false;
 }
 
-/* The pipe ends when the go-between is gone. */
-static void enter_domain(const struct order *order, const int *gone)
+/* The init writes a byte to the gate, which ends when the go-between is gone too. */
+static void enter_domain(const struct order *order, const int *gate)
 {
     const int *fds = order->fds, hatch = fds[ORDER_HATCH];
     must(hatch, bare_call(SYS_setsid), "start the session");
@@ -220,24 +220,26 @@ static void enter_domain(const struct order *order, const int *gone)
     must(hatch, own < 0 ? own : landlock_grant_bare(fds[ORDER_RULESET], (int)own, MAY_READ),
          "grant /proc/self");
     must(hatch, landlock_enter(fds[ORDER_RULESET]), "enter the domain");
-    bare_call(SYS_close, gone[1]);
-    must(hatch, bare_call(SYS_read, gone[0], &(char){0}, 1), "wait for its init");
+    bare_call(SYS_close, gate[1]);
+    bool has_init =
+        bare_call(SYS_read, gate[0], &(char){0}, 1) == 1 && bare_call(SYS_read, gate[0], &(char){0}, 1) == 0;
+    must(hatch, has_init ? 0 : -ECHILD, "wait for its init");
     take_fds(fds);
     await_admission();
 }
 
-static _Noreturn void exec_init(const int *fds, pid_t child)
+static _Noreturn void exec_init(const int *fds, int gate, pid_t child)
 {
     char number[16], *digit = number + sizeof number;
     for (*--digit = '\0'; child; child /= 10)
         *--digit = (char)('0' + child % 10);
     for (int fd = 0; fd < 3; fd++)
         bare_call(SYS_close, fd);
-    must(fds[ORDER_HATCH],
-         bare_call(SYS_dup3, fds[ORDER_STATUS], INIT_STATUS_FD) < 0 ||
-                 bare_call(SYS_dup3, fds[ORDER_TEMPORARY], INIT_TEMPORARY_FD) < 0
-             ? -EBADF
-             : bare_call(SYS_close_range, INIT_TEMPORARY_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC),
+    /* The gate's number may be that of the order's stdin, which the init does not need. */
+    const int given[] = {fds[ORDER_STATUS], fds[ORDER_TEMPORARY], gate};
+    for (int fd = INIT_STATUS_FD; fd <= INIT_GATE_FD; fd++)
+        must(fds[ORDER_HATCH], bare_call(SYS_dup3, given[fd - INIT_STATUS_FD], fd), "give its init the fds");
+    must(fds[ORDER_HATCH], bare_call(SYS_close_range, INIT_GATE_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC),
          "give its init the fds");
     char *const argv[] = {INIT_NAME, digit, NULL};
     passes(fds[ORDER_HATCH], bare_call(SYS_execveat, fds[ORDER_KERN], "", argv, argv + 2, AT_EMPTY_PATH),
@@ -248,7 +250,7 @@ static _Noreturn void exec_init(const int *fds, pid_t child)
 // NOLINTBEGIN(clang-analyzer-unix.Vfork,clang-analyzer-security.insecureAPI.vfork): as in fork_into.
 
 /* In the go-between. It returns only in the child. */
-__attribute__((noinline)) static void start_init(const struct order *order)
+__attribute__((noinline)) static void start_init(const struct order *order, int gate)
 {
     const int hatch = order->fds[ORDER_HATCH];
     pid_t init = vfork();
@@ -260,31 +262,31 @@ __attribute__((noinline)) static void start_init(const struct order *order)
     pid_t child = fork();
     must(hatch, child < 0 ? -errno : 0, "fork");
     if (child)
-        exec_init(order->fds, child);
+        exec_init(order->fds, gate, child);
 }
 
 /* As fork_into. The init must be born with every signal blocked. */
 static bool fork_into_domain(const struct order *order)
 {
     const int hatch = order->fds[ORDER_HATCH];
-    int gone[2] = {-1, -1};
+    int gate[2] = {-1, -1};
     uint64_t all = ~UINT64_C(0), blocked;
-    if (!passes(hatch, bare_call(SYS_prctl, PR_SET_CHILD_SUBREAPER, 0) ?: bare_call(SYS_pipe2, gone),
+    if (!passes(hatch, bare_call(SYS_prctl, PR_SET_CHILD_SUBREAPER, 0) ?: bare_call(SYS_pipe2, gate),
                 "prepare the fork"))
         return false;
     bare_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &blocked, sizeof all);
     pid_t go_between = vfork();
     if (go_between == 0) {
-        start_init(order);
-        enter_domain(order, gone);
+        start_init(order, gate[1]);
+        enter_domain(order, gate);
         bare_call(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
         return true;
     }
     if (passes(hatch, go_between < 0 ? -errno : 0, "fork"))
         bare_call(SYS_wait4, go_between);
     bare_call(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, NULL, sizeof blocked);
-    bare_call(SYS_close, gone[0]);
-    bare_call(SYS_close, gone[1]);
+    bare_call(SYS_close, gate[0]);
+    bare_call(SYS_close, gate[1]);
     return false;
 }
 
