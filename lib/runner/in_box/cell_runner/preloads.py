@@ -5,8 +5,7 @@ import gc
 import os
 import sys
 
-from . import errors, hooks, script
-from . import cell
+from . import cell, errors, hooks, script
 from .channel import PREMISES, channel, utf8
 
 

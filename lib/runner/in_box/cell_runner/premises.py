@@ -56,7 +56,9 @@ class Premises:
         # Under Landlock the real volumes are in sight too, and places.c has put the stand-ins in here.
         self.temporary = os.environ.get("KERN_TMPDIR", "")
         if self.temporary:
-            stand_ins = {f"{self.temporary}/.volume-{number}": target for number, target in enumerate(volumes)}
+            stand_ins = {
+                f"{self.temporary}/.volume-{number}": target for number, target in enumerate(volumes)
+            }
             self._targets.update(stand_ins)
             self._stand_in_tops, self._scratch = list(stand_ins), [self.temporary]
         if os.path.ismount(cache := os.environ.get("XDG_CACHE_HOME", "")) and not self.on_volume(cache):
@@ -163,8 +165,8 @@ class Premises:
     def _birth_of_box(self) -> int:
         return 0 if self.temporary else os.stat("/dev/pts").st_ctime_ns
 
-    def restore_scratch(self, temporary: str) -> None:
-        """In a lasting box, earlier calls have had their say on those paths. `temporary` is the child's own."""
+    def restore_scratch(self, temporary: str = "") -> None:
+        """Under Landlock, into `temporary`. In a lasting box, earlier calls have had their say on those paths."""
         began = self._birth_of_box() if self._carried else 0
         for old, (mode, contents) in self._carried.items():
             path = temporary + old[len(self.temporary) :]

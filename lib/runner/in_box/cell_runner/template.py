@@ -70,14 +70,14 @@ def serve(
     hooks.changing_places.extend(entry for entry in sys.path if premises.may_change(entry))
     # With no imports to learn, a call is waiting already, and goes first.
     is_complete = learning is not None
-    if is_complete:
-        get_warm()
-    channel.send(PREMISES, *map(utf8, premises.facts()))
     move = None
     if premises.temporary:
         from .moving import Move
 
-        move = Move(premises.temporary)
+        move = Move(premises.temporary, has_imports=is_complete)  # before anything is frozen
+    if is_complete:
+        get_warm()
+    channel.send(PREMISES, *map(utf8, premises.facts()))
     never_freed.extend([premises, learning, fields])
     gc.freeze()
     while not (order := fork_next()):
@@ -86,6 +86,11 @@ def serve(
             gc.freeze()
             is_complete = True
     channel.adopt()
-    premises.restore_scratch(move.carry_out(order[1:]) if move else "")
+    if move:
+        temporary, *volumes = os.fsdecode(order[1:]).split("\0")[:-1]
+        premises.restore_scratch(temporary)
+        move.carry_out(temporary, volumes)
+    else:
+        premises.restore_scratch()
     if learning:
         learning.renew()
