@@ -88,6 +88,10 @@ static int grant_host(const struct grants *grants, const struct box_spec *spec)
         grant_paths(grants, spec->settings->host_network ? of_network : NULL, RIGHTS_TO_READ) < 0 ||
         grant_paths(grants, devices, RIGHTS_OF_A_FILE & ~MAY_EXECUTE) < 0)
         return -1;
+    /* Programs plan by the limits of their cgroup, and DuckDB gives up if it sees a file that it cannot read.
+     * The names of other cgroups are not listed. */
+    if (grant_paths(grants, LIST("/sys/fs/cgroup"), MAY_READ) < 0)
+        return -1;
     /* Programs close their fds by the list in /proc/self/fd. */
     return grant_paths(grants, LIST("/proc"), MAY_LIST);
 }

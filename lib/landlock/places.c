@@ -1,7 +1,10 @@
 #include "landlock/places.h"
 
+#include <sys/param.h>
+
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/units.h"
 #include "box/environment.h"
 #include "box/launch.h"
 #include "box/runtime_hints.h"
@@ -154,6 +157,24 @@ static char *find_kept_cache(const struct box_spec *spec, const char *home)
     return cache && (spec->settings->write_through || access(cache, F_OK) == 0) ? str_take(&cache) : NULL;
 }
 
+/* Any other box shows the cap in /sys/fs/cgroup, and V8 takes half of that, within these bounds. Here it
+ * would let garbage fill a heap sized by the host's memory. */
+static int limit_node_heap(const struct caps *caps)
+{
+    long long heap = MIN(MAX(256, caps->limit[CAP_MEMORY] / 2 / MIB), 4096);
+    scoped_str option = xasprintf("--max-old-space-size=%lld", heap);
+    return caps->limit[CAP_MEMORY] && setenv("NODE_OPTIONS", option, 0) < 0 ? fail("set the environment: %m")
+                                                                            : 0;
+}
+
+/* A JVM does not go by TMPDIR. Of two such options the later counts, so the caller's own still does. */
+static int point_java_at(const char *temporary)
+{
+    const char *others = getenv("JAVA_TOOL_OPTIONS");
+    scoped_str options = xasprintf("-Djava.io.tmpdir=\"%s\"%s%s", temporary, others ? " " : "", others ?: "");
+    return setenv("JAVA_TOOL_OPTIONS", options, 1) < 0 ? fail("set the environment: %m") : 0;
+}
+
 int places_enter(struct box_spec *spec, const char *temporary)
 {
     const struct settings *settings = spec->settings;
@@ -163,7 +184,8 @@ int places_enter(struct box_spec *spec, const char *temporary)
     if (settings->host_network || spec->egress >= 0)
         box_read_mirrors(spec);
     if (put_files(spec, temporary) < 0 || env_enter_box(spec, &home) < 0 ||
-        runtime_hints_apply(&spec->caps) < 0)
+        runtime_hints_apply(&spec->caps) < 0 || limit_node_heap(&spec->caps) < 0 ||
+        point_java_at(temporary) < 0)
         return -1;
     move_fixed_paths(spec, temporary);
     const char *wanted = settings->workdir ?: temporary;

@@ -166,11 +166,16 @@ function runCommonJs(source, file) {
   main.loaded = true;
 }
 
+// Under Landlock a set-up's packages lie above the temporary directory, but not above a workspace of the user's.
+const SECOND_PLACE = process.env.KERN_TMPDIR && url.pathToFileURL(`${process.env.KERN_TMPDIR}/`).href;
+
 const LOADER_HOOKS = `
-  let cell;
-  export const initialize = (data) => { cell = data; };
+  let cell, parentURL;
+  export const initialize = (data) => { [cell, parentURL] = data; };
   export const resolve = (name, context, next) =>
-    name === cell.url ? { url: name, shortCircuit: true } : next(name, context);
+    name === cell.url ? { url: name, shortCircuit: true }
+    : !parentURL || /^[./]/.test(name) ? next(name, context)
+    : next(name, context).catch((error) => next(name, { ...context, parentURL }).catch(() => Promise.reject(error)));
   export const load = (url, context, next) => (url === cell.url ? cell : next(url, context));`;
 
 /**
@@ -186,9 +191,22 @@ function offerEsModule(source, file) {
   if (loader.registerHooks) {
     /** @type {Hook} */
     const answer = (name, context, next) => (name === cell.url ? cell : next(name, context));
-    loader.registerHooks({ resolve: answer, load: answer });
+    /** @type {Hook} */
+    const resolve = (name, context, next) => {
+      try {
+        return answer(name, context, next);
+      } catch (error) {
+        if (/^[./]/.test(name)) throw error;
+        try {
+          return next(name, { ...context, parentURL: SECOND_PLACE });
+        } catch {
+          throw error;
+        }
+      }
+    };
+    loader.registerHooks({ resolve: SECOND_PLACE ? resolve : answer, load: answer });
   } else if (loader.register) {
-    loader.register(`data:text/javascript,${encodeURIComponent(LOADER_HOOKS)}`, { data: cell });
+    loader.register(`data:text/javascript,${encodeURIComponent(LOADER_HOOKS)}`, { data: [cell, SECOND_PLACE] });
   } else {
     // Before 18.19 and 20.6 there are no hooks. Packages resolve through the link; relative paths do not.
     const place = fs.mkdtempSync(`${process.env.KERN_TMPDIR ?? "/dev/shm"}/cell-`);

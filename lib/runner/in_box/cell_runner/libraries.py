@@ -1,5 +1,6 @@
-"""Libraries that look for a notebook or a screen, and show nothing where there is neither."""
+"""Libraries that expect what a box lacks. Most look for a notebook or a screen, and else show nothing."""
 
+import os
 import sys
 
 from .cell import display
@@ -73,10 +74,27 @@ def adapt_webbrowser(webbrowser: "Any") -> None:
     webbrowser.open = show
 
 
+def adapt_loky(executor: "Any") -> None:
+    """Joblib's workers watch their memory with psutil, and under Landlock die of being refused /proc."""
+
+    class WorkerWithoutPsutil:
+        def __reduce__(self) -> "tuple[object, ...]":
+            module = f"__import__({executor.__name__!r}, fromlist='_')"
+            return eval, (f"setattr({module}, '_USE_PSUTIL', False) or {module}._process_worker",)
+
+        def __call__(self, *arguments: object) -> object:  # in a worker that is forked
+            executor._USE_PSUTIL = False
+            return work(*arguments)
+
+    if "KERN_TMPDIR" in os.environ and executor._USE_PSUTIL:
+        work, executor._process_worker = executor._process_worker, WorkerWithoutPsutil()
+
+
 adapters: "dict[str, Callable[[Any], None]]" = {
     "IPython.core.display": adapt_ipython,
     "IPython.core.display_functions": adapt_ipython,
     "PIL.ImageShow": adapt_pillow,
+    "joblib.externals.loky.process_executor": adapt_loky,
     "pandas": adapt_pandas,
     "plotly.io._renderers": adapt_plotly,
     "webbrowser": adapt_webbrowser,
