@@ -27,6 +27,11 @@ static bool in_kernel(const struct situation *situation)
     return situation->settings->kernel && situation->language && situation->language->can_wait;
 }
 
+static bool is_landlocked(const struct situation *situation)
+{
+    return settings_use_landlock(situation->settings);
+}
+
 static const char *workspace(const struct situation *situation)
 {
     return settings_workspace_in_box(situation->settings);
@@ -101,9 +106,11 @@ static void advise_on_fault(const struct situation *situation, struct excerpt *i
              WORD(memory));
     else if (str_is(type, "oom"))
         hint(into,
-             "The sandbox stopped the code at its memory limit. Hold less at once: work in chunks, use "
-             "smaller types, and keep large files out of /tmp, which counts as memory. Only the user can "
-             "raise %s.",
+             "The sandbox stopped the code at its memory limit. Hold less at once: work in chunks, %s. Only "
+             "the user can raise %s.",
+             is_landlocked(situation)
+                 ? "and use smaller types"
+                 : "use smaller types, and keep large files out of /tmp, which counts as memory",
              WORD(memory));
     if (str_is(type, "disk_full"))
         hint(into,
@@ -116,7 +123,8 @@ static void advise_on_fault(const struct situation *situation, struct excerpt *i
     if (str_is(type, "exec_failed"))
         hint(into,
              "The program did not start, so none of the code ran. Use another program or language, or ask "
-             "the user for an image that has this one.");
+             "the user %s.",
+             is_landlocked(situation) ? "to install this one" : "for an image that has this one");
     if (str_is(type, "startup_failed"))
         hint(into, "The sandbox did not start, so none of the code ran, and changing the code will not help. "
                    "Show the user this message.");
@@ -250,6 +258,10 @@ static void advise_on_missing(const struct situation *situation, struct excerpt 
     else if (lacks_command && settings->persist && settings->writable && settings_have_network(settings))
         hint(into, "A command is missing from this image. Try its package manager, as in `apt-get update && "
                    "apt-get install -y PACKAGE`; later calls will have it.");
+    else if (lacks_command && is_landlocked(situation))
+        hint(into,
+             "A command is missing, and you cannot install system packages. Use another, or ask the user "
+             "to install it.");
     else if (lacks_command)
         hint(into,
              "A command is missing from this image, where you cannot install system packages. Use "
@@ -324,37 +336,71 @@ static bool has_draft(const struct volumes *volumes)
     return false;
 }
 
+/* Whether a line of the complaint has one phrase of each list. */
+static bool complains_in_one_line(const struct situation *situation, const char *const *some,
+                                  const char *const *others)
+{
+    scoped_str output = xasprintf("%s\n%s", situation->err, failed(situation) ? situation->out : "");
+    for (char *rest = output, *line; (line = strsep(&rest, "\n"));)
+        if (find_any(line, some) && find_any(line, others))
+            return true;
+    return false;
+}
+
+/* Under Landlock a port, a process's own /proc and a closed file all give EACCES. */
+static void advise_on_landlock(const struct situation *situation, struct excerpt *into)
+{
+    const char *const *denied = LIST("Permission denied", "permission denied"),
+                      *const *missing = LIST("No such file or directory", "no such file or directory",
+                                             "Directory nonexistent");
+    bool is_denied = complaint(situation, denied);
+    if (is_denied && !situation->settings->host_network &&
+        complaint(situation, LIST(".bind(", "to bind on", "bind: ", "bind()", "listen EACCES")))
+        hint(into,
+             "No port can be listened on here, not even on localhost. Call the server's code directly, as "
+             "a test client does, or use a Unix socket in $TMPDIR.");
+    else if (complains_in_one_line(situation, denied, LIST("/proc/", "uv_resident_set_memory")))
+        hint(into, "Only the first process of a call can read its own files in /proc. Run that code directly "
+                   "in a call of its own, or in a shell, start it with exec.");
+    else if (is_denied || complains_in_one_line(situation, missing, LIST("'/workspace", " /workspace")))
+        hint(into,
+             "The code can write only in %s and in $TMPDIR, and read little else. There is no /workspace, "
+             "and /tmp is closed.",
+             workspace(situation));
+    else if (!in_kernel(situation) && complains_in_one_line(situation, missing, LIST("/tmp/")) &&
+             !complains_in_one_line(situation, missing, LIST("/workspace/"))) /* a private one lies in /tmp */
+        hint(into,
+             "/tmp is closed, and every call starts with a new, empty $TMPDIR. Keep files for later calls in "
+             "%s.",
+             workspace(situation));
+}
+
 static void advise_on_files(const struct situation *situation, struct excerpt *into)
 {
     const char *place = workspace(situation);
-    bool lasts = situation->settings->persist;
+    bool lasts = situation->settings->persist, has_mounts = !is_landlocked(situation);
     const char *missing =
         complaint(situation, LIST("No such file or directory: '", "no such file or directory, open '"));
-    bool is_guarded = advise_on_guards(situation, into),
-         is_landlocked = settings_use_landlock(situation->settings);
-    if (!is_guarded && !is_landlocked && !situation->settings->writable &&
-        complaint(situation, LIST("Read-only file system", "read-only file system")))
+    bool is_guarded = advise_on_guards(situation, into);
+    if (!is_guarded && !has_mounts)
+        advise_on_landlock(situation, into);
+    else if (!is_guarded && !situation->settings->writable &&
+             complaint(situation, LIST("Read-only file system", "read-only file system")))
         hint(into, "That path is read-only in the sandbox. Write in %s, or in /tmp %s.", place,
              lasts ? "or the home" : "for this call alone");
-    if (is_landlocked && !is_guarded &&
-        complaint(situation, LIST("Permission denied", "permission denied", "'/workspace", " /workspace")))
-        hint(
-            into,
-            "The code can write only in %s and in $TMPDIR, and read little else. There is no /workspace, and "
-            "/tmp is closed.",
-            place);
     if (has_draft(&situation->settings->volumes) &&
         complaint(situation, LIST("cross-device link", "Cross-device link")))
         hint(into, "In a draft, a directory that was there before cannot be renamed in one step. Use mv or "
                    "shutil.move, which copy it, and then git add.");
-    if (!is_landlocked && complaint(situation, LIST("No space left on device", "no space left on device")))
+    if (has_mounts && complaint(situation, LIST("No space left on device", "no space left on device")))
         hint(into, "%s held in memory. Put large files in %s.",
              lasts ? "/dev/shm is small, as it is" : "/tmp and /dev/shm are small, as they are", place);
-    if (missing && str_after(missing, place))
+    /* Under Landlock the workspace may itself lie in a home, and what is missing is not merely out of sight.
+     */
+    if (missing && (str_after(missing, place) || !has_mounts))
         missing = NULL;
     if (missing && str_after(missing, "/tmp/") && !in_kernel(situation) && !lasts)
-        hint(into, "Every call starts with an empty %s. Keep files for later calls in %s.",
-             is_landlocked ? "$TMPDIR" : "/tmp", place);
+        hint(into, "Every call starts with an empty /tmp. Keep files for later calls in %s.", place);
     else if (missing &&
              (str_after(missing, "/home/") || str_after(missing, "/Users/") || str_after(missing, "/mnt/")))
         hint(

@@ -68,7 +68,7 @@ static void describe_image(const struct settings *settings, struct buf *text)
     if (settings_use_landlock(settings))
         buf_printf(text,
                    "The sandbox is a confined Linux process with the programs and libraries of the user's "
-                   "machine. Other files show by name, but cannot be read.");
+                   "machine. The user's other files cannot be read.");
     else if (str_is(image, "host"))
         buf_printf(text,
                    "The sandbox is a Linux container from the image host: the programs and libraries of the "
@@ -86,14 +86,15 @@ static void describe_image(const struct settings *settings, struct buf *text)
     "call reaches on localhost"
 
 #define ONLY_TMPDIR                                                                                          \
-    "There is no /workspace and /tmp is closed, so use relative paths, and $TMPDIR for temporary files. "    \
-    "The "                                                                                                   \
-    "rest is read-only."
+    "There is no /workspace, and /tmp is closed: use relative paths, and $TMPDIR for temporary files. "      \
+    "Nothing else can be written."
 
 static void describe_state(const struct settings *settings, struct buf *text)
 {
     scoped_str workspace = model_phrase(settings_workspace_in_box(settings), 300);
-    buf_printf(text, " Code starts in %s, whose files last from call to call. %s", workspace,
+    bool has_no_path = settings_use_landlock(settings) && !settings->project;
+    buf_printf(text, " Code starts in %s, whose files last from call to call. %s",
+               has_no_path ? "the workspace, its working directory" : workspace,
                settings->persist  ? settings->kernel ? LASTING ", and Python's variables and imports."
                                                      : LASTING ", but not a call's variables or its directory."
                : settings->kernel ? "So do Python's variables and imports."
@@ -104,7 +105,11 @@ static void describe_state(const struct settings *settings, struct buf *text)
     for (size_t i = 0; i < settings->volumes.count && listed < LISTED; i++) {
         const struct volume *volume = &settings->volumes.items[i];
         scoped_str target = model_phrase(volume->target, 100);
-        buf_printf(text, "%s%s (%s)", listed++ ? ", " : " Also mounted: ", target,
+        buf_printf(text, "%s%s (%s)",
+                   listed++                          ? ", "
+                   : settings_use_landlock(settings) ? " Also open to the code: "
+                                                     : " Also mounted: ",
+                   target,
                    !volume->source     ? "scratch space"
                    : volume->read_only ? "read-only"
                    : volume->is_draft  ? "a draft"
