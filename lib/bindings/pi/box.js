@@ -22,6 +22,10 @@ path=$(printf '%b.' "$1"); shift; set -- "\${path%.}" "$@"`;
 
 const RESTARTED = "The sandbox was restarted, as .pi was removed on the host. Its processes and /tmp are gone; try again.";
 
+const NEEDS_NAMESPACES =
+    "kern-pi keeps one box for the whole session, which needs namespaces, and KERN_ISOLATION=landlock has none; " +
+    "run pi without it, where `kern doctor` passes";
+
 const VARIABLES = {
     image: "KERN_PI_IMAGE",
     setup: "KERN_PI_SETUP",
@@ -56,6 +60,7 @@ function isOn(variable) {
 
 /** @returns {api.SandboxOptions} */
 function settings() {
+    if (process.env.KERN_ISOLATION === "landlock") throw new Error(NEEDS_NAMESPACES);
     const hosts = process.env[VARIABLES.egressAllow]?.split(/[\s,]+/).filter(Boolean);
     return {
         image: process.env[VARIABLES.image] || undefined,

@@ -1,4 +1,4 @@
-"""LangChain's shell in a lasting sandbox, behind as much of a Popen as LangChain uses.
+"""LangChain's shell in a sandbox, behind as much of a Popen as LangChain uses.
 
 LangChain knows that a command has ended only by a marker line from the shell. If the shell ends first, as at
 the memory cap, LangChain would wait out its deadline and tell the model that the command timed out. So this
@@ -11,9 +11,10 @@ import contextlib
 import functools
 import os
 import re
+import tempfile
 import threading
-from collections.abc import Callable
-from typing import TextIO
+from collections.abc import Callable, Sequence
+from typing import Any, TextIO
 
 from ._errors import SandboxError
 from ._results import ExecutionResult
@@ -42,12 +43,81 @@ class _Pipe:
             self._writer.close()
 
 
+class FreshShell:
+    """Stands in for a Process where no box lasts: one long call, in a thread.
+
+    A call takes its stdin whole and shows only so much output. So the shell's streams are FIFOs in the
+    sandbox's private workspace, and this holds each one's far end too until the call is over.
+    """
+
+    _outcome: ExecutionResult | SandboxError
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        command: Sequence[str],
+        on_stdout: Callable[[bytes], None],
+        on_stderr: Callable[[bytes], None],
+        **options: Any,
+    ) -> None:
+        # No code runs in the sandbox meanwhile that could put a symlink in their place.
+        try:
+            place = tempfile.mkdtemp(dir=str(sandbox.workspace))
+            (unread, stdin), (out, far_out), (err, far_err) = (_fifo(f"{place}/{fd}") for fd in range(3))
+        except OSError as error:
+            raise SandboxError(f"cannot make the shell's pipes: {error}") from None
+        self._stdin, self._writing = open(stdin, "wb", 0), threading.Lock()  # noqa: SIM115
+        argv = ["/bin/sh", "-c", 'exec "$@" <"$0/0" >"$0/1" 2>"$0/2"', place, *command]
+
+        def call() -> None:
+            try:
+                self._outcome = sandbox.run(argv, **options)
+            except SandboxError as error:
+                self._outcome = error
+            finally:
+                for fd in unread, far_out, far_err:
+                    os.close(fd)
+                with self._writing:
+                    self._stdin.close()
+
+        work = call, functools.partial(_pump, out, on_stdout), functools.partial(_pump, err, on_stderr)
+        self._threads = [threading.Thread(target=each, name="kern-shell", daemon=True) for each in work]
+        for thread in self._threads:
+            thread.start()
+
+    def write(self, data: bytes) -> None:
+        with self._writing, contextlib.suppress(BrokenPipeError):
+            while data and not self._stdin.closed:
+                data = data[self._stdin.write(data) :]
+
+    def wait(self) -> ExecutionResult:
+        for thread in self._threads:
+            thread.join()
+        if isinstance(self._outcome, SandboxError):
+            raise self._outcome
+        return self._outcome
+
+
+def _fifo(path: str) -> tuple[int, int]:
+    """Makes one, and returns its ends as os.pipe does."""
+    os.mkfifo(path, 0o600)
+    reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    os.set_blocking(reader, True)
+    return reader, os.open(path, os.O_WRONLY)
+
+
+def _pump(fd: int, show: Callable[[bytes], None]) -> None:
+    with open(fd, "rb", 0) as stream:
+        while piece := stream.read(1 << 16):
+            show(piece)
+
+
 class ShellSession:
     """It is its own `stdin`, and closes the sandbox at its end."""
 
     returncode: int | None = None
 
-    def __init__(self, sandbox: Sandbox, start: Callable[..., Process]) -> None:
+    def __init__(self, sandbox: Sandbox, start: Callable[..., Process | FreshShell]) -> None:
         self._sandbox, self._out, self._err = sandbox, _Pipe(), _Pipe()
         self.stdin, self.stdout, self.stderr = self, self._out.reader, self._err.reader
         # LangChain may kill the process group of `pid`, so that is kern-cell's, and no id of the box.
@@ -95,7 +165,10 @@ class ShellSession:
                     self._shell, marker, self._marker = self._start(), self._marker, b""
                 self._out.write(b"%b%b %d\n" % (_report(result).encode(), marker, code))
         except SandboxError as error:
-            self._err.write(f"{error}\n".encode())
+            if self._is_ending:  # to close the sandbox cuts a FreshShell's call off
+                code = 137
+            else:
+                self._err.write(f"{error}\n".encode())
         finally:
             self._sandbox.close()
             self._out.close()

@@ -126,8 +126,8 @@ def kern_execution_policy(
 ) -> KernExecutionPolicy:
     """For ShellToolMiddleware(execution_policy=...): a shell in a box, with the workspace at its host path.
 
-    `more` takes `egress_allow`, `setup`, `disk_mb` and `session_timeout`, and the fields of LangChain's own
-    policies, such as `command_timeout`.
+    `more` takes `egress_allow`, `setup`, `disk_mb`, `session_timeout`, `isolation` and `allow_git_writes`,
+    and the fields of LangChain's own policies, such as `command_timeout`.
     """
     named = {name: value for name, value in locals().items() if name != "more"}
     try:
