@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,7 +33,10 @@ MODULES = [
     "test_shutil",
 ]
 WORKLOADS = sorted(path.stem for path in HERE.glob("workloads/*.sh"))
-BOXES = ["nobody", "root"]
+BOXES = ["nobody", "root", "landlock"]
+# These listen on a port, which under Landlock takes the host's network. A forked worker would wait for ever on a
+# parent that could not.
+SERVERS = {"test_asyncio", "test_multiprocessing_fork", "test_socket", "go", "java", "node"}
 KNOWN = tomllib.loads((HERE / "known.toml").read_text())["difference"]
 RETRIES = 2
 SECONDS = 900
@@ -63,8 +67,12 @@ def execute(side, command):
 
 def run(suite, side, picked):
     """Returns each case's result, and what went wrong with the run as a whole."""
+    if side == "landlock" and suite in SERVERS:
+        side = "landlock-network"
     if suite in WORKLOADS:
         code, output, fault = execute(side, ["bash", HERE / f"workloads/{suite}.sh"])
+        # A JVM announces the variable through which the box tells it the caps.
+        output = re.sub(r"(?m)^Picked up JAVA_TOOL_OPTIONS: .*\n", "", output)
         results = {suite: Result("fail" if code else "pass", output)}
     else:
         code, output, fault = execute(side, ["/usr/bin/python3", HERE / "cpython.py", suite, *picked])

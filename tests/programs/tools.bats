@@ -23,6 +23,14 @@ load ../support/cells
     has "$output" "<body>42</body>"
 }
 
+@test "so it does under Landlock" {
+    # It makes a socket in its TMPDIR, whose path must be short.
+    TMPDIR=/tmp box --isolation landlock --timeout 3m -m 2G host chromium --headless --no-sandbox --disable-gpu \
+        --dump-dom "data:text/html,<script>document.write(6 * 7)</script>"
+    ended null 0
+    has "$output" "<body>42</body>"
+}
+
 @test "dotnet new starts, and the home stays read-only" {
     needs dotnet
     box --timeout 3m -m 2G -w /tmp -v "$(realpath "$TOOLS/dotnet/env/lib"):/opt/lib:ro" -e LD_LIBRARY_PATH=/opt/lib host \

@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 set -euo pipefail
-# A JVM announces the variable through which the box tells it the caps.
-{
-    javac -d classes "$(dirname "$0")/Threads.java"
-    jar --create --file threads.jar --main-class Threads -C classes .
-    java -jar threads.jar
-} 2>&1 | grep -v '^Picked up JAVA_TOOL_OPTIONS: '
+javac -d classes "$(dirname "$0")/Threads.java"
+jar --create --file threads.jar --main-class Threads -C classes .
+# It reads /proc/self/mounts, which under Landlock only the first process may.
+exec java -jar threads.jar
