@@ -28,6 +28,7 @@ CALLS = {
     "restore": "path",
 }
 CASE_KEYS = {"name", "settings", "only", "science", "host_files", "raises", "message", "step"}
+WORKSPACE = "/workspace"
 QUIET_SUCCESS = {
     "stdout": "",
     "stderr": "",
@@ -108,6 +109,7 @@ def expand(value, names):
 class Driver:
     def __init__(self, command):
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.workspace = WORKSPACE  # where the open sandbox really has it
 
     def call(self, name, **arguments):
         self.process.stdin.write(json.dumps({"call": name, **arguments}).encode() + b"\n")
@@ -115,7 +117,7 @@ class Driver:
         line = self.process.stdout.readline()
         if not line:
             raise Mismatch(f"the driver ended during {name}")
-        return json.loads(line)
+        return json.loads(line.replace(self.workspace.encode(), WORKSPACE.encode()))
 
     def finish(self):
         self.process.stdin.close()
@@ -173,9 +175,15 @@ def run_case(driver, case, image, extra):
                 settings[key] = {**value, **settings.get(key, {})} if isinstance(value, dict) else value
         try:
             value_of(driver.call("open", settings=settings), case, "open")
+            if settings.get("isolation") == "landlock" and "step" in case:
+                driver.workspace = (
+                    value_of(driver.call("run", argv=["pwd"], timeout_s=120), {}, "pwd")["stdout"][:-1]
+                    or WORKSPACE
+                )
             for number, step in enumerate(case.get("step", []), 1):
                 run_step(driver, step, f"step {number}")
         finally:
+            driver.workspace = WORKSPACE
             value_of(driver.call("close"), {}, "close")
 
 
@@ -192,11 +200,20 @@ def load(files, images, pattern):
                 )
 
 
+def load_known(file):
+    """By the name of each case that must fail, a part of the message with which it does."""
+    differences = tomllib.loads(Path(file).read_text())["difference"]
+    return {name: difference["says"] for difference in differences for name in difference["cases"]}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="the cases of such a name")
     parser.add_argument("--image", action="append", help="host, if none is given")
     parser.add_argument("--settings", type=json.loads, default={}, metavar="JSON", help="added to every case")
+    parser.add_argument(
+        "--known", type=load_known, default={}, metavar="FILE", help="the cases that must fail"
+    )
     parser.add_argument("--jobs", type=int, default=3, help="how many drivers run at once")
     parser.add_argument("--verbose", action="store_true", help="print every case, with its time")
     parser.add_argument("files", nargs="+")
@@ -211,13 +228,19 @@ def main():
     def passes(run):
         case, image = run
         driver, start = idle.get(), time.monotonic()
+        known, failure = options.known.get(case["name"]), None
         try:
             run_case(driver, case, image, options.settings)
+            if known:
+                failure = "it passes, and is listed as a known difference"
         except (Mismatch, BrokenPipeError) as mismatch:
-            print(f"FAILED on {image}: {case['name']}\n    {mismatch}", flush=True)
-            return False
+            if not known or known not in str(mismatch):
+                failure = mismatch
         finally:
             idle.put(driver)
+        if failure:
+            print(f"FAILED on {image}: {case['name']}\n    {failure}", flush=True)
+            return False
         if options.verbose:
             print(f"{time.monotonic() - start:5.2f} s on {image}: {case['name']}", flush=True)
         return True
@@ -225,8 +248,10 @@ def main():
     with ThreadPoolExecutor(options.jobs) as pool:
         passed = sum(pool.map(passes, runs))
     statuses = [driver.finish() for driver in drivers]
+    differing = sum(case["name"] in options.known for case, _ in runs)
     print(
         f"{passed} of {len(runs)} cases passed"
+        + (f", where {differing} must fail in a known way" if differing else "")
         + (f"; the drivers exited {statuses}" if any(statuses) else "")
     )
     return 0 if runs and passed == len(runs) and not any(statuses) else 1

@@ -9,6 +9,8 @@ const options: SandboxOptions = {
     memoryMb: null,
     concurrency: 2,
     mounts: { ".": ["/src", "ro"] },
+    isolation: "namespaces",
+    allowGitWrites: false,
 };
 
 async function main(): Promise<void> {
@@ -20,6 +22,7 @@ async function main(): Promise<void> {
             onStdout: (data) => data.readUInt8(0),
         });
         const fault: FaultType | undefined = result.fault?.type;
+        const isolation: "namespaces" | "landlock" | null = result.isolation;
         const png: Buffer | null = result.results[0].png;
         const files: FileInfo[] = await sandbox.listFiles();
         await sandbox.writeFile("source", createReadStream("consumer.mts"));

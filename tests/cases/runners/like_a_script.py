@@ -19,8 +19,11 @@ def outcome(sandbox, request):
     if "code" in request and run["started"] != sys.argv[2]:
         sys.exit(f"a cell was not {sys.argv[2]}: {run.get('why_slow')}")
     files = [(file["path"], file["size"]) for file in run["files"] if file["path"] != "__cell__.py"]
-    stderr = run["stderr"].replace("/dev/shm/cell.py", "/workspace/__cell__.py")
-    return run["stdout"], stderr, run["exit_code"], run["fault"], files
+    stdout, stderr = (
+        run[name].replace(sandbox.ready["workspace"], "/workspace") for name in ("stdout", "stderr")
+    )
+    stderr = re.sub(r"/[^\s'\"]*/cell\.py", "/workspace/__cell__.py", stderr)
+    return stdout, stderr, run["exit_code"], run["fault"], files
 
 
 def outcomes(requests):
