@@ -189,8 +189,9 @@ int make_dirs(int root, const char *path, mode_t mode)
 static int open_doomed(int dir, const char *name)
 {
     scoped_fd fd = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd >= 0)
-        chmod(fd_link(fd).path, 0700); /* if this was needed and failed, the removal says so */
+    struct stat info;
+    if (fd >= 0 && (fstat(fd, &info) < 0 || (info.st_mode & 0700) != 0700))
+        chmod(fd_link(fd).path, 0700); /* if this fails, the removal says so */
     return fd_take(&fd);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/chain.h"
 #include "base/clock.h"
 #include "base/host_policy.h"
 #include "base/scratch_dir.h"
@@ -307,7 +308,10 @@ static bool has_strays(const struct fleet *fleet, struct run *run)
 {
     if (run->builder && waitpid(run->builder, NULL, WNOHANG) != 0)
         run->builder = 0;
-    return run->builder || (run->broker.is_landlock && strays_kill(is_init, (void *)fleet));
+    /* An init exits as its program did only after it has ended them itself. */
+    bool has_tidied = run->program_status >= 0 && WIFEXITED(run->child_status) &&
+                      WEXITSTATUS(run->child_status) == exit_code_of(run->program_status);
+    return run->builder || (run->broker.is_landlock && !has_tidied && strays_kill(is_init, (void *)fleet));
 }
 
 /* These two return whether it is gone. */
