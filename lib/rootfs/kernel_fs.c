@@ -4,9 +4,9 @@
 #include <sys/statvfs.h>
 
 #include "base/fd.h"
-#include "base/host_policy.h"
 #include "base/units.h"
 #include "rootfs/mount.h"
+#include "spec/isolation.h"
 
 static const char *const devices[DEVICE_COUNT] = {"null", "zero", "full", "random", "urandom", "tty"};
 
@@ -84,7 +84,7 @@ int proc_make(void)
      * chmod an entry, which every other /proc of the host would show. */
     int proc = mount_new("proc", MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC | access_time_flags("/proc"), NULL);
     if (proc < 0)
-        return error_set("mount /proc: %m"), host_explain(errno);
+        return error_set("mount /proc: %m"), isolation_explain(errno);
     return proc;
 }
 
