@@ -118,6 +118,22 @@ while len(os.listdir()) < 4:
     done
 }
 
+@test "a forked call has a workspace and a file that the host has replaced since its template was made" {
+    mkdir work
+    echo old >file
+    start_cell --workspace work "$(at file:ro)" host
+    ask "$(code 1)" .started
+    for text in first second; do
+        mv work "before-$text"
+        mkdir work
+        echo "$text" | tee new >work/note
+        mv new file
+        ask "$(code "assert open('note').read() == open('$PWD/file').read() == '$text\\n'")" '"\(.started) \(.exit_code)"'
+        is "$ANSWER" "forked 0"
+    done
+    stop_cell
+}
+
 @test "the verdict names the isolation, which the option chooses ahead of the variable" {
     box host true
     is "$(field .isolation)" landlock

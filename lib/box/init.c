@@ -131,7 +131,7 @@ static int serve(struct init *init)
     do {
         if (!next_signal(init, &info))
             return 128 + SIGKILL;
-        if (is_from_outside(init, &info))
+        if (init->child && is_from_outside(init, &info))
             pass_on(init->child, (int)info.ssi_signo);
     } while (info.ssi_signo != SIGCHLD || !reap(init));
     report_send_bare(init->status, &init->ending);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/stir.h"
 #include "rootfs/rootfs.h"
 
 /* How long calls wait for the first one, before they start cold. */
@@ -109,6 +110,10 @@ static void drop_outdated(struct templates *templates)
     const struct sandbox *sandbox = templates->supervisor->sandbox;
     /* An image's bytecode makes no difference to modules that are loaded. */
     uint64_t state = sandbox->image.rootfs ? 0 : rootfs_state(&sandbox->settings, &sandbox->image);
+    /* Under Landlock a child has no right that its template lacks, and each right is to one inode. */
+    each_item (volume, &sandbox->mounts)
+        if (sandbox->mounts.are_unmounted && !volume->is_private)
+            state = stir_birth(state, AT_FDCWD, volume->source);
     bool is_outdated = state != templates->root_state;
     for (size_t i = 0; i < templates->count && !sandbox->image.rootfs && !is_outdated; i++)
         is_outdated = premises_are_outdated(&templates->items[i]->premises);

@@ -115,6 +115,9 @@ static int enter_domain(const struct box_spec *spec, int ruleset)
      * imports leave, since its init must not adopt those of its children's boxes. */
     if (setsid() < 0 || (spec->kind == BOX_TEMPLATE && prctl(PR_SET_CHILD_SUBREAPER, 1) < 0))
         return fail("start the program's session: %m");
+    /* For when its init and the supervisor are killed together. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail("tie the program to its init: %m");
     if (spec->settings->tty
             ? streams_open_terminal() < 0
             : !spec->stdio_is_piped && (streams_prepare(is_null, false) < 0 || streams_finish(is_null) < 0))

@@ -352,6 +352,9 @@ bool rootfs_can_be_shared(const struct settings *settings, const struct image_di
 uint64_t rootfs_state(const struct settings *settings, const struct image_dir *image)
 {
     uint64_t state = image->rootfs ? stir_identity(0, image->lock, "bytecode") : host_root_state(0);
+    /* These hold a hidden directory, so Landlock has a rule for each of their entries. */
+    if (settings_use_landlock(settings))
+        state = stir_contents(stir_contents(state, AT_FDCWD, "/usr", 0), AT_FDCWD, "/usr/local", 0);
     /* The root has a file or a directory to mount each on. */
     for (size_t i = 0; i < settings->volumes.count; i++) {
         const struct volume *volume = &settings->volumes.items[i];

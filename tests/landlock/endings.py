@@ -177,5 +177,16 @@ class Endings(unittest.TestCase):
                     self.assert_nothing_is_left(call)
                 height += 1
 
+    def test_the_program_ends_if_all_of_kerns_processes_are_killed_at_once(self):
+        code = 'import os, time; os.symlink(str(os.getppid()), "init"); ' + SLEEP
+        for way in "run", "forked":
+            with self.subTest(way), Call(way, code) as call:
+                pids = call.ancestors()
+                for number in signal.SIGSTOP, signal.SIGKILL:
+                    for pid in pids:
+                        os.kill(pid, number)
+                call.close_and_wait()
+                self.assertTrue(eventually(lambda: not others()), others())
+
 
 unittest.main()

@@ -215,6 +215,7 @@ static void enter_domain(const struct order *order, const int *gate)
 {
     const int *fds = order->fds, hatch = fds[ORDER_HATCH];
     must(hatch, bare_call(SYS_setsid), "start the session");
+    must(hatch, bare_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL), "tie itself to its init");
     must(hatch, bare_call(SYS_fchdir, fds[ORDER_WORKDIR]), "enter the working directory");
     long own = bare_call(SYS_openat, AT_FDCWD, "/proc/self", O_PATH);
     must(hatch, own < 0 ? own : landlock_grant_bare(fds[ORDER_RULESET], (int)own, MAY_READ),
