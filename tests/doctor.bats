@@ -29,7 +29,7 @@ stops_at() {
     doctor
     is "$status $(wc -l <"$VERDICT") $(field '"\(.version) \(.can_start)"')" "0 1 1 true"
     is "$(field '.checks | keys_unsorted | join(" ")')" \
-        "kernel namespaces start memory pids cpu disk seccomp overlay store libraries forking"
+        "kernel namespaces landlock start memory pids cpu disk seccomp overlay store libraries forking"
     is "$(field '.checks | map_values(.mechanism // empty) | tojson')" "$limits"
     is "$(field '.checks[] | select(.status != "ok" and .status != "weak")')" ""
 }
