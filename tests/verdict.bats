@@ -31,7 +31,7 @@ await_kern() {
     box "$SMALL" true
     is "$(wc -l <"$VERDICT")" 1
     is "$(field 'keys_unsorted | join(" ")')" \
-        "version exit_code signal fault image duration_ms cpu_ms peak_memory_bytes limits notes egress_denied"
+        "version exit_code signal fault image isolation duration_ms cpu_ms peak_memory_bytes limits notes egress_denied"
     is "$(field '[.version, .signal, .image, .duration_ms > 0, (.limits | keys_unsorted)] | tojson')" \
         "[1,null,\"$SMALL\",true,[\"memory\",\"pids\",\"cpu\",\"disk\"]]"
 }
