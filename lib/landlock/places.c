@@ -180,7 +180,8 @@ int places_enter(struct box_spec *spec, const char *temporary)
     const struct settings *settings = spec->settings;
     struct home home = {variable_in_box(&spec->image.config.env, &settings->env, "HOME=") ?: temporary,
                         temporary, .kept = -1};
-    scoped_str cache = home.cache = find_kept_cache(spec, home.dir);
+    scoped_str cache = find_kept_cache(spec, home.dir);
+    home.cache = cache;
     if (settings->host_network || spec->egress >= 0)
         box_read_mirrors(spec);
     if (put_files(spec, temporary) < 0 || env_enter_box(spec, &home) < 0 ||
