@@ -142,7 +142,7 @@ static _Noreturn void keep(const struct draft *draft, int starter, int lock)
     /* Before the last user hears that this is over. */
     mount_detach(keeper.overlay);
     close(keeper.overlay);
-    remove_tree(keeper.dir, "work"); /* its mode would stand in the way of rm -r */
+    remove_tree(keeper.dir, "work");
     close(listener);
     close(lock);
     _exit(0);

@@ -72,6 +72,17 @@ int mount_detach(int mount)
     return before >= 0 && fchdir(before) < 0 ? -1 : result;
 }
 
+/* overlayfs gives its own directories mode 0. The disk cap could not measure them, and would have to go by
+ * the filesystem's free space, which others use up too. */
+static int open_up_work_dirs(int changes)
+{
+    static const char *const dirs[] = {"work/work", "work/work/incompat", "work/work/incompat/volatile"};
+    for (size_t i = 0; i < COUNT(dirs); i++)
+        if (fchmodat(changes, dirs[i], 0700, 0) < 0 && errno != ENOENT)
+            return -1;
+    return 0;
+}
+
 /* Paths go by fd, so a comma or colon in them cannot add an option or a layer. */
 int mount_new_overlay(const char *lower, int changes, const char *upper, bool is_volatile)
 {
@@ -81,9 +92,10 @@ int mount_new_overlay(const char *lower, int changes, const char *upper, bool is
     if ((mkdirat(changes, upper, 0755) < 0 && errno != EEXIST) ||
         (mkdirat(changes, "work", 0700) < 0 && errno != EEXIST))
         return -1;
-    return mount_new(
-        "overlay", MOUNT_PLAIN,
-        (const char *[]){beneath, above, work, "userxattr", is_volatile ? "volatile" : NULL, NULL});
+    scoped_fd overlay =
+        mount_new("overlay", MOUNT_PLAIN,
+                  (const char *[]){beneath, above, work, "userxattr", is_volatile ? "volatile" : NULL, NULL});
+    return overlay < 0 || open_up_work_dirs(changes) < 0 ? -1 : fd_take(&overlay);
 }
 
 int mount_drop_caches(int mount)

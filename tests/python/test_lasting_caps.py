@@ -1,6 +1,7 @@
 """The caps of a lasting sandbox. Each excess is bounded, so that it is harmless if the cap fails."""
 
 import os
+import tempfile
 
 from support import Lasting, eventually, sh
 
@@ -59,6 +60,14 @@ class WithCgroup(Lasting):
                 self.assertTrue(sandbox.run(["rm", path]))
                 self.assertTrue(sh(sandbox, f"echo small >{path}"))
                 self.assert_echoes(server)
+
+    def test_what_others_write_to_the_filesystem_is_not_held_against_a_writable_root(self):
+        sandbox = self.open(disk_mb=16, writable=True)
+        self.assertEqual(sh(sandbox, "head -c 64M /dev/zero >/big; sleep 60").fault.type, "disk_full")
+        reader = sandbox.start(["cat"])
+        with tempfile.TemporaryFile(dir=self.private) as other:
+            os.posix_fallocate(other.fileno(), 0, 128 << 20)
+            self.assert_echoes(reader)
 
 
 class UnderTheWatchdog(WithCgroup):
