@@ -196,7 +196,7 @@ static scmp_filter_ctx landlock_by_argument(void)
     for (size_t i = 0; i < COUNT(asking_for_access); i++)
         rule(filter, REFER, asking_for_access[i].name, WHEN(HAS(asking_for_access[i].mode, W_OK)));
     for (size_t i = 0; i < COUNT(reading_attributes); i++)
-        rule(filter, REFER, reading_attributes[i], WHEN(SCMP_A3(SCMP_CMP_NE, 0)));
+        rule(filter, REFER, reading_attributes[i], WHEN(SCMP_A3(SCMP_CMP_NE, 0, 0)));
     for (size_t i = 0; i < COUNT(tuning_a_process); i++)
         rule(filter, SCMP_ACT_ALLOW, tuning_a_process[i].name, WHEN(IS(tuning_a_process[i].pid, 0)));
     rule(filter, SCMP_ACT_ALLOW, "ioctl", WHEN(MASKED(1, 0xff00, TERMINAL_IOCTL_TYPE << 8)));
