@@ -4,16 +4,13 @@
 #include <sys/param.h>
 
 #include "base/bare.h"
-#include "base/fd.h"
+#include "base/procs.h"
 
 static long runnable; /* processes of the whole machine */
 
 void notice_load(void)
 {
-    char text[64];
-    char *slash = read_small(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strchr(text, '/') : NULL;
-    const char *space = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
-    runnable = space ? strtol(space, NULL, 10) : 0;
+    runnable = host_load().runnable;
 }
 
 void assume_full_load(void)

@@ -454,3 +454,16 @@ struct procs procs_own_children(void)
             add(&children, proc->pid);
     return children;
 }
+
+struct host_load host_load(void)
+{
+    char text[96]; /* it ends in "RUNNABLE/TASKS NEWEST_PID" */
+    char *slash = read_small(AT_FDCWD, "/proc/loadavg", text, sizeof text) > 0 ? strchr(text, '/') : NULL;
+    char *rest = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
+    if (!rest)
+        return (struct host_load){0};
+    struct host_load load = {.runnable = strtol(rest, NULL, 10)};
+    load.tasks = strtol(slash + 1, &rest, 10);
+    load.newest_pid = strtol(rest, NULL, 10);
+    return load;
+}

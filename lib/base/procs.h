@@ -97,6 +97,12 @@ void proc_kill_child(pid_t child);
 /* The children of this process, which has one thread. */
 struct procs procs_own_children(void);
 
+/* Of the whole machine; all 0 if it cannot be read. */
+struct host_load {
+    long runnable, tasks, newest_pid;
+};
+struct host_load host_load(void);
+
 /* Reads /proc/PID/NAME as read_small does. */
 ssize_t proc_read(pid_t pid, const char *name, char *into, size_t size);
 DIR *proc_list(pid_t pid, const char *name);

@@ -6,10 +6,7 @@
 
 void offspring_note(struct offspring *offspring, struct family box)
 {
-    char load[96];
-    const char *last =
-        read_small(AT_FDCWD, "/proc/loadavg", load, sizeof load) > 0 ? strrchr(load, ' ') : NULL;
-    long newest = last ? strtol(last, NULL, 10) : 0;
+    long newest = host_load().newest_pid;
     if (newest && newest == offspring->newest_pid)
         return;
     offspring->newest_pid = newest;

@@ -80,21 +80,13 @@ static bool begin_sample(struct watchdog *dog, bool is_recount)
     return caps_watched(dog->caps, CAP_PIDS) && tasks > dog->caps->limit[CAP_PIDS];
 }
 
-static int64_t tasks_on_host(void)
-{
-    char load[96];
-    const char *slash =
-        read_small(AT_FDCWD, "/proc/loadavg", load, sizeof load) > 0 ? strchr(load, '/') : NULL;
-    return slash ? strtoll(slash + 1, NULL, 10) : 0;
-}
-
 /* A count takes long, so it is made only when the cap could have been passed. The host's own figure also has
  * the tasks that are yet to be heard of. */
 bool watchdog_hear_of_birth(struct watchdog *dog)
 {
     if (dog->sleeper) /* they are on their way to boxes of their own */
         return false;
-    int64_t on_host = tasks_on_host(), room = dog->caps->limit[CAP_PIDS] - dog->births.tasks;
+    int64_t on_host = host_load().tasks, room = dog->caps->limit[CAP_PIDS] - dog->births.tasks;
     dog->births.fewest_on_host = MIN(dog->births.fewest_on_host ?: on_host, on_host);
     if (++dog->births.count < room && on_host - dog->births.fewest_on_host < room)
         return false;
