@@ -190,11 +190,14 @@ int places_enter(struct box_spec *spec, const char *temporary)
         return -1;
     move_fixed_paths(spec, temporary);
     const char *wanted = settings->workdir ?: temporary;
-    scoped_str moved = spec->kind == BOX_TEMPLATE
-                           ? stand_in_for_volumes(&settings->volumes, temporary, wanted)
-                       : spec->image.prefix ? move_paths(wanted, HOST_PREFIX, spec->image.prefix)
-                                            : NULL;
-    if ((spec->kind == BOX_TEMPLATE && !moved) || link_packages(spec, temporary) < 0)
+    scoped_str moved = NULL;
+    if (spec->kind == BOX_TEMPLATE) {
+        if (!(moved = stand_in_for_volumes(&settings->volumes, temporary, wanted)))
+            return -1;
+    } else if (spec->image.prefix) {
+        moved = move_paths(wanted, HOST_PREFIX, spec->image.prefix);
+    }
+    if (link_packages(spec, temporary) < 0)
         return -1;
     return enter_workdir(&settings->volumes, moved ?: wanted);
 }

@@ -248,7 +248,10 @@ static pid_t remove_scratch_apart(struct run *run)
     int *dir = broker_has_leftovers(&run->broker) ? &run->broker.temporary : &run->scratch;
     pid_t child = *dir < 0 ? -1 : spawn(&(struct spawn){NO_STDIO, .kept = {*dir}});
     if (child == 0) {
-        dir == &run->scratch ? scratch_dir_remove(dir) : session_root_remove(*dir);
+        if (dir == &run->scratch)
+            scratch_dir_remove(dir);
+        else
+            session_root_remove(*dir);
         _exit(0);
     }
     if (child > 0)

@@ -85,44 +85,51 @@ static void describe_image(const struct settings *settings, struct buf *text)
     "So do /tmp, the home, and processes that are left in the background, such as a server that a later "    \
     "call reaches on localhost"
 
-#define ONLY_TMPDIR                                                                                          \
-    "There is no /workspace, and /tmp is closed: use relative paths, and $TMPDIR for temporary files. "      \
-    "Nothing else can be written."
+static const char *what_else_lasts(const struct settings *settings)
+{
+    if (settings->persist)
+        return settings->kernel ? LASTING ", and Python's variables and imports."
+                                : LASTING ", but not a call's variables or its directory.";
+    if (settings->kernel)
+        return "So do Python's variables and imports.";
+    if (settings_use_landlock(settings))
+        return "Nothing else does: every call has new variables, processes and $TMPDIR.";
+    return "Nothing else does: every call has new variables, processes and /tmp.";
+}
+
+static const char *where_else_to_write(const struct settings *settings)
+{
+    if (settings_use_landlock(settings))
+        return "There is no /workspace, and /tmp is closed: use relative paths, and $TMPDIR for temporary "
+               "files. Nothing else can be written.";
+    if (settings->persist)
+        return settings->writable ? "Changes anywhere else last too, until the sandbox ends."
+                                  : "The rest is read-only.";
+    if (settings->writable)
+        return "Changes anywhere else are thrown away.";
+    if (settings->project)
+        return "Apart from /tmp and the home, which are thrown away, the rest is read-only.";
+    return "Apart from /tmp, the rest is read-only.";
+}
 
 static void describe_state(const struct settings *settings, struct buf *text)
 {
     scoped_str workspace = model_phrase(settings_workspace_in_box(settings), 300);
     bool has_no_path = settings_use_landlock(settings) && !settings->project;
     buf_printf(text, " Code starts in %s, whose files last from call to call. %s",
-               has_no_path ? "the workspace, its working directory" : workspace,
-               settings->persist  ? settings->kernel ? LASTING ", and Python's variables and imports."
-                                                     : LASTING ", but not a call's variables or its directory."
-               : settings->kernel ? "So do Python's variables and imports."
-               : settings_use_landlock(settings)
-                   ? "Nothing else does: every call has new variables, processes and $TMPDIR."
-                   : "Nothing else does: every call has new variables, processes and /tmp.");
+               has_no_path ? "the workspace, its working directory" : workspace, what_else_lasts(settings));
+    const char *heading = settings_use_landlock(settings) ? " Also open to the code: " : " Also mounted: ";
     size_t listed = 0;
     for (size_t i = 0; i < settings->volumes.count && listed < LISTED; i++) {
         const struct volume *volume = &settings->volumes.items[i];
         scoped_str target = model_phrase(volume->target, 100);
-        buf_printf(text, "%s%s (%s)",
-                   listed++                          ? ", "
-                   : settings_use_landlock(settings) ? " Also open to the code: "
-                                                     : " Also mounted: ",
-                   target,
+        buf_printf(text, "%s%s (%s)", listed++ ? ", " : heading, target,
                    !volume->source     ? "scratch space"
                    : volume->read_only ? "read-only"
                    : volume->is_draft  ? "a draft"
                                        : "writable and kept");
     }
-    buf_printf(
-        text, "%s %s", listed ? "." : "",
-        settings_use_landlock(settings) ? ONLY_TMPDIR
-        : settings->persist  ? settings->writable ? "Changes anywhere else last too, until the sandbox ends."
-                                                  : "The rest is read-only."
-        : settings->writable ? "Changes anywhere else are thrown away."
-        : settings->project  ? "Apart from /tmp and the home, which are thrown away, the rest is read-only."
-                             : "Apart from /tmp, the rest is read-only.");
+    buf_printf(text, "%s %s", listed ? "." : "", where_else_to_write(settings));
     if (settings->persist)
         buf_printf(text,
                    " What a process prints after its call has ended is dropped, so send that to a file.");
