@@ -101,6 +101,19 @@ class Shell(Case):
         create_agent(model, middleware=[shell]).invoke(ASK)
         return [message.content.strip() for message in model.seen]
 
+    def after_running_out_of_memory(self, command, then):
+        policy = kern_execution_policy(memory_bytes=64 << 20)
+        stopped, after = self.talk(policy, command, then, env={"A": "again"})
+        self.assertRegex(
+            stopped, r"(?s)^partial\n\[sandbox: oom\] .*64 MiB.*raise memory_bytes.*new shell.*code: 137$"
+        )
+        return after
+
+    def connect_to_the_host(self):
+        """A command that prints 0 if it can."""
+        server = self.use(socket.create_server(("127.0.0.1", 0)))
+        return f"(: </dev/tcp/127.0.0.1/{server.getsockname()[1]}) 2>/dev/null; echo $?"
+
     def test_state_lasts_until_a_timeout_or_a_restart(self):
         policy = kern_execution_policy(termination_timeout=0.2)
         self.assertIsInstance(policy, BaseExecutionPolicy)
@@ -130,11 +143,7 @@ class Shell(Case):
 
     def test_a_fault_is_reported_as_such_and_the_rest_of_the_command_is_dropped(self):
         oom = "echo kept >/tmp/a; echo too >/a; printf partial; python3 -c 'bytearray(300 << 20)'\ntouch late"
-        policy = kern_execution_policy(memory_bytes=64 << 20)
-        stopped, after = self.talk(policy, oom, "echo $A $(cat /tmp/a /a); ls", env={"A": "again"})
-        self.assertRegex(
-            stopped, r"(?s)^partial\n\[sandbox: oom\] .*64 MiB.*raise memory_bytes.*new shell.*code: 137$"
-        )
+        after = self.after_running_out_of_memory(oom, "echo $A $(cat /tmp/a /a); ls")
         self.assertEqual(after, "again kept too")
 
     def test_the_disk_cap_stops_a_writer(self):
@@ -178,17 +187,19 @@ class Shell(Case):
             "KERN_HOME": "/none",
             "PATH": "/usr/bin:/x",
         }
-        server = self.use(socket.create_server(("127.0.0.1", 0)))
-        connect = f"(: </dev/tcp/127.0.0.1/{server.getsockname()[1]}) 2>/dev/null; echo $?"
 
         def look():
             self.assertEqual([command for _, _, command in processes() if secret in command], [])
-            return [{"command": f"ls {self.private} 2>/dev/null; touch /new; echo $?; {connect}"}]
+            return [{"command": f"ls {self.private} 2>/dev/null; {self.connect_to_the_host()}"}]
 
         show = 'echo "<$TOKEN|$LINES_|$KERN_HOME|$PATH|$HOST_ONLY>"'
         self.assertEqual(
-            self.talk(kern_execution_policy(), show, look, env=env), [f"<{'|'.join(env.values())}|>", "0\n1"]
+            self.talk(kern_execution_policy(), show, look, env=env), [f"<{'|'.join(env.values())}|>", "1"]
         )
+
+    def test_the_policy_sets_the_root_the_network_and_the_user(self):
+        self.assertEqual(self.talk(kern_execution_policy(), "touch /new; echo $?"), ["0"])
+        connect = self.connect_to_the_host()
         policy = kern_execution_policy(network_enabled=True, read_only_rootfs=True, user="1234:5")
         said = self.talk(policy, f"touch /new 2>/dev/null; echo $? $(id -u):$(id -g); {connect}")
         self.assertEqual(said, ["1 1234:5\n0"])

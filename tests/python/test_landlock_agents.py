@@ -28,18 +28,13 @@ class Shell(test_agents.Shell):
 
     def test_a_fault_is_reported_as_such_and_the_rest_of_the_command_is_dropped(self):
         oom = "echo kept >a; touch ~/b; printf partial; python3 -c 'import time; b = b\"x\" * (300 << 20); time.sleep(20)'\ntouch late"
-        policy = kern_execution_policy(memory_bytes=64 << 20)
-        stopped, after = self.talk(policy, oom, "echo $A $(cat a; ls; ls ~)", env={"A": "again"})
-        self.assertRegex(
-            stopped, r"(?s)^partial\n\[sandbox: oom\] .*64 MiB.*raise memory_bytes.*new shell.*code: 137$"
-        )
+        after = self.after_running_out_of_memory(oom, "echo $A $(cat a; ls; ls ~)")
         self.assertEqual(after, "again kept a")
 
-    def test_the_shell_gets_the_given_variables_and_nothing_else_of_the_host(self):
-        os.environ["HOST_ONLY"] = "leaked"
-        env = {"TOKEN": " a # é\n'b'", "KERN_HOME": "/none", "PATH": "/usr/bin:/x"}
-        said = self.talk(kern_execution_policy(), 'echo "<$TOKEN|$KERN_HOME|$PATH|$HOST_ONLY>"', env=env)
-        self.assertEqual(said[0], f"<{'|'.join(env.values())}|>")
+    def test_the_policy_sets_the_root_the_network_and_the_user(self):
+        policy = kern_execution_policy(network_enabled=True)
+        said = self.talk(policy, f"touch {self.dir}/new 2>/dev/null; echo $?; {self.connect_to_the_host()}")
+        self.assertEqual(said, ["1\n0"])
 
     def test_a_shell_that_cannot_start_says_why(self):
         del os.environ["KERN_ISOLATION"]
