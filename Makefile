@@ -21,7 +21,8 @@ CMD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cmd/*.c))
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 PAGES := $(patsubst man/%.md,$(BUILD)/man/%,$(wildcard man/*.[1-8].md))
 
-.PHONY: all man install uninstall demo test test-guest test-programs bench bench-guest lint format tidy sanitized clean
+.PHONY: all man install uninstall demo test test-guest test-programs test-frameworks bench bench-guest
+.PHONY: lint format tidy sanitized clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/kern $(APPLETS:%=$(BUILD)/kern-%)
@@ -110,6 +111,11 @@ test-programs:
 	@$(REMAKE) all $(BUILD)/unit $(BUILD)/probe
 	@tests/programs/run $(BUILD)
 	@tests/run $(BUILD) programs/tools.bats
+
+test-frameworks:
+	@scripts/deps build test
+	@$(REMAKE) all $(BUILD)/unit $(BUILD)/probe
+	@tests/run $(BUILD) $(patsubst tests/%,%,$(wildcard tests/frameworks/*.bats))
 
 bench:
 	@scripts/deps build test bench
