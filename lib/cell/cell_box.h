@@ -1,4 +1,8 @@
-/* One box, as kern-cell holds it: by the far ends of its fds. Closing them ends it. */
+/* One box, as kern-cell holds it: by the far ends of its fds. Closing them ends it, so the boxes go with
+ * kern-cell however it dies.
+ *
+ * Whatever arrives on stdout, stderr and the channel is the code's word, and must be bounded and checked.
+ * Faults arrive only on the control socket, which no process of the box holds. */
 #pragma once
 
 #include "base/lines.h"

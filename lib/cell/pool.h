@@ -1,4 +1,7 @@
-/* The boxes that are built ahead of their requests, and the choice of one for a request. */
+/* The boxes that are built ahead of their requests, and the choice of one for a request.
+ *
+ * A box needs its program only at its last step, so a spare can be built while the previous request runs.
+ * A waiting box is discarded if the host's mounts, the root, a volume or its guards have changed since. */
 #pragma once
 
 #include "base/stir.h"

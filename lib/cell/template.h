@@ -1,4 +1,11 @@
-/* One template, as kern-cell holds it: a box whose interpreter makes some imports, and then only forks. */
+/* One template, as kern-cell holds it: a box whose interpreter makes some imports, and then only forks.
+ *
+ * It has no volumes and no user namespace of its own. It stays in the supervisor's, with the two capabilities
+ * that its children need for setns(2). A process can join only a PID namespace below its own, so the boxes of
+ * the children are made inside the template's, whose PID 1 stays until the last of them is gone.
+ *
+ * One seccomp listener serves the template and all its children. If each child could have a listener, the
+ * image's code could make one, and let forbidden calls through while it has the template's capabilities. */
 #pragma once
 
 #include <poll.h>
