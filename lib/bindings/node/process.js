@@ -31,6 +31,8 @@ class Process {
     #waits = new Set();
     /** @type {Promise<unknown>} ends when stdin has had all that was asked so far */
     #fed = Promise.resolve();
+    /** Once it is being killed, its verdict must get through whatever output lies before that. */
+    #mayPause = true;
 
     /** @type {(session: Session, line: Line, call: Call) => Promise<Process>} */
     static async start(session, line, call) {
@@ -113,19 +115,37 @@ class Process {
         return this.#unlessEnded({ size: [cols, rows] });
     }
 
+    pauseOutput() {
+        if (this.#mayPause) this.#connection.socket.pause();
+    }
+
+    resumeOutput() {
+        this.#connection.socket.resume();
+    }
+
     /** @type {api.Process["kill"]} */
     async kill(signal = 9) {
         const number = typeof signal === "string" ? signals[signal] : signal;
         if (typeof number !== "number")
             throw new SandboxError(`${signal} is no signal; give a number, or a name such as "SIGTERM"`);
+        if (number === signals.SIGKILL) this.#drain();
         await this.#unlessEnded({ signal: number });
+    }
+
+    #drain() {
+        this.#mayPause = false;
+        this.resumeOutput();
     }
 
     /** @param {Line} line */
     async #follow(line) {
         const [call, connection, closing] = [this.#call, this.#connection, this.#session.closer.signal];
         const { name } = this.#ready?.settings ?? {};
-        const stop = () => (name && closing.aborted && call.started ? connection.close() : connection.cancel());
+        const stop = () => {
+            this.#drain();
+            if (name && closing.aborted && call.started) connection.close();
+            else connection.cancel();
+        };
         try {
             unlessError(await connection.ask(line, call, stop));
         } catch (error) {
@@ -137,6 +157,7 @@ class Process {
                 ));
         } finally {
             if (!this.#outOfSight) this.#result = call.finish(this.#ready);
+            this.#drain();
             connection.close();
         }
         return /** @type {api.ExecutionResult} */ (this.#result);
