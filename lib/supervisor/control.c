@@ -132,7 +132,8 @@ bool control_interrupt(struct run *run)
 }
 
 /* A child can pass the cap and end between two samples. Only the program can ask the kernel for that peak,
- * and its word counts as far as the page faults of this request's children bear it out. */
+ * and its word counts as far as the page faults of this request's children bear it out. Linux keeps one peak
+ * for all of a program's children, so only a child that is the largest so far shows in it. */
 static void add_children(struct control *control, struct process_usage *usage, int64_t faults, int64_t peak)
 {
     if (peak > MAX(control->child_peak, usage->largest_resident)) {
