@@ -27,7 +27,7 @@ from timing import (
     take_turns,
 )
 
-BASELINE = "`python3 -c 'print(1)'`"
+BASELINE = "bare Python"
 PANDAS = "import pandas as pd, matplotlib.pyplot as plt\nprint(1)"
 
 
@@ -83,13 +83,13 @@ def milliseconds(value: float) -> str:
 def share_row(what: str, own: float, peer_name: str, peer: float, most: float | None = None) -> None:
     ratio, target = own / peer, "" if most is None else f"at most {most:g}×"
     result = f"{ratio:.{4 if ratio < 0.02 else 3 if ratio < 0.2 else 2}f}×"
-    row(what, milliseconds(own), f"{peer_name}, {milliseconds(peer)}", result, target, ratio <= (most or 0))
+    row(what, f"{milliseconds(own)} ({result})", peer_name, target, ratio <= (most or 0))
 
 
 def faster_row(what: str, own: float, peer_name: str, peer: float, least: float | None = None) -> None:
     ratio, target = peer / own, "" if least is None else f"at least {least:g}×"
     result = f"{ratio:.{2 if ratio < 10 else 1}f}× faster"
-    row(what, milliseconds(own), f"{peer_name}, {milliseconds(peer)}", result, target, ratio >= (least or 0))
+    row(what, f"{milliseconds(own)} ({result})", peer_name, target, ratio >= (least or 0))
 
 
 def in_a_row(job: Job, count: int) -> float:
@@ -110,7 +110,7 @@ def bench_run() -> None:
     bwrap = runner(bubblewrap(stored_image()))
     with kern.Sandbox(PYTHON) as sandbox:
         own, peer = sustained(9, 1, runs_true(sandbox), bwrap)
-    share_row('`Sandbox.run(["true"])`, call after call', own, "bubblewrap", peer, 0.6)
+    share_row("`true` in a fresh box", own, "bubblewrap", peer, 0.6)
 
 
 def forks(run_code: Callable[[str], kern.ExecutionResult], code: str = "print(1)") -> Job:
@@ -129,16 +129,16 @@ def bench_calls() -> None:
     with kern.Sandbox(PYTHON) as image, kern.Sandbox(PYTHON, warm=False) as cold:
         jobs = forks(image.run_code), forks(one_shot), prints_one(cold.run_code), baseline
         own, once, unforked, peer = sustained(7, 0.5, *jobs)
-    share_row('`run_code("print(1)")` in an open `Sandbox`, call after call', own, BASELINE, peer, 0.33)
-    share_row("the one-shot `run_code`, repeated", once, BASELINE, peer, 0.5)
-    share_row("`run_code` with `warm=False`", unforked, BASELINE, peer)
+    share_row("`print(1)` in a fresh box", own, BASELINE, peer, 0.33)
+    share_row("`kern.run_code` without a `Sandbox`", once, BASELINE, peer, 0.5)
+    share_row("`print(1)` with `warm=False`", unforked, BASELINE, peer)
 
 
 def bench_prewarm() -> None:
     interpreter()
     with kern.Sandbox(PYTHON, prewarm=2) as warm:
         own, peer = take_turns(50, forks(warm.run_code), baseline, between=rest(0.04))
-    share_row("with `prewarm`, while the pool keeps up", own, BASELINE, peer, 0.07)
+    share_row("`print(1)` in a prewarmed box", own, BASELINE, peer, 0.07)
 
 
 def bench_imports() -> None:
@@ -159,27 +159,19 @@ def bench_imports() -> None:
             if calls > 20:
                 raise SystemExit("the imports were not learned")
         own, peer = sustained(5, 1, prints_one(sandbox.run_code, PANDAS), bare)
-        share_row(
-            "a cell that imports pandas and pyplot, once those are learned",
-            own,
-            "the same with no sandbox",
-            peer,
-            0.04,
-        )
-        row("the first call that has them learned", f"number {calls}", "", "")
+        share_row("importing pandas and pyplot, once learned", own, BASELINE, peer, 0.04)
+        row("the first call with pandas learned", f"number {calls}")
         time.sleep(3)
         processes = descendants(os.getpid())[1:]
         sizes = sorted(status_mib(each, "RssAnon") for each in processes if is_template(each))
         row(
-            "the templates' own memory: the bare one, and that with pandas",
-            " and ".join(f"{size:.1f} MiB" for size in sizes),
-            "",
-            "",
+            "a template's memory, without and with pandas",
+            ", ".join(f"{size:.1f}" for size in sizes) + " MiB",
         )
         before = sum(map(cpu_seconds, processes))
         time.sleep(5)
         bound_row(
-            "that sandbox, idle", 100 * (sum(map(cpu_seconds, processes)) - before) / 5, "% of a core", 0.001
+            "CPU use of idle templates", 100 * (sum(map(cpu_seconds, processes)) - before) / 5, "%", 0.001
         )
 
 
@@ -189,7 +181,7 @@ def bench_kernel() -> None:
         cell = prints_one(kernel.run_code)
         cell()
         own, peer = take_turns(40, lambda: in_a_row(cell, 200), baseline)
-    share_row("a kernel's cell", own / 200, BASELINE, peer, 0.01)
+    share_row("`print(1)` in a kernel", own / 200, BASELINE, peer, 0.01)
 
 
 def bench_import() -> None:
@@ -209,8 +201,8 @@ def bench_import() -> None:
         baseline,
     )
     share_row("`import kern_sandbox`", statistics.median(spans), BASELINE, peer, 1)
-    share_row("a whole script that imports it and makes one call", script, BASELINE, peer)
-    share_row("the same, against one with no template", script, "`warm=False`", cold, 1.2)
+    share_row("a whole script that makes one call", script, BASELINE, peer)
+    share_row("a whole script that makes one call", script, "`warm=False`", cold, 1.2)
 
 
 def footprint() -> tuple[int, int, float]:
@@ -241,14 +233,13 @@ def bench_threads() -> None:
         count = all_threads(250)
         span = time.perf_counter() - began
         processes, fds, memory = (now - then for now, then in zip(footprint(), before))
-    what = "2,000 calls on one `Sandbox` from 8 threads"
-    row(what, f"{2000 / span:.0f} a second", "", f"{count:,} right", "all right", count == 2000)
+    if count != 2000:
+        raise SystemExit(f"only {count} of 2,000 calls from threads gave the right output")
+    row("calls a second, from 8 threads", f"{2000 / span:.0f}")
     growth = f"{processes:+} processes, {fds:+} fds, {memory:+.2f} MiB"
     row(
-        "what they leave",
+        "what 2,000 calls leave behind",
         growth,
-        "",
-        "",
-        "nothing, and under 1 MiB",
-        processes <= 0 and fds <= 0 and memory < 1,
+        target="nothing, and under 1 MiB",
+        met=processes <= 0 and fds <= 0 and memory < 1,
     )

@@ -1,6 +1,6 @@
 """usage: chart.py PAGE PICTURE
 
-Draws the ratios that have a target, from tables as `make bench` prints them: one for each user.
+Draws an ordinary user's figures for `print(1)` against bare Python, from the table of kern-benchmarks(7).
 """
 
 import re
@@ -8,63 +8,56 @@ import sys
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-RATIO = re.compile(r"\| (.+?) \| [^|]+ \| (.+), [^,|]+ \| ([\d.]+)× \| at most ([\d.]+)×")
-COLOURS = "#0969da", "#bf8700"
-LEFT, UNIT, TOP, ROW, WIDEST = 470, 150, 62, 40, 2.4
+import table
 
-Rows = dict[tuple[str, str, float], dict[str, float]]
+CELL = "`print(1)` "
+OTHER_SANDBOXES = "bubblewrap", "sandlock", "pydantic-monty"
+BLUE, GREY = "#0969da", "#8c959f"
+WIDTH, LEFT, LONGEST, TOP, ROW = 720, 260, 330, 36, 22
+
+# Its ratio to bare Python, its label, and the figure as the page has it.
+Bar = tuple[float, str, str]
 
 
-def read(page: str) -> Rows:
-    """For each row's name, peer and target: the ratio under each heading."""
-    rows: Rows = {}
-    heading = ""
-    for line in page.splitlines():
-        if line.startswith("#"):
-            heading = line.lstrip("# ")
-        elif found := RATIO.match(line.replace("`", "")):
-            rows.setdefault((found[1], found[2], float(found[4])), {})[heading] = float(found[3])
-    return rows
+def read(page: str) -> list[Bar]:
+    bars = []
+    for (what, peer), (_, figure) in table.read(page).items():
+        ratio = re.search(r"\(([\d.]+)×\)", figure)
+        if what.startswith(CELL) and peer == "bare Python" and ratio:
+            how = what.removeprefix(CELL).replace("`", "")
+            other = how.removeprefix("in ")
+            bars.append(
+                (float(ratio[1]), other if other.startswith(OTHER_SANDBOXES) else f"kern, {how}", figure)
+            )
+    return bars
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
 
 
-def draw(rows: Rows) -> str:
-    users = list(dict.fromkeys(user for ratios in rows.values() for user in ratios))
-    width, height = LEFT + UNIT * WIDEST + 10, TOP + ROW * len(rows) + 8
-    size = f'viewBox="0 0 {width:.0f} {height}" width="{width:.0f}"'
+def draw(bars: list[Bar]) -> str:
+    height, unit = TOP + ROW * len(bars) + 6, LONGEST / max(bars)[0]
+    size = f'viewBox="0 0 {WIDTH} {height}" width="{WIDTH}"'
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        text(
-            10,
-            20,
-            "kern's time as a share of its target: a bar that ends left of the line meets it",
-            'font-weight="bold"',
-        ),
+        text(10, 20, "The time of one print(1); shorter is faster", 'font-weight="bold"'),
     ]
-    for index, (user, colour) in enumerate(zip(users, COLOURS)):
-        parts.append(f'<rect x="{10 + 230 * index}" y="33" width="11" height="11" fill="{colour}"/>')
-        parts.append(text(26 + 230 * index, 43, user))
-    for number, ((what, peer, target), ratios) in enumerate(rows.items()):
-        y = TOP + ROW * number
-        parts.append(text(LEFT - 10, y + 12, what, 'text-anchor="end"'))
-        parts.append(text(LEFT - 10, y + 27, f"target: {target:g}× {peer}", 'text-anchor="end" fill="#666"'))
-        for user, ratio in ratios.items():
-            index, length = users.index(user), UNIT * min(ratio / target, WIDEST - 0.4)
-            shape = f'x="{LEFT}" y="{y + 15 * index + 1}" width="{length:.1f}" height="13"'
-            parts.append(f'<rect {shape} fill="{COLOURS[index]}"/>')
-            parts.append(text(LEFT + max(length, UNIT) + 6, y + 15 * index + 12, f"{ratio:g}×"))
-    parts.append(f'<path d="M{LEFT + UNIT} {TOP - 4}V{height - 8}" stroke="#000"/>')
+    for number, (ratio, label, figure) in enumerate(sorted(bars)):
+        y, colour = TOP + ROW * number, BLUE if label.startswith("kern") else GREY
+        parts.append(text(LEFT - 8, y + 12, label, 'text-anchor="end"'))
+        parts.append(f'<rect x="{LEFT}" y="{y}" width="{unit * ratio:.1f}" height="16" fill="{colour}"/>')
+        parts.append(text(LEFT + unit * ratio + 6, y + 12, figure))
     return "\n".join([*parts, "</svg>\n"])
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         raise SystemExit(__doc__)
-    found_rows = read(Path(sys.argv[1]).read_text())
-    if not found_rows:
-        raise SystemExit(f"{sys.argv[1]} has no row with a ratio and a target; give the output of make bench")
-    Path(sys.argv[2]).write_text(draw(found_rows))
+    found = read(Path(sys.argv[1]).read_text())
+    if not found:
+        raise SystemExit(
+            f"{sys.argv[1]} has no user's figure for print(1); paste the table of make bench into it"
+        )
+    Path(sys.argv[2]).write_text(draw([*found, (1, "Python with no sandbox", "1×")]))

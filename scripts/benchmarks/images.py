@@ -3,7 +3,7 @@
 import os
 import time
 
-from timing import PYTHON, bound_row, output, ratio_row, row, run, runner, take_turns
+from timing import PYTHON, bound_row, output, ratio_row, run, runner, take_turns
 
 WORK = os.environ["TMPDIR"] + "/cold"
 STRIP_BYTECODE = "find /usr -name __pycache__ -prune -exec rm -r {} +"
@@ -53,17 +53,12 @@ def bench_pull() -> None:
         f"umoci unpack --rootless --image {WORK}/oci:x {WORK}/bundle"
     )
     own, peer = take_turns(3, runner(shell(cold_pull(PYTHON))), runner(shell(peers)), between=clear)
-    ratio_row("a cold pull and unpack of the Python image", own, "skopeo and umoci", peer, 0.5)
+    ratio_row("pulling and unpacking an image", own, "skopeo and umoci", peer, 0.5)
     span, memory = measure(PYTHON)
-    bound_row("its peak memory, both programs added", memory, "MiB", 64)
+    bound_row("peak memory of a pull and unpack", memory, "MiB", 64)
     big_span, big_memory = measure(push_tenfold())
-    bound_row("the same for ten times the size", big_memory, "MiB", 64)
-    row(
-        "its time, one run each",
-        f"{big_span:.0f} ms",
-        f"the Python image, {span:.0f} ms",
-        f"{big_span / span:.1f}×",
-    )
+    bound_row("peak memory for ten times that image", big_memory, "MiB", 64)
+    ratio_row("pulling and unpacking ten times that image", big_span, "the image itself", span)
     clear()
 
 
@@ -86,5 +81,5 @@ def bench_stored() -> None:
     with_files = ["kern", "run", "--setup", "true", "--setup-file", WORK, "--print-chain", "host", "true"]
     run(with_files)
     own, bare = take_turns(50, runner(with_files), runner(["kern", "run", "--print-chain", "host", "true"]))
-    bound_row("finding one with 241 MiB of set-up files, in 988 files", own - bare, "ms", 10)
+    bound_row("finding an image with 988 set-up files, of 241 MiB", own - bare, "ms", 10)
     clear()

@@ -13,10 +13,10 @@ def bench() -> None:
         runner(["kern", "run", "--isolation", "landlock", "host", "/bin/true"]),
         runner(["kern", "run", "host", "/bin/true"]),
     )
-    ratio_row("`kern run --isolation landlock host /bin/true`", own, "with namespaces", box, 1)
+    ratio_row("`kern run` under Landlock", own, "namespaces", box, 1)
     interpreter()
     with kern.Sandbox("host", isolation="landlock") as weaker, kern.Sandbox("host") as usual:
         own, peer = sustained(7, 0.5, forks(weaker.run_code), baseline)
-        share_row('`run_code("print(1)")` under Landlock, call after call', own, BASELINE, peer, 0.3)
+        share_row("a call under Landlock", own, BASELINE, peer, 0.3)
         own, box = take_turns(9, forks(weaker.run_code, UNLINKS), forks(usual.run_code, UNLINKS))
-        ratio_row("a call there that makes and unlinks 2,000 files", own, "with namespaces", box)
+        ratio_row("creating and deleting 2,000 files under Landlock", own, "namespaces", box)

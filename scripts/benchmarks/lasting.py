@@ -36,9 +36,9 @@ def bench_calls() -> None:
     with kern.Sandbox(PYTHON, persist=True) as sandbox:
         sandbox.start(["sleep", "600"])
         own, peer = sustained(7, 0.5, runs_true(sandbox), lambda: subprocess.run(["true"], check=True))
-        share_row('`run(["true"])` in a lasting sandbox', own, '`subprocess.run(["true"])`', peer, 3)
+        share_row("`true` in a lasting sandbox", own, "`subprocess.run`", peer, 3)
         own, peer = sustained(7, 0.5, forks(sandbox.run_code), baseline)
-        share_row('`run_code("print(1)")` there', own, BASELINE, peer)
+        share_row("`print(1)` in a lasting sandbox", own, BASELINE, peer)
 
 
 @contextlib.contextmanager
@@ -86,19 +86,11 @@ def bench_port() -> None:
         direct_server() as outer,
     ):
         own, peer = take_turns(7, *(fetches(at, b"!", STREAM_BYTES) for at in (inner, outer)))
-        rates = [f"{STREAM_BYTES / span / 1e6:.2f} GB/s" for span in (own, peer)]
-        what = "1 GiB through a published port"
-        row(
-            what,
-            rates[0],
-            f"direct loopback, {rates[1]}",
-            f"{peer / own:.2f}×",
-            "at least 0.5×",
-            peer / own >= 0.5,
-        )
+        figure = f"{STREAM_BYTES / own / 1e6:.2f} GB/s ({peer / own:.2f}×)"
+        row("a published port's throughput", figure, "loopback", "at least 0.5×", peer / own >= 0.5)
         for how, times in ("on an open connection", 100), ("with a connection of its own", 1):
             own, peer = sustained(7, 0.3, *(fetches(at, b"?", 200, times) for at in (inner, outer)))
-            bound_row(f"what the port adds to a request {how}", (own - peer) / times, "ms", 0.2)
+            bound_row(f"what a port adds to a request {how}", (own - peer) / times, "ms", 0.2)
 
 
 def idle_share() -> tuple[float, str]:
@@ -113,11 +105,11 @@ def idle_share() -> tuple[float, str]:
 
 
 def bench_idle() -> None:
-    what = "an idle lasting sandbox with a server and a port"
+    what = "CPU use of an idle lasting sandbox"
     share, holder = idle_share()
     if holder != "watchdog":
-        bound_row(f"{what}, with a cgroup", share, "% of a core", 0.1)
+        bound_row(f"{what}, with a cgroup", share, "%", 0.1)
         os.environ["KERN_CGROUP"] = "none"
         share, _ = idle_share()
         del os.environ["KERN_CGROUP"]
-    bound_row(f"{what}, under the watchdog", share, "% of a core", 1)
+    bound_row(f"{what}, under the watchdog", share, "%", 1)

@@ -45,7 +45,7 @@ def bench_at_once() -> None:
     stored_image()
     span, timeouts = at_once(BUSY, 2)
     what = f"{CALLS} calls at once, each with 50 ms of CPU and a 2 s deadline"
-    row(what, f"{span:.2f} s", "", f"{timeouts} of {CALLS * ROUNDS} timed out", "no timeouts", not timeouts)
+    row(what, f"{span:.2f} s, {timeouts} timeouts", target="no timeouts", met=not timeouts)
     span, _ = at_once(ASLEEP, 30)
     bound_row(f"{CALLS} calls at once that each sleep a second", span, "s", 2)
 
@@ -86,6 +86,6 @@ def bench_memory() -> None:
     with kern.Sandbox(PYTHON) as sandbox:
         growth = max(growth_for(sandbox, os.urandom(size)), growth_for(sandbox, "a line.\n" * (size // 8)))
         bound_row("kern-cell's peak memory for 150 MB of stdin", peak_mib(os.getpid()), "MiB", MOST_MIB)
-    bound_row("what the Python caller grows by for it", growth, "MiB", MOST_MIB)
+    bound_row("what the Python caller grows by for that stdin", growth, "MiB", MOST_MIB)
     peak = peak_for_refusing("[" + "0," * 5_000_000 + "0]")
     bound_row("kern-cell's peak memory for refusing a JSON array of 10 MB", peak, "MiB", MOST_MIB)

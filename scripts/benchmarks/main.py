@@ -1,4 +1,4 @@
-"""Prints one table, for the user that runs it. scripts/bench provides the registry and the scratch space."""
+"""Measures as the user that runs it, for table.py. scripts/bench provides the registry and the scratch space."""
 
 import sys
 
@@ -13,7 +13,6 @@ import podman
 import projects
 import start
 import tracking
-from timing import header
 
 SECTIONS = {
     "start": start.bench,
@@ -40,6 +39,6 @@ SECTIONS = {
     "batch": agents.bench_batch,
 }
 
-header()
 for name in sys.argv[1:] or SECTIONS:
+    print(" ", name, file=sys.stderr)
     SECTIONS[name]()

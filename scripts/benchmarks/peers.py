@@ -4,8 +4,8 @@ import importlib
 import os
 import sys
 
-from cells import BASELINE, baseline, interpreter, milliseconds
-from timing import bubblewrap, row, runner, sustained
+from cells import BASELINE, baseline, interpreter, share_row
+from timing import bubblewrap, runner, sustained
 
 
 def bench() -> None:
@@ -32,11 +32,5 @@ def bench() -> None:
 
         in_bubblewrap = runner([*bubblewrap("/")[:-1], python, "-c", "print(1)"])
         *others, bare = sustained(5, 0.5, in_bubblewrap, in_sandlock, in_monty, baseline)
-    names = "bubblewrap", "sandlock", "pydantic-monty, which runs a subset of Python"
-    for name, time in zip(names, others):
-        row(
-            f"`print(1)` in {name}",
-            "",
-            f"{milliseconds(time)}; {BASELINE}, {milliseconds(bare)}",
-            f"{time / bare:.3g}×",
-        )
+    for name, time in zip(["bubblewrap", "sandlock", "pydantic-monty, a subset of Python"], others):
+        share_row(f"`print(1)` in {name}", time, BASELINE, bare)

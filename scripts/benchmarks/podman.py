@@ -25,7 +25,7 @@ def bench_exec() -> None:
             )
     finally:
         run(shlex.split(f"{PODMAN} rm --force --time 0 bench"))
-    faster_row('`run(["true"])` in a lasting sandbox', own, "`podman exec`", peer, 30)
+    faster_row("`true` in a lasting sandbox", own, "`podman exec`", peer, 30)
 
 
 def bench() -> None:
@@ -39,17 +39,17 @@ def bench() -> None:
 
     try:
         own, peer = take_turns(3, runner(shell(cold_pull(PYTHON))), runner(pull), between=forget)
-        ratio_row("a cold pull and unpack of the Python image", own, "`podman pull`", peer, 1)
+        ratio_row("pulling and unpacking an image", own, "`podman pull`", peer, 1)
         run(pull)
         run(["kern", "run", PYTHON, "/bin/true"])
         box = shlex.split(f"{PODMAN} run --rm --network none {PYTHON} /bin/true")
         own, peer = take_turns(10, runner(["kern", "run", PYTHON, "/bin/true"]), runner(box))
-        ratio_row("`kern run IMAGE /bin/true`", own, "`podman run --rm --network none`", peer)
+        ratio_row("`kern run IMAGE /bin/true`", own, "`podman run`", peer)
         await_bytecode()
         cell = shlex.split(f"{PODMAN} run --rm --network none {PYTHON} python3 -c 'print(1)'")
         with kern.Sandbox(PYTHON) as sandbox:
             own, peer = sustained(5, 0.5, forks(sandbox.run_code), runner(cell))
-        faster_row('`run_code("print(1)")` in an open `Sandbox`', own, "the same through podman", peer, 50)
+        faster_row("`print(1)` in a fresh box", own, "`podman run`", peer, 50)
         bench_exec()
     finally:
         forget()

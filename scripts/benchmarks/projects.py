@@ -5,7 +5,7 @@ from pathlib import Path
 
 import kern_sandbox as kern
 from cells import prints_one, share_row
-from timing import bound_row, output, row, runner, sustained, take_turns
+from timing import bound_row, output, ratio_row, runner, sustained, take_turns
 
 FILES_PER_DIRECTORY = 8
 FAN_OUT = 5
@@ -41,25 +41,15 @@ def bench() -> None:
         base, volume, project, draft, empty_draft = take_turns(
             150, *(runner(["kern", "run", *way, "host", "/bin/true"]) for way in ways)
         )
-        bound_row("what a checkout of 5,000 files adds to `kern run`, as a volume", volume - base, "ms", 5)
-        for what, own in ("as a project", project), ("as a project with a draft", draft):
-            row(
-                f"`kern run` with that checkout {what}",
-                f"{own:.1f} ms",
-                f"an empty volume, {base:.1f} ms",
-                f"{own / base:.2f}×",
-            )
+        bound_row("searching a volume of 5,000 files", volume - base, "ms", 5)
+        ratio_row("`kern run --project`, 5,000 files", project, "an empty volume", base)
+        ratio_row("`kern run --project --draft`, 5,000 files", draft, "an empty volume", base)
 
         with kern.Sandbox(project=checkout, draft=True) as drafted, kern.Sandbox(project=checkout) as real:
             own, peer = sustained(5, 0.4, prints_one(drafted.run_code), prints_one(real.run_code))
-        share_row("a call in its draft", own, "with no draft", peer, None)
+        share_row("a call in a draft", own, "no draft", peer)
 
         fill(empty / "node_modules", 100_000)
         output(f"sync -f {empty}")
         (own,) = take_turns(100, runner(["kern", "run", *ways[-1], "host", "/bin/true"]))
-        row(
-            "`kern run` in a draft of 100,000 files of dependencies",
-            f"{own:.1f} ms",
-            f"of an empty folder, {empty_draft:.1f} ms",
-            f"{own / empty_draft:.2f}×",
-        )
+        ratio_row("`kern run` in a draft with 100,000 dependencies", own, "an empty draft", empty_draft)

@@ -76,8 +76,8 @@ def bench() -> None:
 
     spin = ["kern", "run", "--timeout", "0.2", PYTHON, "sh", "-c", "while :; do :; done"]
     late = max(take_turns(1, runner(spin, 137))[0] for _ in range(15)) - 200
-    bound_row("a 200 ms deadline: kern's exit after it, start-up included, worst of 15", late, "ms", 20)
+    bound_row("overrun of a 200 ms deadline, worst of 15", late, "ms", 20)
     memory, cpu = idle_boxes(1)
-    bound_row("kern's own PSS, one box", memory, "MiB", 1)
-    bound_row("kern's own PSS, each of 8 boxes", idle_boxes(8)[0], "MiB", 1)
-    bound_row("an idle box with a volume", cpu, "% of a core", 1)
+    bound_row("kern's memory (PSS) for one box", memory, "MiB", 1)
+    bound_row("kern's memory (PSS) for each of 8 boxes", idle_boxes(8)[0], "MiB", 1)
+    bound_row("CPU use of an idle box", cpu, "%", 1)

@@ -1,5 +1,6 @@
 """Running, timing and reporting commands."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -85,20 +86,24 @@ def sustained(rounds: int, seconds: float, *jobs: Job) -> list[float]:
     return [statistics.median(own) for own in means]
 
 
-def header() -> None:
-    print("| what | kern | peer | result | target |\n|---|---|---|---|---|", flush=True)
-
-
-def row(what: str, own: str, peer: str, result: str, target: str = "", met: bool = True) -> None:
-    verdict = target and f"{target}: {'met' if met else 'MISSED'}"
-    print(f"| {what} | {own} | {peer} | {result} | {verdict} |", flush=True)
+def row(what: str, figure: str, peer: str = "", target: str = "", met: bool = True) -> None:
+    """Prints a line for table.py. The page may show any row without the others, so `what` must stand alone."""
+    found = {"what": what, "peer": peer, "root": os.getuid() == 0, "figure": figure}
+    print(json.dumps(found | {"missed": "" if met else target}), flush=True)
 
 
 def ratio_row(what: str, own: float, peer_name: str, peer: float, most: float | None = None) -> None:
     ratio = own / peer
-    target = "" if most is None else f"at most {most:.2g}×"
-    row(what, f"{own:.1f} ms", f"{peer_name}, {peer:.1f} ms", f"{ratio:.2f}×", target, ratio <= (most or 0))
+    row(
+        what,
+        f"{own:.1f} ms ({ratio:.2f}×)",
+        peer_name,
+        f"at most {most:.2g}×" if most else "",
+        ratio <= (most or 0),
+    )
 
 
 def bound_row(what: str, value: float, unit: str, most: float) -> None:
-    row(what, f"{value:.{2 if most >= 0.1 else 4}f} {unit}", "", "", f"under {most:g} {unit}", value < most)
+    row(
+        what, f"{value:.{2 if most >= 0.1 else 4}f} {unit}", target=f"under {most:g} {unit}", met=value < most
+    )
