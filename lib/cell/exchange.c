@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "cell/collect.h"
 #include "cell/outcome.h"
 #include "spec/wording.h"
 
@@ -35,6 +36,11 @@ static int check(struct exchange *exchange)
         return fail("a kernel's cell has no stdin; put the data in a file or in the code");
     if (exchange_kernel(exchange) && (request->cwd || request->variables.count))
         return fail("a kernel's cell has no cwd or env of its own; use os.chdir and os.environ");
+    /* A named workspace has guards, which only kern-files keeps to. */
+    if (request->collect &&
+        (!exchange->peer->settings.workspace_per_call || exchange->peer->settings.workspace))
+        return fail(
+            "collect is for a request with a private workspace of its own; use kern-files for others");
     if (request->is_live && !exchange->peer->settings.persist)
         return exchange->request.bad_setting = KEY(persist),
                fail("a process that runs beside other calls needs a box that lasts; open the sandbox with %s",
@@ -311,6 +317,9 @@ static void finish(struct exchange *exchange, const struct json *verdict)
     if (exchange->mark)
         outcome.changes = tracker_end(exchange->tracker, exchange->mark);
     exchange->mark = NULL;
+    if (exchange->request.collect)
+        outcome.truncated |= collect_send(exchange->request.collect, &exchange->box->dirs->mounts.items[0],
+                                          &exchange->events, &exchange->pool->supervisor->sandbox->warnings);
     overseen_call_end(&exchange->overseen, exchange->peer->settings.no_track_files ? NULL : &outcome.changes);
     const char *fault = json_get_text(json_get(verdict, "fault"), "type");
     bool never_ran =

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/units.h"
+#include "cell/collect.h"
 #include "spec/settings_json.h"
 #include "spec/wording.h"
 
@@ -143,9 +144,11 @@ static int read_run(struct request *request)
     request->text = given(request, "text");
     if (check_keys(request,
                    LIST("code", "language", "argv", "stdin", "stdin_base64", "timeout_s", "cpu_timeout_s",
-                        "cwd", "env", "live", "background", "pty", "id", "text"),
+                        "cwd", "env", "collect", "live", "background", "pty", "id", "text"),
                    "a request has code or argv, and may have language, stdin, stdin_base64, timeout_s, "
-                   "cpu_timeout_s, cwd, env, live, background, pty, id and text") < 0)
+                   "cpu_timeout_s, cwd, env, collect, live, background, pty, id and text") < 0)
+        return -1;
+    if ((request->collect = given(request, "collect")) && collect_check(request->collect) < 0)
         return -1;
     if (!code == !argv)
         return fail("give one of code and argv, " REQUEST_EXAMPLE);

@@ -36,7 +36,7 @@ struct request {
     struct scanned_line line; /* which the pointers below lead into. A bad request has its complaint there */
     const char *bad_setting;  /* that the complaint concerns, or "" */
     const struct json *id;    /* its own; of a cancel, the one to end, or NULL for that of the line before */
-    const struct json *text, *settings;
+    const struct json *text, *settings, *collect;
     const struct language *language; /* NULL for argv */
     struct strv argv;
     int64_t timeout, cpu_timeout; /* each 0 for the default */
