@@ -39,7 +39,7 @@ teardown_file() {
     unit_tests python3 test_async
 }
 
-@test "run_many" {
+@test "run_many and run_many_async" {
     unit_tests python3 test_batch
 }
 
@@ -97,7 +97,7 @@ teardown_file() {
 }
 
 # bats test_tags=once
-@test "run_many on a Dask cluster, with a worker killed midway" {
+@test "run_many on a Dask cluster: warm templates, and a worker killed midway" {
     needs dask
     "$TOOLS/dask/bin/python" -m unittest test_cluster 3>&-
 }

@@ -29,6 +29,7 @@ __all__ = [
     "__version__",
     "run_code",
     "run_many",
+    "run_many_async",
 ]
 
 # Each name is loaded when it is first used: dataclasses, json, subprocess and typing together take several
@@ -36,7 +37,7 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._async import AsyncKernel, AsyncSandbox
-    from ._batch import run_many
+    from ._batch import run_many, run_many_async
     from ._errors import MountRefused, SandboxError, WaitTimeout
     from ._process import AsyncProcess
     from ._results import (

@@ -1,165 +1,228 @@
-"""run_many: a stream of jobs in, their results out in the same order."""
+"""run_many and run_many_async: a stream of jobs in, their results out in the same order."""
 
 from __future__ import annotations
 
-import collections
-import contextlib
 import functools
 import os
-import queue
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping, Sized
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
-from ._applets import kern_files
 from ._errors import SandboxError
-from ._protocol import Call, open_line, plain, request_line
-from ._results import ExecutionResult, SandboxFault, from_call
-from ._shelf import Shelf, shelf
-from ._source import Source
-from ._types import Message
-from ._waiting import BLOCKING, finish
+from ._jobs import GROUP_SECONDS, Runner, fields_of
+from ._progress import REDRAW_SECONDS, Progress
+from ._protocol import plain
+from ._results import ExecutionResult
+from ._types import Message, Work
+from ._waiting import BLOCKING, LOOP, Latch, Waiter, finish
 
-JOB_KEYS = ("code", "language", "argv", "stdin", "files", "timeout_s", "cpu_timeout_s", "memory_mb")
 # An executor does not say how many workers it has.
 EXECUTOR_JOBS = 256
+# Groups stay so small that an executor has at least this many to spread over its workers.
+GROUPS_MIN = 16
 # Later jobs go on while an earlier one runs into its deadline, until so much waits behind it.
 AHEAD_JOBS, AHEAD_BYTES = 1024, 128 << 20
 
 
-def _fields(job: object) -> Message:
-    if isinstance(job, str):
-        return {"code": job}
-    if isinstance(job, Mapping):
-        return dict(job)
-    return {key: getattr(job, key) for key in JOB_KEYS if hasattr(job, key)}
-
-
-async def _ask_with_files(sandbox: Any, call: Call, files: Mapping[Any, Any]) -> None:
-    """A connection's open line is answered with the workspace of its next request."""
-    opening = Call(open_line({}))
-    connection = await sandbox._opened().deliver(BLOCKING, opening)
-    try:
-        for path, data in files.items():
-            await kern_files(sandbox, ["write"], path, Source("data", data), opening.last["workspace"])
-        await connection.ask(BLOCKING, call)
-        call.raise_if_refused()
-    finally:
-        connection.close()
-
-
-class _Runner:
-    """Runs jobs: here on sandboxes of its own, or pickled elsewhere on those that the process shares."""
-
-    def __init__(self, sandbox_args: Message, is_here: bool = False) -> None:
-        self.sandbox_args, self.is_here = sandbox_args, is_here
-        self.shelf = Shelf() if is_here else shelf
-        self.stopped = False
-        self.running: list[Any] = []  # the sandbox of each job, which may have left the shelf
-        self.usual: Any = None  # here, that of the jobs with no cap of their own
-
-    def __reduce__(self) -> tuple[type[_Runner], tuple[Message]]:
-        return _Runner, (self.sandbox_args,)
-
-    def prepare(self, _token: bytes = b"") -> None:
-        """Raises what would fail every job. The image is fetched and set up once, ahead of them."""
-        with self.shelf.lend(self.sandbox_args, self.is_here) as sandbox:
-            self.usual = sandbox if self.is_here else None
-
-    def _lend(self, caps: Message) -> contextlib.AbstractContextManager[Any]:
-        if self.usual and not caps:
-            return contextlib.nullcontext(self.usual)
-        return self.shelf.lend({**self.sandbox_args, **caps}, self.is_here)
-
-    def run(self, job: Message, _token: bytes) -> ExecutionResult:
-        try:
-            return self._run(job)
-        except SandboxError as error:
-            return ExecutionResult("", "", 1, 0, SandboxFault("startup_failed", str(error), error.setting))
-
-    def _run(self, job: Message) -> ExecutionResult:
-        for key in job.keys() - JOB_KEYS:
-            raise SandboxError(f"a job has no {key!r}; its keys are {', '.join(JOB_KEYS)}")
-        job = {key: value for key, value in job.items() if value is not None}
-        if ("code" in job) == ("argv" in job):
-            raise SandboxError("a job is a string of code, or has either code or argv")
-        files = job.get("files", {})
-        if not isinstance(files, Mapping):
-            raise SandboxError("a job's files must map paths to their data")
-        program = (
-            {"argv": job["argv"]}
-            if "argv" in job
-            else {"code": job["code"], "language": job.get("language", "python")}
-        )
-        with self._lend({"memory_mb": job["memory_mb"]} if "memory_mb" in job else {}) as sandbox:
-            line = request_line(job.get("timeout_s"), job.get("cpu_timeout_s"), **program)
-            call = sandbox._call(line, stdin=job.get("stdin"))
-            try:
-                self.running.append(sandbox)
-                if self.stopped:
-                    sandbox.close()
-                finish(
-                    _ask_with_files(sandbox, call, files) if files else sandbox._opened().ask(BLOCKING, call)
-                )
-            finally:
-                self.running.remove(sandbox)
-        return from_call(call)
-
-    def stop(self) -> None:
-        """Ends the jobs that run in this process."""
-        self.stopped = True
-        for sandbox in filter(None, [self.usual, *self.running, *self.shelf.sandboxes.values()]):
-            sandbox.close()
-
-
-def _size(future: Future[ExecutionResult]) -> int:
-    if future.cancelled() or future.exception():
-        return 0
-    result = future.result()
+def _size(result: ExecutionResult) -> int:
     shown = sum(len(text) for item in result.results for text in item.data.values())
-    return len(result.stdout) + len(result.stderr) + shown + 200 * len(result.files)
+    collected = sum(map(len, result.collected.values()))
+    return len(result.stdout) + len(result.stderr) + shown + collected + 200 * len(result.files)
 
 
-def _in_order(
-    jobs: Iterator[object], runner: _Runner, workers: int, executor: Executor | None
-) -> Generator[ExecutionResult, None, None]:
-    pool = executor or ThreadPoolExecutor(workers, thread_name_prefix="kern")
-    at_once = workers if executor else 2 * workers  # so that each thread finds its next job waiting
-    line: collections.deque[Future[ExecutionResult]] = collections.deque()
-    news: queue.SimpleQueue[Future[ExecutionResult]] = queue.SimpleQueue()
-    finished: dict[Future[ExecutionResult], int] = {}
-    held = 0
-    failure: Exception | None = None
-    try:
+def _task(work: Work[Any]) -> Any:
+    import asyncio
+
+    return asyncio.ensure_future(work)
+
+
+class _Place:
+    """A job's place in the order."""
+
+    result: ExecutionResult | None = None
+    size = 0
+    broken: Any = None  # the future that has an exception in place of its result
+
+    def __init__(self, job: Message) -> None:
+        self.job, self.id = job, job.pop("id", None)  # which stays here, so it need not be picklable
+
+
+class _Batch:
+    """Keeps the order and the bounds. Jobs run on the executor, or else in threads or in tasks."""
+
+    def __init__(
+        self,
+        waiter: Waiter,
+        jobs: Any,
+        workers: int | None,
+        executor: Executor | None,
+        progress: bool,
+        sandbox_args: Message,
+    ) -> None:
+        self.awaits_jobs = waiter.can_await and isinstance(jobs, AsyncIterable)
+        if isinstance(jobs, AsyncIterable) and not (self.awaits_jobs or isinstance(jobs, Iterable)):
+            raise SandboxError("an async iterable of jobs needs run_many_async")
+        if isinstance(jobs, (str, bytes, Mapping)) or not (self.awaits_jobs or isinstance(jobs, Iterable)):
+            raise SandboxError("jobs must be an iterable of jobs; put a single one in a list")
+        if workers is not None and (not isinstance(workers, int) or workers < 1):
+            raise SandboxError(f"workers must be a whole number above 0, not {workers!r}")
+        if any(sandbox_args.get(name) is not None for name in ("workspace", "project")):
+            raise SandboxError(
+                "each job has a private workspace; share files through mounts, or a job's files"
+            )
+        self.waiter, self.executor = waiter, executor
+        self.runner = Runner(plain(sandbox_args), BLOCKING if executor else waiter)
+        self.progress = Progress(progress, len(jobs) if isinstance(jobs, Sized) else None)
+        self.at_once = workers or (EXECUTOR_JOBS if executor else len(os.sched_getaffinity(0)))
+        self.pool = executor
+        if not executor and not waiter.can_await:
+            self.pool = ThreadPoolExecutor(self.at_once, thread_name_prefix="kern")
+            self.at_once *= 2  # so that each thread finds its next job waiting
+
+        self.jobs: Any = jobs.__aiter__() if self.awaits_jobs else iter(jobs)  # None once it has ended
+        self.failure: Exception | None = None  # with which it has ended
+        self.reader: Any = None  # the task that waits for it
+        self.line: deque[_Place] = deque()  # every job whose result has not been given out
+        self.unsent: deque[_Place] = deque()
+        self.sent: dict[Any, list[_Place]] = {}  # by future
+        self.ended: deque[Any] = deque()  # the futures that are done
+        self.news = Latch()
+        self.held_jobs = self.held_bytes = 0  # of the results in the line
+        self.pace = GROUP_SECONDS  # what a job has lately taken
+
+    async def open(self) -> None:
+        """Raises what would fail every job. The image is fetched and set up once, ahead of them."""
+        if self.executor:
+            future = self._submit([])
+            future.add_done_callback(lambda _: self.news.set())
+            await self.waiter.until(self.news)
+            future.result()
+        else:
+            await self.runner.run([])
+        self.progress.begin()
+
+    async def next(self) -> ExecutionResult | None:
+        """None after the last result."""
         while True:
-            while len(line) - len(finished) < at_once and len(finished) < AHEAD_JOBS and held < AHEAD_BYTES:
-                try:
-                    job = _fields(next(jobs))
-                except StopIteration:
-                    break
-                except Exception as error:  # noqa: BLE001 - the jobs before it still get their results
-                    failure, jobs = error, iter(())
-                    break
-                # Dask looks inside plain arguments, and without the token would run a repeated job once.
-                line.append(pool.submit(functools.partial(runner.run, job), os.urandom(16)))
-                line[-1].add_done_callback(news.put)
-            if not line:
-                break
-            if line[0] in finished:
-                held -= finished.pop(line[0])
-                yield line.popleft().result()
+            self.news.clear()
+            while self.ended:
+                self._settle(self.ended.popleft())
+            await self._feed()
+            self.progress.draw()
+            if self.line and self.line[0].broken:
+                self.line[0].broken.result()
+            if self.line and self.line[0].result is not None:
+                place = self.line.popleft()
+                self.held_jobs -= 1
+                self.held_bytes -= place.size
+                return place.result
+            if not self.line and self.jobs is None:
+                if self.failure:
+                    raise self.failure
+                return None
+            await self.waiter.until(self.news, REDRAW_SECONDS if self.progress.is_shown else None)
+
+    async def _feed(self) -> None:
+        # A task of an executor can cost more than a quick job does.
+        most = self.at_once // GROUPS_MIN if self.executor else 1
+        group = max(1, min(most, int(GROUP_SECONDS / self.pace)))
+        self._send(group)
+        while self._has_room(group) and self.jobs is not None and (not self.reader or self.reader.done()):
+            if self.awaits_jobs:  # in a task, as the next job may depend on a result that is still to come
+                self.reader = _task(self._read(group))
             else:
-                future = news.get()
-                finished[future] = _size(future)
-                held += finished[future]
-    finally:
-        for future in line:
+                await self._read(group)
+                self._send(group)
+
+    def _has_room(self, count: int) -> bool:
+        unfinished = len(self.line) - self.held_jobs
+        is_held_up = self.held_jobs >= AHEAD_JOBS or self.held_bytes >= AHEAD_BYTES
+        return unfinished + count <= self.at_once and not is_held_up
+
+    async def _read(self, count: int) -> None:
+        try:
+            for _ in range(count):
+                place = _Place(
+                    fields_of(await self.jobs.__anext__() if self.awaits_jobs else next(self.jobs))
+                )
+                self.line.append(place)
+                self.unsent.append(place)
+                self.news.set()
+        except (StopIteration, StopAsyncIteration):
+            self.jobs = None
+        except Exception as error:  # noqa: BLE001 - the jobs before it still get their results
+            self.jobs, self.failure = None, error
+        self.news.set()
+
+    def _submit(self, jobs: list[Message]) -> Any:
+        if not self.pool:
+            return _task(self.runner.run(jobs))
+        # Dask looks inside plain arguments, and without the token would run a repeated job once.
+        return self.pool.submit(functools.partial(self.runner.run_blocking, jobs), os.urandom(16))
+
+    def _send(self, group: int) -> None:
+        while self.unsent:
+            places = [self.unsent.popleft() for _ in range(min(group, len(self.unsent)))]
+            future = self._submit([place.job for place in places])
+            self.sent[future] = places
+            future.add_done_callback(self._hear)
+
+    def _hear(self, future: Any) -> None:
+        """In any thread."""
+        self.ended.append(future)
+        self.news.set()
+
+    def _settle(self, future: Any) -> None:
+        places = self.sent.pop(future)
+        if future.cancelled() or future.exception():
+            places[0].broken = future
+            return
+        results, seconds = future.result()
+        self.pace += (seconds / len(results) - self.pace) / 8
+        self.unsent.extend(places[len(results) :])
+        for place, result in zip(places, results):
+            result.id, place.job, place.result, place.size = place.id, {}, result, _size(result)
+            self.held_jobs += 1
+            self.held_bytes += place.size
+            self.progress.count(result.success)
+
+    async def close(self) -> None:
+        tasks = [task for task in (self.reader, *(() if self.pool else self.sent)) if task]
+        try:
+            if tasks:
+                import asyncio
+
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+        finally:
+            self.progress.draw(is_last=True)
+            await self.waiter.call(self._stop)
+
+    def _stop(self) -> None:
+        for future in self.sent if self.pool else ():
             future.cancel()
-        runner.stop()
-        if pool is not executor:
-            pool.shutdown(wait=False)
-    if failure:
-        raise failure
+        self.runner.stop()
+        if self.pool and not self.executor:
+            self.pool.shutdown(wait=False)
+
+
+def _results(batch: _Batch) -> Generator[ExecutionResult, None, None]:
+    try:
+        while (result := finish(batch.next())) is not None:
+            yield result
+    finally:
+        finish(batch.close())
+
+
+async def _awaited_results(batch: _Batch) -> AsyncGenerator[ExecutionResult, None]:
+    try:
+        await batch.open()
+        while (result := await batch.next()) is not None:
+            yield result
+    finally:
+        await batch.close()
 
 
 def run_many(
@@ -167,27 +230,31 @@ def run_many(
     *,
     workers: int | None = None,
     executor: Executor | None = None,
+    progress: bool = False,
     **sandbox_args: Any,
 ) -> Generator[ExecutionResult, None, None]:
     """Runs each job in a fresh box with a private workspace, and yields the results in the jobs' order.
 
     A job is a string of Python, or a dict or object with `code` (and `language`) or `argv`, and any of
-    `stdin`, `files` ({path: data}), `timeout_s`, `cpu_timeout_s` and `memory_mb`. A malformed one gets
-    startup_failed.
+    `id`, `stdin`, `env`, `files` ({path: data}), `collect` ([path]), `timeout_s`, `cpu_timeout_s` and
+    `memory_mb`. Its result has that `id`, and the files in `collected`. A malformed job gets startup_failed.
 
     `workers` jobs run at once, by default one for each core. With an `executor` they run there. `jobs` is
-    read only as far ahead as is needed, and closing the iterator cancels what has been started.
+    read only as far ahead as is needed, and closing the iterator cancels what has been started. With
+    `progress`, one line counts the jobs if stderr is a terminal.
     """
-    if isinstance(jobs, (str, bytes, Mapping)) or not isinstance(jobs, Iterable):
-        raise SandboxError("jobs must be an iterable of jobs; put a single one in a list")
-    if workers is not None and (not isinstance(workers, int) or workers < 1):
-        raise SandboxError(f"workers must be a whole number above 0, not {workers!r}")
-    if any(sandbox_args.get(name) is not None for name in ("workspace", "project")):
-        raise SandboxError("each job has a private workspace; share files through mounts, or a job's files")
-    runner = _Runner({name: plain(value) for name, value in sandbox_args.items()}, is_here=True)
-    if executor:
-        executor.submit(runner.prepare, os.urandom(16)).result()
-    else:
-        runner.prepare()
-    workers = workers or (EXECUTOR_JOBS if executor else len(os.sched_getaffinity(0)))
-    return _in_order(iter(jobs), runner, workers, executor)
+    batch = _Batch(BLOCKING, jobs, workers, executor, progress, sandbox_args)
+    finish(batch.open())
+    return _results(batch)
+
+
+def run_many_async(
+    jobs: Iterable[object] | AsyncIterable[object],
+    *,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: bool = False,
+    **sandbox_args: Any,
+) -> AsyncGenerator[ExecutionResult, None]:
+    """run_many for `async for`. Cancelling or closing it ends its jobs. Bad settings raise at the first step."""
+    return _awaited_results(_Batch(LOOP, jobs, workers, executor, progress, sandbox_args))

@@ -7,7 +7,7 @@ The fields say Optional because pydantic and its kin evaluate them, and Python 3
 
 from binascii import a2b_base64
 from dataclasses import dataclass, field
-from typing import Callable, Generic, Optional
+from typing import Any, Callable, Generic, Optional
 
 from ._protocol import Call
 from ._types import T
@@ -127,6 +127,8 @@ class ExecutionResult:
     started: str = "cold"
     deleted: list[str] = field(default_factory=list)
     isolation: Optional[str] = None
+    id: Any = None
+    collected: dict[str, bytes] = field(default_factory=dict)
 
     @property
     def success(self) -> bool:

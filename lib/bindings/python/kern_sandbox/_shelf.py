@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import OrderedDict
 
 from ._errors import SandboxError
 from ._protocol import open_line
@@ -11,18 +12,21 @@ from ._sync import Sandbox
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
     from ._results import ExecutionResult
     from ._types import Data, Message, Path
 
 SHELF_MAX = 4
-IDLE_SECONDS = 3
 
 
 class Shared(Sandbox):
     _resumes = False
+    _idle_seconds = 3
+
+    def _names_more(self) -> bool:
+        """Options and set-up files name things that could change unseen, so unrelated calls cannot share it."""
+        return bool(self.args or self.setup_files)
 
     def _check(self) -> None:
         """Opening follows at once, and checks the other settings."""
@@ -40,7 +44,7 @@ class Shared(Sandbox):
             settings["args"] = [
                 *(settings["args"] or ()),
                 "--workspace-per-call",
-                f"--idle-exit={IDLE_SECONDS}",
+                f"--idle-exit={self._idle_seconds}",
             ]
         if settings[
             "concurrency"
@@ -58,29 +62,25 @@ def _identity(path: Any) -> object:
 
 class Shelf:
     def __init__(self) -> None:
-        self.sandboxes: dict[object, Shared] = {}  # the oldest first
+        self.sandboxes: OrderedDict[object, Shared] = OrderedDict()  # the last to be used comes last
 
-    @contextlib.contextmanager
-    def lend(self, sandbox_args: Message, lasting: bool = False) -> Iterator[Sandbox]:
-        """Options and set-up files name more that could change, so with those it is shared only if `lasting`."""
-        own = Shared(**sandbox_args)
-        if (own.args or own.setup_files) and not lasting:
-            with own:
-                yield own
-            return
-        settings = own._settings()
+    def find(self, wanted: Shared, scope: object = None) -> Shared:
+        """The one that is like `wanted` and has that `scope`, or else `wanted` itself. It may not be open."""
+        settings = wanted._settings()
         paths = [
             ".",
             settings["workspace"],
             settings["project"],
             *(settings["mounts"] if isinstance(settings["mounts"], dict) else ()),
         ]
-        key = open_line(settings), *os.environ.items(), *map(_identity, paths)
-        sandbox = self.sandboxes.setdefault(key, own)
+        key = scope, open_line(settings), *os.environ.items(), *map(_identity, paths)
+        sandbox = self.sandboxes.setdefault(key, wanted)
+        with contextlib.suppress(KeyError):  # another thread has dropped it
+            self.sandboxes.move_to_end(key)
         # One that is dropped closes when its last call has ended.
         for old in list(self.sandboxes)[:-SHELF_MAX]:
             self.sandboxes.pop(old, None)
-        yield sandbox.open()
+        return sandbox
 
 
 shelf = Shelf()
@@ -96,5 +96,6 @@ def run_code(
 ) -> ExecutionResult:
     """Runs source text as a Sandbox(**sandbox_args) would that lasts for this call."""
     callbacks = {name: sandbox_args.pop(name, None) for name in ("on_stdout", "on_stderr")}
-    with shelf.lend(sandbox_args) as sandbox:
+    own = Shared(**sandbox_args)
+    with own if own._names_more() else contextlib.nullcontext(shelf.find(own).open()) as sandbox:
         return sandbox.run_code(code, language=language, cwd=cwd, stdin=stdin, **callbacks)
