@@ -69,6 +69,10 @@ slept() {
     passes node "$TESTS/named.test.js"
 }
 
+@test "node: runMany" {
+    passes node "$TESTS/batch.test.js"
+}
+
 @test "node: drafts" {
     passes node "$TESTS/draft.test.js"
 }
@@ -76,7 +80,7 @@ slept() {
 # bats test_tags=once
 @test "options, errors and the calls on Node 18" {
     needs node-oldest
-    for subject in options calls survival streams lasting named; do
+    for subject in options calls survival streams lasting named batch; do
         passes "$OLDEST" "$TESTS/$subject.test.js"
     done
 }
@@ -84,7 +88,7 @@ slept() {
 # bats test_tags=once
 @test "options, errors and the calls on the newest Node" {
     needs node-current
-    for subject in options calls survival streams lasting named; do
+    for subject in options calls survival streams lasting named batch; do
         passes "$CURRENT" "$TESTS/$subject.test.js"
     done
 }

@@ -1,6 +1,6 @@
 // Compiled against the package's types, as it is and as CommonJS, and then run.
 import { createReadStream, existsSync } from "node:fs";
-import { MountRefused, Sandbox, SandboxError, runCode, version, withSandbox } from "kern-sandbox";
+import { MountRefused, Sandbox, SandboxError, runCode, runMany, version, withSandbox } from "kern-sandbox";
 import type { ExecutionResult, FaultType, FileEntry, FileInfo, Process, SandboxInfo, SandboxOptions } from "kern-sandbox";
 
 const options: SandboxOptions = {
@@ -48,7 +48,17 @@ export async function lasting(): Promise<[string, Buffer, number | null, string 
     return [await sandbox.getHost(80), stdoutBytes, shell.poll(), new SandboxError().code];
 }
 
+export async function* batch(signal: AbortSignal): AsyncIterable<[number | null, Buffer | undefined]> {
+    const jobs = ["1", { id: 1, argv: ["cp", "a", "b"], files: { a: "text" }, collect: ["b"], env: { A: "a" } }];
+    for await (const { id, collected } of runMany(jobs, { workers: 2, progress: true, memoryMb: 64, signal }))
+        yield [id, collected.b];
+}
+
 export async function mistakes(sandbox: Sandbox): Promise<void> {
+    // @ts-expect-error
+    runMany([{ code: "1", argv: ["true"] }]);
+    // @ts-expect-error
+    runMany(["1"], { workspace: "." });
     // @ts-expect-error
     await runCode("1", { persist: true });
     // @ts-expect-error

@@ -251,6 +251,10 @@ export class ExecutionResult {
     text: string | null;
     /** The images that go with `text`, in base64. */
     images: { mime: string; data: string }[];
+    /** The `id` of its job, in a batch. */
+    id: unknown;
+    /** The files that its job's `collect` named, by those paths. */
+    collected: Record<string, Buffer>;
     /** Exit code 0 and no fault. */
     get success(): boolean;
 }
@@ -366,6 +370,38 @@ export function runCode(
     options?: Omit<SandboxOptions, "persist" | "name" | "persistTtlS"> &
         Pick<RunCodeOptions, "language" | "cwd" | "stdin" | "text">,
 ): Promise<ExecutionResult>;
+
+export interface JobOptions<Id = unknown> extends Pick<RunOptions, "stdin" | "env" | "timeoutS" | "cpuTimeoutS"> {
+    /** Any value, which comes back as the result's `id`. */
+    id?: Id;
+    /** What its workspace starts with, by path. */
+    files?: Readonly<Record<string, Input>> | null | undefined;
+    /** Files of its workspace to return as `collected`, with at most 64 MiB together. */
+    collect?: readonly string[] | null | undefined;
+    memoryMb?: number | null | undefined;
+}
+
+/** A string is Python. */
+export type Job<Id = unknown> =
+    | string
+    | (JobOptions<Id> & { code: string; language?: Language | undefined; argv?: undefined })
+    | (JobOptions<Id> & { argv: readonly string[]; code?: undefined });
+
+export interface BatchOptions extends Omit<SandboxOptions, "persist" | "name" | "persistTtlS" | "workspace" | "project"> {
+    /** How many jobs run at once. Default: one for each core. */
+    workers?: number | null | undefined;
+    /** Count the jobs in one line on stderr, if that is a terminal. */
+    progress?: boolean | undefined;
+}
+
+/**
+ * Runs each job in a fresh box with a private workspace, and yields the results in the jobs' order. A malformed
+ * job gets the fault `startup_failed`. Leaving the loop, or an abort, ends the jobs that have started.
+ */
+export function runMany<Id = unknown>(
+    jobs: Iterable<Job<Id>> | AsyncIterable<Job<Id>>,
+    options?: BatchOptions,
+): AsyncGenerator<ExecutionResult & { id: Id | null }, void, undefined>;
 
 /** Opens a sandbox for `fn`, and closes it however `fn` ends. */
 export function withSandbox<T>(fn: (sandbox: Sandbox) => T): Promise<Awaited<T>>;

@@ -1,5 +1,6 @@
 "use strict";
 
+const { runMany } = require("./batch.js");
 const { Kernel } = require("./kernel.js");
 const { Process } = require("./process.js");
 const { Sandbox, withSandbox } = require("./sandbox.js");
@@ -11,6 +12,7 @@ module.exports = {
     Process,
     withSandbox,
     runCode,
+    runMany,
     ...require("./results.js"),
     ...require("./errors.js"),
     version: "0.1.0",

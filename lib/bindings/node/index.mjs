@@ -3,6 +3,7 @@ import kern from "./index.js";
 
 export const {
     runCode,
+    runMany,
     withSandbox,
     Sandbox,
     Kernel,

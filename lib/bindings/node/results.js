@@ -63,6 +63,8 @@ class ExecutionResult {
         this.started = fields.started ?? "cold";
         this.text = fields.text ?? null;
         this.images = fields.images ?? [];
+        this.id = fields.id ?? null;
+        this.collected = fields.collected ?? {};
     }
 
     get stdoutBytes() {

@@ -56,17 +56,22 @@ async function lend({ signal, ...options }, run) {
     }
 }
 
+/** @type {(what: string, options: Record<string, unknown>) => void} */
+function refuseLasting(what, options) {
+    for (const setting of ["persist", "name"])
+        if (options[setting]) {
+            const why = `${what} is one call, after which nothing lasts, so it takes no ${setting}`;
+            throw new SandboxError(`${why}; use a Sandbox, or withSandbox()`, { setting });
+        }
+}
+
 /** @type {typeof api.runCode} */
 async function runCode(code, options = {}) {
     checkOptions(options);
-    for (const setting of ["persist", "name"])
-        if (/** @type {Record<string, unknown>} */ (options)[setting]) {
-            const why = `runCode() is one call, after which nothing lasts, so it takes no ${setting}`;
-            throw new SandboxError(`${why}; use a Sandbox, or withSandbox()`, { setting });
-        }
+    refuseLasting("runCode()", options);
     const { language, cwd, stdin, text, onStdout, onStderr, ...rest } = options;
     const call = { language, cwd, stdin, text, onStdout, onStderr, signal: rest.signal };
     return withInput("stdin", stdin ?? "", () => lend(rest, (sandbox) => sandbox.runCode(code, call)));
 }
 
-module.exports = { runCode, closeAll: () => Promise.all([...shelf.keys()].map(close)) };
+module.exports = { runCode, refuseLasting, closeAll: () => Promise.all([...shelf.keys()].map(close)) };
