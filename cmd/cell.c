@@ -42,7 +42,7 @@ static int open_and_serve(struct sandbox *sandbox, struct scanner *input, struct
         return -1;
     if (opening->check) {
         struct events events = {.writer = &(struct line_writer){.fd = STDOUT_FILENO}};
-        serve_ready(&sandbox->mounts, sandbox, &sandbox->settings, &NO_LISTENER, &events);
+        serve_ready(&sandbox->mounts, sandbox, &sandbox->settings, opening->tools, &NO_LISTENER, &events);
         events_drain(&events);
         return 0;
     }

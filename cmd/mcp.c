@@ -141,7 +141,7 @@ static char *check(struct backing *backing)
     /* A named one has other clients too, so its defaults are theirs. */
     return sandbox_check(&backing->sandbox, settings->name ? &cell_applet : &mcp_applet, NULL) < 0
                ? NULL
-               : model_describe(settings);
+               : model_describe(settings, NULL);
 }
 
 static int mcp_main(char **args)

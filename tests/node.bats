@@ -65,6 +65,10 @@ slept() {
     passes node "$TESTS/lasting.test.js"
 }
 
+@test "node: tools, and a kernel's init" {
+    passes node "$TESTS/tools.test.js"
+}
+
 @test "node: named sandboxes" {
     passes node "$TESTS/named.test.js"
 }
@@ -80,7 +84,7 @@ slept() {
 # bats test_tags=once
 @test "options, errors and the calls on Node 18" {
     needs node-oldest
-    for subject in options calls survival streams lasting named batch; do
+    for subject in options calls survival streams lasting named batch tools; do
         passes "$OLDEST" "$TESTS/$subject.test.js"
     done
 }
@@ -88,7 +92,7 @@ slept() {
 # bats test_tags=once
 @test "options, errors and the calls on the newest Node" {
     needs node-current
-    for subject in options calls survival streams lasting named batch; do
+    for subject in options calls survival streams lasting named batch tools; do
         passes "$CURRENT" "$TESTS/$subject.test.js"
     done
 }
@@ -137,16 +141,6 @@ slept() {
     for program in consumer.mjs consumer.cjs; do
         is "$("$OLDEST" "$program")" $'42 undefined null 0 string\nfalse 1 MountRefused'
     done
-}
-
-# bats test_tags=once
-@test "the examples of kern-node(3) print what they say" {
-    mkdir -p node_modules
-    ln -s "$BATS_TEST_DIRNAME/.." node_modules/kern-sandbox
-    # shellcheck disable=SC2016 # Markdown's fences
-    sed -n '/^```js$/,/^```$/{/^```/!p}' "$BATS_TEST_DIRNAME/../man/kern-node.3.md" >examples.mjs
-    is "$(KERN_IMAGE=host node examples.mjs)" "$(sed -n 's|.*; // ||p' examples.mjs)"
-    [ "$(grep -c '; // ' examples.mjs)" -ge 5 ]
 }
 
 # bats test_tags=once

@@ -4,7 +4,8 @@
 load support/helpers
 load support/python
 
-SUITES=(test_api test_lifetime test_restart test_streams test_async test_batch test_lasting.Processes test_lasting.Awaited test_named)
+SUITES=(test_api test_lifetime test_restart test_streams test_async test_batch test_lasting.Processes test_lasting.Awaited test_named
+    test_tools.Calls test_tools.Awaited)
 
 setup_file() {
     stage_package
@@ -41,6 +42,14 @@ teardown_file() {
 
 @test "run_many and run_many_async" {
     unit_tests python3 test_batch
+}
+
+@test "tools" {
+    unit_tests python3 test_tools
+}
+
+@test "a kernel's init and grace, and text for models" {
+    unit_tests python3 test_kernel_init
 }
 
 @test "a lasting sandbox: calls, processes, ports and files" {

@@ -78,6 +78,8 @@ void json_put_text(struct json_out *out, const char *key, const char *text);
 void json_put_span(struct json_out *out, const char *key, const char *data, size_t len);
 /* A copy of what was read. NULL is written as null. */
 void json_put_value(struct json_out *out, const char *key, const struct json *value);
+/* For text that is known to be one JSON value, on one line. */
+void json_put_verbatim(struct json_out *out, const char *key, const char *json);
 void json_put_texts(struct json_out *out, const char *key, const struct strv *texts);
 void json_put_int(struct json_out *out, const char *key, int64_t value);
 void json_put_bool(struct json_out *out, const char *key, bool value);

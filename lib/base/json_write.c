@@ -98,6 +98,11 @@ void json_put_value(struct json_out *out, const char *key, const struct json *va
     }
 }
 
+void json_put_verbatim(struct json_out *out, const char *key, const char *json)
+{
+    yajl_gen_number(keyed(out, key), json, strlen(json)); /* which copies any text */
+}
+
 void json_put_texts(struct json_out *out, const char *key, const struct strv *texts)
 {
     json_open_array(out, key);
@@ -120,7 +125,7 @@ void json_put_ms(struct json_out *out, const char *key, int64_t nanoseconds)
 {
     char text[32];
     snprintf(text, sizeof text, "%lld.%d", (long long)(nanoseconds / MS), (int)(nanoseconds % MS * 10 / MS));
-    yajl_gen_number(keyed(out, key), text, strlen(text));
+    json_put_verbatim(out, key, text);
 }
 
 char *json_end(struct json_out *out)

@@ -91,7 +91,7 @@ int cell_box_next_frame(struct cell_box *box, struct field *fields)
         kind = frame_take(&box->reader, packet, (size_t)len);
     if (len == 0)
         fd_drop(channel);
-    *fields = (struct field){box->reader.fields.data, box->reader.fields.len};
+    *fields = frame_fields(&box->reader);
     return kind;
 }
 

@@ -99,11 +99,13 @@ static void take_done(struct claims *claims, struct field rest)
 
 void claims_take(struct claims *claims, int kind, const struct events *events, struct transcript *transcript)
 {
-    struct field fields = {claims->reader.fields.data, claims->reader.fields.len};
+    struct field fields = frame_fields(&claims->reader);
     if (kind == FRAME_RESULT)
         take_result(claims, fields, events, transcript);
     else if (kind == FRAME_ERROR)
         take_error(claims, fields);
+    else if (kind == FRAME_COMPLETED)
+        claims->completed = true;
     else if (kind == FRAME_DONE)
         take_done(claims, fields);
 }

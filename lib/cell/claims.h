@@ -10,7 +10,7 @@ struct claims {
     size_t result_count, result_bytes;
     bool results_cut;
     struct buf error; /* the fields of a FRAME_ERROR, if one came */
-    bool done;
+    bool completed, done;
     int exit_code;
     int64_t child_peak; /* in bytes */
 };

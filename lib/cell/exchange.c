@@ -12,6 +12,8 @@
 #include "cell/outcome.h"
 #include "spec/wording.h"
 
+#define INIT_FAILED "the init code of a new kernel did not complete, so this cell was not run"
+
 enum {
     CHUNK = 64 << 10,
     PACKETS_AT_ONCE = 64,     /* so that a flood holds off no cancel */
@@ -58,6 +60,7 @@ struct exchange *exchange_new(struct peer *peer, struct request *request, struct
     *exchange = (struct exchange){
         .peer = peer, ++peer->lines, *request, {&peer->writer, request->id}, .pool = pool, tracker};
     *request = (struct request){0};
+    exchange->tool_calls.offered = exchange->request.tools;
     peer->requests++;
     peer->waiting++;
     peer->waiting_weight += exchange->request.line.weight;
@@ -96,6 +99,7 @@ void exchange_free(struct exchange *exchange)
     for (size_t i = 0; i < COUNT(exchange->streams); i++)
         buf_free(&exchange->streams[i].held);
     claims_free(&exchange->claims);
+    tool_calls_free(&exchange->tool_calls);
     request_free(&exchange->request);
     free(exchange);
 }
@@ -132,7 +136,8 @@ static void conclude(struct exchange *exchange, struct outcome *outcome)
 {
     scoped_str lost_state = take_lost_state(exchange, outcome->verdict);
     outcome->claims = &exchange->claims;
-    outcome->note = lost_state;
+    outcome->note = exchange->is_in_init ? INIT_FAILED : lost_state;
+    outcome->has_runner = exchange->request.language && exchange->request.language->greet;
     outcome->is_forked = exchange->is_forked;
     outcome->why_slow = exchange->why_slow;
     outcome->state_lost |= lost_state != NULL;
@@ -161,11 +166,15 @@ void exchange_command(struct exchange *exchange, const char *next)
 {
     scoped_buf lines = {0};
     int64_t cpu = exchange->request.cpu_timeout ?: exchange->peer->settings.cpu_timeout;
+    if (exchange->is_in_init)
+        cpu = exchange->peer->settings.cpu_timeout;
     if (exchange->unannounced)
         buf_printf(&lines, "%s %lld.%09lld %lld %lld.%09lld\n",
                    exchange_kernel(exchange) ? "start-soft" : "start",
                    (long long)(exchange->timeout / SECOND), (long long)(exchange->timeout % SECOND),
                    (long long)exchange->unannounced, (long long)(cpu / SECOND), (long long)(cpu % SECOND));
+    if (exchange->unannounced && exchange_kernel(exchange))
+        buf_printf(&lines, "grace %lld\n", (long long)exchange->peer->settings.interrupt_grace);
     buf_add(&lines, next, strlen(next));
     exchange->unannounced = 0;
     /* If this fails the supervisor has ended, and its verdict or its silence will tell. */
@@ -176,10 +185,15 @@ static void cancel_running(struct exchange *exchange, const char *why)
 {
     if (exchange->claims.done)
         return;
+    const struct peer *peer = exchange->peer;
+    scoped_buf lines = {0};
     if (exchange->box->is_kernel)
         cell_box_send(exchange->box, FRAME_INTERRUPT, &(struct buf){0}, NULL);
-    scoped_str line = xasprintf("cancel %s\n", why);
-    exchange_command(exchange, line);
+    /* Nobody should wait long for variables that are about to go. */
+    if (exchange->box->is_kernel && peer->has_ended && peer->settings.interrupt_grace > SECOND)
+        buf_printf(&lines, "grace %lld\n", (long long)SECOND);
+    buf_printf(&lines, "cancel %s\n", why);
+    exchange_command(exchange, lines.data);
 }
 
 void exchange_feed(struct exchange *exchange)
@@ -207,6 +221,8 @@ void exchange_check_frames(struct exchange *exchange)
 
 void exchange_take_output(struct exchange *exchange, int stream, const char *data, size_t len)
 {
+    if (exchange->is_in_init)
+        return;
     capture_add(&exchange->streams[stream - BOX_STDOUT], &exchange->events, data, len);
     if (exchange->transcript)
         transcript_output(exchange->transcript, stream, data, len);
@@ -277,6 +293,34 @@ static void catch_up(struct exchange *exchange)
     }
 }
 
+void exchange_relay_tools(struct exchange *exchange)
+{
+    struct tool_calls *calls = &exchange->tool_calls;
+    struct cell_box *box = exchange->box;
+    /* The deadline would wait for ever. */
+    if (calls->first && (!peer_has_room(exchange->peer) || exchange->peer->writer.broken))
+        tool_calls_fail(calls, "the caller takes no tool calls now", &box->frames);
+    frame_flush(&box->frames, box->fds[BOX_CHANNEL]);
+    exchange_check_frames(exchange);
+    if (!exchange->cancelled && !exchange->has_expired && !exchange->claims.done) {
+        tool_calls_start(calls, &exchange->events, &box->frames);
+        line_flush(exchange->events.writer);
+    }
+}
+
+static void take_done(struct exchange *exchange)
+{
+    struct claims *claims = &exchange->claims;
+    if (exchange->is_in_init && claims->completed && !exchange->cancelled && !exchange->has_expired) {
+        catch_up(exchange);
+        exchange_run_after_init(exchange);
+        return;
+    }
+    scoped_str ending = exchange->box->is_kernel ? xasprintf("stop %lld\n", (long long)claims->child_peak)
+                                                 : xasprintf("exit %d\n", claims->exit_code);
+    exchange_command(exchange, ending);
+}
+
 static void read_frames(struct exchange *exchange, int most)
 {
     static char packet[PACKET_MAX + 1];
@@ -292,24 +336,29 @@ static void read_frames(struct exchange *exchange, int most)
         int kind = frame_take(&claims->reader, packet, (size_t)len);
         if (kind == FRAME_RESULT && !claims->results_cut)
             catch_up(exchange);
-        claims_take(claims, kind, &exchange->events, exchange->transcript);
-        if (claims->done) {
-            scoped_str ending = exchange->box->is_kernel
-                                    ? xasprintf("stop %lld\n", (long long)claims->child_peak)
-                                    : xasprintf("exit %d\n", claims->exit_code);
-            exchange_command(exchange, ending);
-        }
+        if (kind == FRAME_TOOL_CALL)
+            tool_calls_take(&exchange->tool_calls, frame_fields(&claims->reader), &exchange->box->frames);
+        else if (kind != FRAME_RESULT || !exchange->is_in_init)
+            claims_take(claims, kind, &exchange->events, exchange->transcript);
+        if (claims->done)
+            take_done(exchange);
     }
 }
 
 static void finish(struct exchange *exchange, const struct json *verdict)
 {
     struct outcome outcome = {.verdict = verdict};
-    bool running = json_get(verdict, "running");
+    /* A kernel whose init has failed is closed, so that the next cell gets one that tries it again. */
+    bool running = json_get(verdict, "running") && !exchange->is_in_init;
+    exchange->has_expired = true;
     if (exchange->phase == EXCHANGE_RUNNING) {
         read_frames(exchange, PACKETS_LEFT_MAX);
         catch_up(exchange);
     }
+    /* An init may also end with sys.exit(0), which must not pass for the cell's success. */
+    if (exchange->is_in_init)
+        exchange->claims = (struct claims){exchange->claims.reader, .error = exchange->claims.error,
+                                           .exit_code = exchange->claims.exit_code ?: 1};
     outcome.truncated = exchange->claims.results_cut || exchange->claims.reader.dropped;
     for (size_t i = 0; i < COUNT(exchange->streams); i++)
         outcome.truncated |= capture_end(&exchange->streams[i], &exchange->events);
@@ -331,13 +380,18 @@ static void finish(struct exchange *exchange, const struct json *verdict)
     conclude(exchange, &outcome);
 }
 
-/* The cell may have finished in time while this process was busy with another. */
+/* The cell may have finished in time while this process was busy with another, or have waited for tools. */
 static void confirm_deadline(struct exchange *exchange)
 {
+    bool was_in_init = exchange->is_in_init;
     exchange->box->is_due = false;
     read_frames(exchange, PACKETS_QUEUED_MAX);
-    if (!exchange->claims.done)
-        exchange_command(exchange, "expire\n");
+    if (exchange->claims.done || exchange->is_in_init != was_in_init)
+        return;
+    int64_t grant = tool_calls_grant_time(&exchange->tool_calls);
+    scoped_str line = grant ? xasprintf("extend %lld\n", (long long)grant) : xstrdup("expire\n");
+    exchange->has_expired = !grant;
+    exchange_command(exchange, line);
 }
 
 static void read_news(struct exchange *exchange)

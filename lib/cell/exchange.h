@@ -7,6 +7,7 @@
 #include "cell/claims.h"
 #include "cell/load.h"
 #include "cell/peer.h"
+#include "cell/tool_calls.h"
 #include "spec/verdict.h"
 #include "workspace/cell_file.h"
 #include "workspace/changes.h"
@@ -42,6 +43,9 @@ struct exchange {
     struct box_load load;
     struct capture streams[2];
     struct claims claims;
+    struct tool_calls tool_calls;
+    bool is_in_init;  /* its kernel is new, and runs that code ahead of the cell */
+    bool has_expired; /* its time is up, so nothing more is started for it */
     int64_t timeout;
     int64_t wait_until;  /* for its box to be built, and then for its first output */
     int64_t unannounced; /* when it began, on the wall clock, until the supervisor has been told */
@@ -70,6 +74,8 @@ int64_t exchange_watch(const struct exchange *exchange, struct pollfd fds[BOX_FD
 void exchange_advance(struct exchange *exchange, const struct pollfd fds[BOX_FDS]);
 /* For one with a box, after this process has not looked at it for that long. */
 void exchange_excuse(struct exchange *exchange, int64_t span);
+/* For one that runs: carries its tool calls to the client, and their answers to the box. */
+void exchange_relay_tools(struct exchange *exchange);
 /* For a live one. */
 void exchange_signal(struct exchange *exchange, int signal);
 /* For one in the background: it runs on, and its events go to that peer. */
@@ -84,6 +90,7 @@ void exchange_free(struct exchange *exchange);
 void exchange_leave_queue(struct exchange *exchange);
 void exchange_begin(struct exchange *exchange);
 void exchange_run(struct exchange *exchange);
+void exchange_run_after_init(struct exchange *exchange);
 void exchange_replace_box(struct exchange *exchange, const char *why_slow);
 void exchange_command(struct exchange *exchange, const char *next);
 void exchange_feed(struct exchange *exchange);

@@ -17,18 +17,29 @@
 #define NO_DEADLINE (1000000000 * SECOND)
 
 /* In the directory where the cell starts, if that is in the workspace. */
-static struct cell_file make_file(const struct request *request, const struct volume *workspace)
+static struct cell_file make_file(const struct request *request, const struct buf *code,
+                                  const struct volume *workspace)
 {
     const char *const *wanted = request->language->own_files;
     if (!request->cwd)
-        return cell_file_make(workspace, &request->line.code, wanted);
+        return cell_file_make(workspace, code, wanted);
     const char *below = *request->cwd == '/' ? path_below(request->cwd, workspace->target) : request->cwd;
     scoped_fd dir = below ? volume_open_path(workspace, "", O_PATH) : -1;
     scoped_fd start = dir < 0 ? -1 : open_resolved(dir, below, O_PATH | O_DIRECTORY);
-    return cell_file_make(&(struct volume){.view = start}, &request->line.code, wanted);
+    return cell_file_make(&(struct volume){.view = start}, code, wanted);
 }
 
-static void send_cell(struct exchange *exchange)
+static void add_tools(struct buf *fields, const struct json *tools)
+{
+    struct json_out *out = tools ? json_begin() : NULL;
+    if (out)
+        json_put_value(out, NULL, tools);
+    scoped_str text = out ? json_end(out) : NULL;
+    field_add_text(fields, text ?: "");
+}
+
+/* Takes over the code. */
+static void send_cell(struct exchange *exchange, struct buf *code)
 {
     struct cell_box *box = exchange->box;
     char *token = exchange->claims.reader.token, side[16];
@@ -36,14 +47,15 @@ static void send_cell(struct exchange *exchange)
     const struct language *language = exchange->request.language;
     const struct volumes *mounts =
         box->dirs ? &box->dirs->mounts : &exchange->pool->supervisor->sandbox->mounts;
-    exchange->file = make_file(&exchange->request, &mounts->items[0]);
+    exchange->file = make_file(&exchange->request, code, &mounts->items[0]);
     scoped_str name = xasprintf("%s%s", exchange->file.stem, language->extension);
     snprintf(token, TOKEN_LEN + 1, "%016llx", (unsigned long long)now() * 0x9e3779b97f4a7c15ULL);
     snprintf(side, sizeof side, "%d", exchange->transcript ? MODEL_IMAGE_SIDE : 0);
     field_add_text(&fields, token);
     field_add_text(&fields, side);
     field_add_text(&fields, name);
-    cell_box_send(box, FRAME_CELL, &fields, &exchange->request.line.code);
+    add_tools(&fields, exchange->request.tools);
+    cell_box_send(box, FRAME_CELL, &fields, code);
 }
 
 /* For an interpreter's first cell. */
@@ -75,6 +87,29 @@ static void take_between(struct exchange *exchange, int stream, struct capture *
     *between = (struct capture){0};
 }
 
+/* A kernel's init has the kernel's usual time, and leaves the cell all of its own. */
+static void start_clock(struct exchange *exchange)
+{
+    const struct request *request = &exchange->request;
+    int64_t usual = exchange->peer->settings.timeout;
+    exchange->timeout = exchange->is_in_init ? usual : request->timeout ?: request->is_background ? NO_DEADLINE : usual;
+    exchange->unannounced = clock_read(CLOCK_REALTIME);
+}
+
+void exchange_run_after_init(struct exchange *exchange)
+{
+    exchange->is_in_init = false;
+    claims_free(&exchange->claims);
+    tool_calls_free(&exchange->tool_calls);
+    exchange->claims = (struct claims){0};
+    exchange->tool_calls = (struct tool_calls){.offered = exchange->request.tools};
+    cell_file_remove(&exchange->file);
+    start_clock(exchange);
+    exchange_command(exchange, "");
+    send_cell(exchange, &exchange->request.line.code);
+    exchange_check_frames(exchange);
+}
+
 void exchange_run(struct exchange *exchange)
 {
     struct cell_box *box = exchange->box;
@@ -87,10 +122,8 @@ void exchange_run(struct exchange *exchange)
     if (box->dirs && exchange->tracker)
         exchange->tracker = exchange->own_tracker = tracker_new(box->dirs->mounts.items[0].source);
     exchange->mark = exchange->tracker ? tracker_begin(exchange->tracker) : NULL;
-    exchange->timeout = exchange->request.timeout
-                            ?: exchange->request.is_background ? NO_DEADLINE
-                                                               : settings->timeout;
-    exchange->unannounced = clock_read(CLOCK_REALTIME);
+    exchange->is_in_init = kernel && is_new && kernel->init_code;
+    start_clock(exchange);
     if (kernel && is_new && !box->lasting && pool_forward_ports(kernel, box->init) < 0)
         strv_add(&exchange->pool->supervisor->sandbox->warnings, last_error());
     /* A running kernel's supervisor hears of a brief cell only when it is over, and so is woken once. */
@@ -103,8 +136,11 @@ void exchange_run(struct exchange *exchange)
     exchange_feed(exchange);
     if (is_new && language && language->can_wait)
         send_preamble(exchange, kernel);
+    scoped_buf init_code = {0};
+    if (exchange->is_in_init)
+        buf_add(&init_code, kernel->init_code, strlen(kernel->init_code));
     if (language && language->greet && box->fds[BOX_CHANNEL] >= 0)
-        send_cell(exchange);
+        send_cell(exchange, exchange->is_in_init ? &init_code : &exchange->request.line.code);
     exchange->streams[0] = capture_new("stdout", settings->max_output);
     exchange->streams[1] = capture_new("stderr", settings->max_output);
     exchange->streams[0].is_live = exchange->streams[1].is_live = exchange->request.is_live;

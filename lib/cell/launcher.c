@@ -116,10 +116,24 @@ static int connect_or_start(struct named_link *link, struct sandbox *sandbox, bo
     return start_sandbox(sandbox) < 0 ? -1 : name_connect(name);
 }
 
+/* With what is this client's own, and not the sandbox's. */
+static char *open_line(const struct settings *settings, const struct opening *opening, bool keeps_order)
+{
+    struct json_out *out = json_begin();
+    json_open_object(out, NULL);
+    json_open_object(out, "open");
+    json_put_int(out, "protocol", PROTOCOL);
+    json_put_bool(out, "kernel", settings->kernel);
+    json_put_verbatim(out, "concurrency", keeps_order ? "1" : "null");
+    json_put_value(out, "tools", opening->tools);
+    json_close_object(out);
+    json_close_object(out);
+    return json_end(out);
+}
+
 int launcher_open(struct named_link *link, struct sandbox *sandbox, struct opening *opening, bool keeps_order)
 {
-    scoped_str line = xasprintf("{\"open\":{\"protocol\":%d,\"kernel\":%s,\"concurrency\":%s}}\n", PROTOCOL,
-                                sandbox->settings.kernel ? "true" : "false", keeps_order ? "1" : "null");
+    scoped_str line = open_line(&sandbox->settings, opening, keeps_order);
     for (int attempt = 0; attempt < ATTEMPTS && (!attempt || link->events.ended) && !link->ready; attempt++) {
         if (attempt)
             close(link->events.fd);

@@ -1,6 +1,7 @@
 #include "cell/opening.h"
 
 #include "cell/events.h"
+#include "cell/tool_calls.h"
 #include "spec/settings_json.h"
 #include "spec/wording.h"
 
@@ -106,6 +107,8 @@ static int read_item(struct opening *opening, const struct json *item, struct se
         return read_switch(item, &opening->attach);
     if (str_is(item->key, "args"))
         return read_args(item, settings, applet);
+    if (str_is(item->key, "tools"))
+        return tools_check(opening->tools = item);
     if (str_is(item->key, "names"))
         return is_object ? 0 : fail_key("names", "must be an object");
     if (str_is(item->key, "resume")) {
@@ -129,27 +132,42 @@ int opening_read(struct opening *opening, const struct json *open, struct settin
     return 0;
 }
 
-int opening_read_connection(const struct json *open, struct settings *settings)
+static int read_connection_item(const struct json *item, struct settings *own)
+{
+    const struct opt *setting = setting_find(item->key);
+    if (setting == SETTING(kernel) || setting == SETTING(timeout) || setting == SETTING(interrupt_grace) ||
+        setting == SETTING(concurrency))
+        return settings_give_json(own, setting, item);
+    if (str_is(item->key, "tools"))
+        return tools_check(item);
+    if (str_is(item->key, "init"))
+        return json_text(item) || item->type == JSON_NULL ? 0
+                                                          : fail_key("init", "must be a string of Python");
+    return str_is(item->key, "protocol")
+               ? 0
+               : fail("a connection can set only kernel, init, timeout_s, interrupt_grace_s, concurrency and "
+                      "tools; other settings go on kern-cell's first line");
+}
+
+int opening_read_connection(const struct json *open, struct settings *settings, char **init_code)
 {
     if (check_protocol(open) < 0)
         return -1;
     struct settings own = {0};
     int result = 0;
-    json_each (item, open) {
-        const struct opt *setting = setting_find(item->key);
-        if (result == 0 &&
-            (setting == SETTING(kernel) || setting == SETTING(timeout) || setting == SETTING(concurrency)))
-            result = settings_give_json(&own, setting, item);
-        else if (result == 0 && !str_is(item->key, "protocol"))
-            result = fail("a connection can set only kernel, timeout_s and concurrency; other settings go on "
-                          "kern-cell's "
-                          "first line");
-    }
+    json_each (item, open)
+        result = result ?: read_connection_item(item, &own);
     free(own.given.items);
-    if (result == 0) {
-        settings->kernel |= own.kernel;
-        settings->concurrency = own.concurrency == 1 ? 1 : settings->concurrency;
-        settings->timeout = own.timeout ?: settings->timeout;
+    if (result < 0)
+        return -1;
+    settings->kernel |= own.kernel;
+    settings->concurrency = own.concurrency == 1 ? 1 : settings->concurrency;
+    settings->timeout = own.timeout ?: settings->timeout;
+    settings->interrupt_grace = own.interrupt_grace ?: settings->interrupt_grace;
+    const char *init = json_get_text(open, "init");
+    if (init) {
+        free(*init_code);
+        *init_code = xstrdup(init);
     }
-    return result;
+    return 0;
 }

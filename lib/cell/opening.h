@@ -7,6 +7,7 @@ struct opening {
     bool is_open_line; /* false for settings from the command line */
     bool check, listen, attach;
     const struct json *resume; /* or NULL */
+    const struct json *tools;  /* for the description alone; or NULL */
     const char *error_kind;    /* of the event, if it fails */
 };
 
@@ -14,6 +15,7 @@ struct opening {
  * "args". The object must outlast the settings. */
 int opening_read(struct opening *opening, const struct json *open, struct settings *settings,
                  const struct applet *applet);
-/* For a connection's own "open" object, which may give it a kernel, a default deadline, and answers in order.
+/* For a connection's own "open" object, which may give it a kernel, that kernel's `init_code`, a default
+ * deadline, and answers in order.
  */
-int opening_read_connection(const struct json *open, struct settings *settings);
+int opening_read_connection(const struct json *open, struct settings *settings, char **init_code);

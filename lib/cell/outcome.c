@@ -75,6 +75,10 @@ static struct json_out *put_outcome(struct json_out *out, const struct outcome *
     put_files(out, &outcome->changes);
     json_put_bool(out, "truncated", outcome->truncated);
     claims_put_error(outcome->claims, out);
+    if (outcome->has_runner)
+        json_put_bool(out, "completed", outcome->claims->completed);
+    else
+        json_put_text(out, "completed", NULL);
     json_put_text(out, "started", outcome->is_forked ? "forked" : "cold");
     if (outcome->why_slow)
         json_put_text(out, "why_slow", outcome->why_slow);

@@ -12,6 +12,7 @@ struct outcome {
     const struct sandbox *sandbox; /* which has further notes, or NULL */
     unsigned guard_topics;
     bool truncated, state_lost, is_forked;
+    bool has_runner;      /* which says whether the cell has completed */
     const char *why_slow; /* or NULL */
 };
 

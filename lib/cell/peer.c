@@ -69,6 +69,7 @@ void peer_free(struct peer *peer)
     cell_box_close(peer->kernel.box);
     ports_close(&peer->kernel.ports);
     own_dirs_free(peer->dirs);
+    free(peer->kernel.init_code);
     free(peer->kernel.lost_state);
     scanner_free(peer->scanner);
     for (size_t i = 0; i < COUNT(peer->kernel.between); i++)

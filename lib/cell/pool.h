@@ -32,6 +32,7 @@ struct kernel {
     struct cell_box *box;      /* NULL while a request has it, and until it has run a cell */
     bool is_out;               /* with a request */
     bool is_doomed;            /* kern-cell is about to end */
+    char *init_code;           /* that each new interpreter runs ahead of its first cell, or NULL */
     char *lost_state;          /* why it died between cells, until a verdict has said so */
     struct capture between[2]; /* the end of what it has printed since its last cell */
     pid_t init;                /* of the box that it has had last, or 0 */

@@ -27,6 +27,15 @@ void queue_cancel_all(struct server *server, const struct peer *peer, const char
             exchange_cancel(exchange, why);
 }
 
+static void take_tool_answer(struct server *server, const struct peer *peer, const struct request *answer)
+{
+    struct field result = {answer->line.code.data, answer->line.code.len};
+    for (struct exchange *exchange = server->exchanges; exchange; exchange = exchange->next)
+        if (exchange->peer == peer && exchange->phase == EXCHANGE_RUNNING)
+            tool_calls_answer(&exchange->tool_calls, answer->tool_call, result, answer->tool_error,
+                              &exchange->box->frames);
+}
+
 /* It applies at once, as the lines after it may be read before it is answered. */
 static void take_open(struct server *server, struct peer *peer, struct request *request)
 {
@@ -36,9 +45,10 @@ static void take_open(struct server *server, struct peer *peer, struct request *
     else if (peer->is_connection && peer->requests)
         result = fail("a connection is opened before its requests, or when all are answered");
     else if (peer->is_connection)
-        result = opening_read_connection(request->settings, &peer->settings);
+        result = opening_read_connection(request->settings, &peer->settings, &peer->kernel.init_code);
     if (result < 0)
         request_refuse(request);
+    request->tools = json_get(request->settings, "tools");
     server->is_opened |= result == 0;
     server->preparer.keeps_output = server->is_opened;
 }
@@ -76,6 +86,8 @@ void queue_read(struct server *server, struct peer *peer)
             take_end(server, peer, request.kind == REQUEST_CLOSE_AFTER);
         else if (request.kind == REQUEST_CANCEL)
             cancel(server, peer, request.id);
+        else if (request.kind == REQUEST_TOOL_ANSWER)
+            take_tool_answer(server, peer, &request);
         else
             queue_add(server, peer, &request);
         request_free(&request);
@@ -104,7 +116,7 @@ static void answer_open(struct server *server, struct exchange *exchange)
         return;
     }
     serve_ready(peer->dirs ? &peer->dirs->mounts : &server->sandbox->mounts, server->sandbox, &peer->settings,
-                &server->listener, &exchange->events);
+                exchange->request.tools, &server->listener, &exchange->events);
     line_flush(&peer->writer);
     if (!server->sandbox->location)
         return;
@@ -260,6 +272,8 @@ bool queue_advance(struct server *server)
             take_turn(server, exchange, &room);
             has_moved |= exchange->phase != EXCHANGE_WAITING;
         }
+        if (exchange->phase == EXCHANGE_RUNNING && exchange->tool_calls.count)
+            exchange_relay_tools(exchange);
         exchange->peer->has_earlier |= takes_turn(exchange);
     }
     forget_over(server);

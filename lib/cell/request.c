@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "cell/collect.h"
+#include "cell/tool_calls.h"
 #include "spec/settings_json.h"
 #include "spec/wording.h"
 
@@ -138,15 +139,23 @@ static int read_surroundings(struct request *request)
     return result < 0 ? request->bad_setting = KEY(env), -1 : 0;
 }
 
+static int read_tools(struct request *request, const struct json *tools)
+{
+    request->tools = json_first(tools) ? tools : NULL;
+    return tools_check(tools) < 0 ? request->bad_setting = "tools", -1 : 0;
+}
+
 static int read_run(struct request *request)
 {
     const struct json *code = given(request, "code"), *argv = given(request, "argv");
     request->text = given(request, "text");
+    if (request->text && request->text->type == JSON_FALSE)
+        request->text = NULL;
     if (check_keys(request,
                    LIST("code", "language", "argv", "stdin", "stdin_base64", "timeout_s", "cpu_timeout_s",
-                        "cwd", "env", "collect", "live", "background", "pty", "id", "text"),
+                        "cwd", "env", "collect", "live", "background", "pty", "id", "text", "tools"),
                    "a request has code or argv, and may have language, stdin, stdin_base64, timeout_s, "
-                   "cpu_timeout_s, cwd, env, collect, live, background, pty, id and text") < 0)
+                   "cpu_timeout_s, cwd, env, collect, live, background, pty, id, text and tools") < 0)
         return -1;
     if ((request->collect = given(request, "collect")) && collect_check(request->collect) < 0)
         return -1;
@@ -154,7 +163,8 @@ static int read_run(struct request *request)
         return fail("give one of code and argv, " REQUEST_EXAMPLE);
     if (read_seconds(request, KEY(timeout), &request->timeout) < 0 ||
         read_seconds(request, KEY(cpu_timeout), &request->cpu_timeout) < 0 ||
-        read_surroundings(request) < 0 || read_liveness(request) < 0)
+        read_tools(request, given(request, "tools")) < 0 || read_surroundings(request) < 0 ||
+        read_liveness(request) < 0)
         return -1;
     return (argv ? read_argv(request, argv) : read_code(request, code)) < 0 ? -1 : check_input(request);
 }
@@ -212,6 +222,17 @@ static int read_action(struct request *request)
     return process ? fail("%s", expected) : 0;
 }
 
+static int read_tool_answer(struct request *request, const struct json *call)
+{
+    static const char expected[] = "call goes with one of result, a string of JSON, and error, a message";
+    const struct json *error = given(request, "error");
+    request->tool_error = error && error->type == JSON_STRING ? error->text : NULL;
+    if (check_keys(request, LIST("call", error ? "error" : "result"), expected) < 0 ||
+        read_number(call, "call", INT64_MAX, &request->tool_call) < 0)
+        return -1;
+    return request->tool_error || request->line.code.len ? REQUEST_TOOL_ANSWER : fail("%s", expected);
+}
+
 /* Returns its kind, or -1. */
 static int read_line(struct request *request)
 {
@@ -221,6 +242,8 @@ static int read_line(struct request *request)
         request->settings = only;
         return only->type == JSON_OBJECT ? REQUEST_OPEN : fail("open takes an object of settings");
     }
+    if (given(request, "call"))
+        return read_tool_answer(request, given(request, "call"));
     if (str_is(key, "close"))
         return only->type == JSON_TRUE            ? REQUEST_CLOSE
                : str_is(json_text(only), "after") ? REQUEST_CLOSE_AFTER

@@ -12,6 +12,7 @@ enum request_kind {
     REQUEST_ACTION, /* one that runs nothing */
     REQUEST_OPEN,
     REQUEST_CANCEL,
+    REQUEST_TOOL_ANSWER, /* with the result as its line's code, or else with `tool_error` */
     REQUEST_CLOSE,
     REQUEST_CLOSE_AFTER /* the requests that have come */
 };
@@ -36,7 +37,7 @@ struct request {
     struct scanned_line line; /* which the pointers below lead into. A bad request has its complaint there */
     const char *bad_setting;  /* that the complaint concerns, or "" */
     const struct json *id;    /* its own; of a cancel, the one to end, or NULL for that of the line before */
-    const struct json *text, *settings, *collect;
+    const struct json *text, *settings, *collect, *tools;
     const struct language *language; /* NULL for argv */
     struct strv argv;
     int64_t timeout, cpu_timeout; /* each 0 for the default */
@@ -45,6 +46,8 @@ struct request {
     bool is_live, is_background; /* the second implies the first */
     struct winsize terminal;     /* 0 wide for none */
     struct action action;
+    int64_t tool_call;
+    const char *tool_error;
 };
 
 /* Takes over the line. */

@@ -190,7 +190,7 @@ static enum step scan_before_value(struct scanner *scanner)
 
 static enum place place_of_string(const char *key)
 {
-    if (str_is(key, "code"))
+    if (str_is(key, "code") || str_is(key, "result"))
         return IN_CODE;
     if (str_is(key, "stdin"))
         return IN_STDIN;

@@ -9,11 +9,12 @@
 #define REQUEST_EXAMPLE "as in {\"code\":\"print(1)\"}"
 
 struct scanned_line {
-    /* An object, in which the strings of "code", "stdin" and "stdin_base64" are empty. With a complaint it
-     * serves to find the id: it is NULL for bad JSON, and only the line's start if a limit was passed. */
+    /* An object, in which the strings of "code", "result", "stdin" and "stdin_base64" are empty. With a
+     * complaint it serves to find the id: it is NULL for bad JSON, and only the line's start if a limit was
+     * passed. */
     struct json *tree;
     char *complaint;    /* If the line is bad, this says why, and `code` and `input` are empty. */
-    struct buf code;    /* Its `data` is NULL unless "code" was a string. */
+    struct buf code;    /* Its `data` is NULL unless "code" or "result" was a string. */
     struct spool input; /* from "stdin" and "stdin_base64" */
     size_t weight;      /* the bytes that the line holds, in memory and in the spool */
 };

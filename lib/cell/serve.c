@@ -38,10 +38,10 @@ enum {
 };
 
 void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, const struct settings *settings,
-                 const struct listener *listener, const struct events *events)
+                 const struct json *tools, const struct listener *listener, const struct events *events)
 {
     struct json_out *out = event_begin(events, "ready");
-    scoped_str description = model_describe(settings);
+    scoped_str description = model_describe(settings, tools);
     json_put_int(out, "protocol", PROTOCOL);
     json_put_text(out, "image", settings->image);
     if (mounts->count) {
@@ -403,7 +403,7 @@ int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *
     if (!sandbox->location)
         preparer_start(&server.preparer, sandbox);
     if (opening->is_open_line)
-        queue_add(&server, server.first, &(struct request){.kind = REQUEST_OPEN});
+        queue_add(&server, server.first, &(struct request){.kind = REQUEST_OPEN, .tools = opening->tools});
     loop(&server, signals);
     end(&server);
     return server.exit_code;

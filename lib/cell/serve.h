@@ -13,4 +13,4 @@ int serve(struct sandbox *sandbox, struct scanner *input, const struct opening *
 /* The event that answers an "open" line, whether or not the sandbox is placed. `settings` are that client's.
  */
 void serve_ready(const struct volumes *mounts, const struct sandbox *sandbox, const struct settings *settings,
-                 const struct listener *listener, const struct events *events);
+                 const struct json *tools, const struct listener *listener, const struct events *events);

@@ -34,6 +34,14 @@ static const char *cut_at_first_unknown(const struct templates *templates, struc
     return NULL;
 }
 
+/* The module for tools is the runner's own, and takes its time to import json. */
+static void replace_tools_module(struct wanted *wanted)
+{
+    for (size_t i = 0; i < wanted->count; i++)
+        if (str_is(wanted->imports[i].module, "kern") || str_is(wanted->imports[i].module, "kern.tools"))
+            wanted->imports[i] = (struct import){.module = "json"};
+}
+
 static bool would_load(const struct import *import, const char *module)
 {
     const char *below_module = str_after(import->module, module),
@@ -148,6 +156,8 @@ struct template *templates_choose(struct templates *templates, const struct volu
     }
     wanted.count = code ? leading_imports(code->data, code->len, wanted.imports) : 0;
     scoped_strmap local = wanted.count ? premises_local_modules(&any->premises, mounts) : (struct strmap){0};
+    if (!strmap_find(&local, "kern"))
+        replace_tools_module(&wanted);
     const char *refusal = cut_at_first_unknown(templates, &wanted, &local);
     struct template *chosen = largest_fit(templates, &wanted, mounts);
     *why_slow = chosen ? refusal : templates_why_cold(templates);

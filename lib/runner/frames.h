@@ -34,15 +34,21 @@ enum frame_kind {
     FRAME_PRELOAD = 'P', /* modules to import ahead of the cell, which is next */
     FRAME_PLACE = 'H',   /* the directory for the runner's own files, where other calls share /dev/shm */
     FRAME_KERNEL = 'K',  /* empty; more than one cell may come */
-    FRAME_CELL =
-        'C', /* the token; the most pixels on an image's side, or 0; its file's name; the code, in UTF-8 */
+    /* The token; the most pixels on an image's side, or 0; its file's name; the request's "tools", or
+     * nothing; the code, in UTF-8. */
+    FRAME_CELL = 'C',
+    /* The call's tag; "result", "error", or "more" for a piece that others follow; that piece of the JSON or
+     * the message. Each is one packet, so that a signal in the runner cannot leave half a frame behind. */
+    FRAME_TOOL_ANSWER = 'A',
     FRAME_INTERRUPT = 'I', /* empty; a SIGINT follows, which may come before the cell has been taken up */
     /* From the runner. */
     FRAME_RESULT = 'R', /* a MIME type and its value, once or more; text in UTF-8, an image as its bytes */
     FRAME_ERROR = 'E', /* the name, value and traceback of an uncaught exception. A template's has only why it
                           is unfit */
-    FRAME_BYTECODE = 'B', /* the runner's modules, compiled */
-    FRAME_PREMISES = 'S', /* as premises.h has them */
+    FRAME_TOOL_CALL = 'O', /* a tag; the tool's name; a JSON array and a JSON object of arguments */
+    FRAME_COMPLETED = 'F', /* empty; the cell has run to its last line */
+    FRAME_BYTECODE = 'B',  /* the runner's modules, compiled */
+    FRAME_PREMISES = 'S',  /* as premises.h has them */
     /* The exit code, and from a kernel the most bytes that any of its ended children has held. All is
      * flushed: a kernel awaits its next cell, any other its end. */
     FRAME_DONE = 'D',
@@ -80,3 +86,7 @@ struct frame_reader {
  * 0.
  */
 int frame_take(struct frame_reader *reader, const char *packet, size_t len);
+static inline struct field frame_fields(const struct frame_reader *reader)
+{
+    return (struct field){reader->fields.data, reader->fields.len};
+}

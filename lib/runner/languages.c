@@ -10,13 +10,14 @@
 #define PYTHON_MODULES(X) \
     X(aside) X(cell) X(channel) X(errors) X(event_loop) X(figures) X(hooks) X(images) X(kernel) X(learning) \
     X(libraries) X(magic_syntax) X(magics) X(main) X(moving) X(preloads) X(premises) X(results) X(script) X(split) \
-    X(template) X(workers)
+    X(template) X(tools) X(workers)
 /* clang-format on */
 #define EMBED_MODULE(name) EMBED(python_##name, "lib/runner/in_box/cell_runner/" #name ".py")
 #define NAME_AND_SOURCE(name) #name, python_##name,
 
 EMBED(node_runner, "lib/runner/in_box/node.js")
 EMBED(node_results, "lib/runner/in_box/node_results.js")
+EMBED(node_tools, "lib/runner/in_box/node_tools.js")
 EMBED(forker, FORKER_PATH)
 EMBED_MODULE(bootstrap)
 PYTHON_MODULES(EMBED_MODULE)
@@ -49,7 +50,8 @@ static void greet_python(struct frame_writer *frames, struct field bytecode)
 static void greet_node(struct frame_writer *frames, struct field bytecode)
 {
     (void)bytecode;
-    queue_items(frames, FRAME_GREETING, (struct buf){0}, (const char *[]){node_runner, node_results, NULL});
+    queue_items(frames, FRAME_GREETING, (struct buf){0},
+                (const char *[]){node_runner, node_results, node_tools, NULL});
 }
 
 #define SCRIPT "/dev/fd/3"

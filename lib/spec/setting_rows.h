@@ -44,6 +44,9 @@
     SETTING_ROW(bool, kernel, "kernel", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
         .key = "kernel", .form = &as_switch, .variable = "KERN_MCP_KERNEL", \
         .help = "run all Python cells in one interpreter, so variables last") \
+    SETTING_ROW(int64_t, interrupt_grace, "interrupt-grace", .value = "DURATION", .parse = opt_deadline, \
+        .tags = OF_CELL | IN_SANDBOX, .usual = "1s", .key = "interrupt_grace_s", .form = &as_seconds, \
+        .help = "replace a kernel whose interrupted cell has not stopped after this long") \
     SETTING_ROW(bool, persist, "persist", .parse = opt_flag, .tags = OF_CELL | IN_SANDBOX, \
         .key = "persist", .form = &as_switch, .variable = "KERN_MCP_PERSIST", \
         .help = "run all requests in one box, so processes and /tmp last") \

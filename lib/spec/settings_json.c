@@ -98,7 +98,7 @@ static void write_number(const struct opt *setting, const void *field, struct js
 {
     char text[32];
     snprintf(text, sizeof text, "%.15g", (double)*(const int64_t *)field / (double)setting->form->unit);
-    json_put_value(out, setting->key, &(struct json){.type = JSON_NUMBER, .text = text, .len = strlen(text)});
+    json_put_verbatim(out, setting->key, text);
 }
 
 const struct json_form as_count = {JSON_NUMBER, read_count, write_number, 1};
@@ -290,9 +290,7 @@ void settings_put(const struct settings *settings, struct json_out *out, const c
     for (const struct opt *setting = setting_rows; setting->name; setting++)
         if (setting->form)
             settings_put_one(settings, setting, out);
-    for (const struct constant_setting *constant = constant_settings; constant->key; constant++) {
-        scoped_json value = json_parse(constant->json, strlen(constant->json));
-        json_put_value(out, constant->key, value);
-    }
+    for (const struct constant_setting *constant = constant_settings; constant->key; constant++)
+        json_put_verbatim(out, constant->key, constant->json);
     json_close_object(out);
 }

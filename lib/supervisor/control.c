@@ -9,8 +9,8 @@
 #include "base/units.h"
 #include "supervisor/evidence.h"
 
-/* How long an interrupted request has to stop. The interrupt is repeated halfway, as the first may have come
- * before the program had taken up the request. */
+/* How long an interrupted request has to stop, unless kern-cell says otherwise. The interrupt is repeated
+ * halfway, as the first may have come before the program had taken up the request. */
 #define SOFT_GRACE SECOND
 #define INTERRUPTS 2
 /* In less, a request cannot move the figures that only a walk through /proc gives. */
@@ -98,13 +98,27 @@ bool control_ask_owner(struct run *run)
     return dprintf(control->answers, "{\"due\":true}\n") > 0;
 }
 
-static void excuse(struct run *run, int64_t span)
+static void withdraw_question(struct run *run)
 {
     if (run->control.question == ASKED && !run->verdict->fault) {
         run->control.question = NOT_ASKED;
         run->deadline = run->control.missed_deadline;
     }
-    run_excuse(run, span);
+}
+
+/* Unlike an excuse, this has no bound: the request has waited for its own client. */
+static void extend(struct run *run, int64_t span)
+{
+    withdraw_question(run);
+    if (run->deadline != NEVER && !run->verdict->fault)
+        run->deadline += span;
+}
+
+static void set_grace(struct run *run, int64_t span)
+{
+    run->control.grace = span;
+    if (run->control.interrupts)
+        run->deadline = MIN(run->deadline, now() + span / INTERRUPTS);
 }
 
 /* An excuse may have overtaken the question that this answers. */
@@ -127,7 +141,7 @@ bool control_interrupt(struct run *run)
         kill(control->program, SIGINT);
         offspring_signal(&control->offspring, run_family(run), control->program, SIGINT);
     }
-    run->deadline = now() + SOFT_GRACE / INTERRUPTS;
+    run->deadline = now() + (control->grace ?: SOFT_GRACE) / INTERRUPTS;
     return box.count > 1;
 }
 
@@ -250,21 +264,26 @@ static int obey(struct run *run, char *line)
 {
     struct control *control = &run->control;
     const char *command = strsep(&line, " ");
-    int64_t code, span, bytes = 0;
+    int64_t code, span = 0, bytes = 0;
     procs_resume(&control->paused);
     if (line && (str_is(command, "start") || str_is(command, "start-soft"))) {
         control->soft = str_is(command, "start-soft");
         return start(run, line);
     }
+    bool has_span = control->is_from_cell && line && parse_count(line, NEVER / 4, &span) == 0;
     if (str_is(command, "stop") && (!line || parse_count(line, INT64_MAX, &bytes) == 0)) {
         stop(run, bytes);
     } else if (line && str_is(command, "exit") && parse_count(line, 255, &code) == 0) {
         finish(run, (int)code);
     } else if (control->is_from_cell && str_is(command, "expire")) {
         expire(run);
-    } else if (control->is_from_cell && line && str_is(command, "excuse") &&
-               parse_count(line, NEVER / 4, &span) == 0) {
-        excuse(run, span);
+    } else if (has_span && str_is(command, "excuse")) {
+        withdraw_question(run);
+        run_excuse(run, span);
+    } else if (has_span && str_is(command, "extend")) {
+        extend(run, span);
+    } else if (has_span && str_is(command, "grace")) {
+        set_grace(run, span);
     } else if (control->is_from_cell && str_is(command, "measure")) {
         dprintf(control->answers, "{\"measured\":true}\n");
     } else if (control->is_from_cell && str_is(command, "serving")) {

@@ -17,6 +17,7 @@ struct control {
 
     bool waiting;     /* no request has started yet */
     bool soft;        /* the request is interrupted before it is killed */
+    int64_t grace;    /* between those two, as kern-cell has given it with "grace NANOSECONDS"; or 0 */
     int interrupts;   /* sent to this request */
     int claimed_exit; /* what the program's SIGKILL stands for, or -1 */
     pid_t program;    /* 0 until it is found */
@@ -46,8 +47,8 @@ void control_read(struct run *run);
 /* Carries out what was read. All that the box did before must be in evidence by now. */
 void control_obey(struct run *run);
 /* At a deadline. Only kern-cell sees a runner say that it is done, or knows that it has kept the program
- * waiting. So it is asked, and says "expire" or "excuse NANOSECONDS". If that takes long, the box is paused
- * meanwhile. Returns whether the answer is still out. */
+ * waiting. So it is asked, and says "expire", "excuse NANOSECONDS" or "extend NANOSECONDS". If that takes
+ * long, the box is paused meanwhile. Returns whether the answer is still out. */
 bool control_ask_owner(struct run *run);
 /* For a request whose time is up. Returns false when there is nothing left but to kill it. */
 bool control_interrupt(struct run *run);

@@ -231,6 +231,10 @@ static void advise_on_missing(const struct situation *situation, struct excerpt 
         hint(into,
              "IPython is not installed, but `display` is built in and needs no import. It takes figures, "
              "frames and PIL images, or with raw=True, a dict such as {\"text/html\": text}.");
+    else if (complaint(situation, LIST("No module named 'kern'", "Cannot find module 'kern'",
+                                       "Cannot find package 'kern'")))
+        hint(into, "Do not install that module. It is there only if the application gives tools, and only in "
+                   "the Python or JavaScript code that you send, not in a program that this starts.");
     else if (here && settings->host_network)
         hint(into, "That module is not installed. Run `%s` as a shell command; later calls will have it.",
              here);

@@ -210,7 +210,23 @@ static void describe_network(const struct settings *settings, struct buf *text)
         buf_printf(text, " So is what the system's package manager, such as apt-get, installs.");
 }
 
-char *model_describe(const struct settings *settings)
+static void describe_tools(const struct settings *settings, const struct json *tools, struct buf *text)
+{
+    buf_printf(
+        text,
+        "\n\nThe code can call the application's tools, which run outside the sandbox: after `from "
+        "kern import tools`, as plain functions%s. Arguments and results are JSON values, and a "
+        "failure raises kern.ToolError. The time in a tool is not counted. The tools are:",
+        settings->kernel ? "" : ", or in JavaScript after `const { tools } = require(\"kern\")`, with await");
+    json_each (tool, tools) {
+        buf_printf(text, "\n\ntools.%s%s", tool->key, json_get_text(tool, "signature") ?: "(...)");
+        scoped_str doc = xstrdup(json_get_text(tool, "doc") ?: "");
+        for (char *rest = *doc ? doc : NULL, *line; (line = strsep(&rest, "\n"));)
+            buf_printf(text, "\n%s%s", *line ? "    " : "", line);
+    }
+}
+
+char *model_describe(const struct settings *settings, const struct json *tools)
 {
     struct buf text = {0};
     describe_image(settings, &text);
@@ -218,5 +234,7 @@ char *model_describe(const struct settings *settings)
     describe_guards(settings, &text);
     describe_limits(settings, &text);
     describe_network(settings, &text);
+    if (json_first(tools))
+        describe_tools(settings, tools, &text);
     return text.data;
 }

@@ -13,6 +13,7 @@ enum {
     IMAGES_BYTES = 6 << 20,
 };
 
+#define USUAL_STYLE "langchain" /* it assumes nothing of the tool that the model has */
 #define STDERR_HEADING "[stderr]\n"
 
 static const struct style {
@@ -45,8 +46,8 @@ struct transcript {
 
 static int check_options(const struct json *options)
 {
-    if (!options || options->type != JSON_OBJECT)
-        return fail("text: expected an object, such as {\"style\":\"mcp\"}");
+    if (!options || (options->type != JSON_OBJECT && options->type != JSON_TRUE))
+        return fail("text: expected true, or an object such as {\"style\":\"mcp\"}");
     json_each (item, options) {
         if (!str_in(item->key, LIST("style", "max_chars", "images", "process_tool")))
             return fail("text: unknown key '%.40s'; there are style, max_chars, images and process_tool",
@@ -68,7 +69,8 @@ struct transcript *transcript_new(const struct json *options, const char *langua
     if (check_options(options) < 0)
         return NULL;
     const struct style *style = styles;
-    while (!str_is(json_get_text(options, "style"), style->name))
+    const struct json *name = json_get(options, "style");
+    while (!str_is(name ? json_text(name) : USUAL_STYLE, style->name))
         if (++style == styles + COUNT(styles))
             return fail_null("text: the style must be mcp, langchain, pi, status or process");
     int64_t asked = json_get_count(options, "max_chars");

@@ -9,12 +9,13 @@ enum {
     MODEL_IMAGE_SIDE = 2000
 };
 
-char *model_describe(const struct settings *settings);
+/* `tools` are those of an open line, or NULL. */
+char *model_describe(const struct settings *settings, const struct json *tools);
 
 /* Gathers one request's output, in bounded memory. */
 struct transcript;
-/* `options` is the request's "text". Records why and returns NULL if they are bad. `language` is NULL for
- * argv.
+/* `options` is the request's "text": an object, or true. Records why and returns NULL if they are bad.
+ * `language` is NULL for argv.
  */
 struct transcript *transcript_new(const struct json *options, const char *language);
 /* All that the program wrote, ahead of any cut that --max-output makes. `stream` is 1 or 2. */

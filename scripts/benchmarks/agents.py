@@ -1,4 +1,4 @@
-"""The MCP server, and batches."""
+"""The MCP server, tools, and batches."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from typing import Any
 
 import kern_sandbox as kern
 from cells import BASELINE, baseline, interpreter, rest, share_row
-from timing import PYTHON, sustained, take_turns
+from timing import PYTHON, bound_row, sustained, take_turns
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 
@@ -66,6 +66,14 @@ def bench_mcp() -> None:
     with connect() as client:
         own, peer = sustained(7, 0.5, client.print_one, baseline)
     share_row("`run_code` over MCP, call after call", own, BASELINE, peer, 0.33)
+
+
+def bench_tools() -> None:
+    """As the code sees it, from its call to the result."""
+    code = "from kern import tools; import timeit; print(timeit.timeit(lambda: tools.add(1, 2), number=1000))"
+    with kern.Sandbox(PYTHON, tools={"add": lambda a, b: a + b}) as sandbox:
+        milliseconds = [float(sandbox.run_code(code).stdout) for _ in range(9)]
+    bound_row("a tool call from the code, there and back", statistics.median(milliseconds), "ms", 0.3)
 
 
 def bench_batch() -> None:

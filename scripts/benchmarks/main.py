@@ -36,6 +36,7 @@ SECTIONS = {
     "load": load.bench_at_once,
     "memory": load.bench_memory,
     "mcp": agents.bench_mcp,
+    "tools": agents.bench_tools,
     "batch": agents.bench_batch,
 }
 

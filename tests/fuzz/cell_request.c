@@ -75,7 +75,8 @@ static void require_opened(const struct json *open)
 {
     scoped_settings settings = {0}, connection = {0};
     struct opening opening;
-    if (SUCCEEDS(opening_read_connection(open, &connection)))
+    scoped_str init_code = NULL;
+    if (SUCCEEDS(opening_read_connection(open, &connection, &init_code)))
         REQUIRE(connection.timeout >= 0 && !connection.given.count);
     if (!SUCCEEDS(read_opening(&opening, open, &settings))) {
         REQUIRE(str_is(opening.error_kind, "protocol") || json_get(open, "args") ||

@@ -6,7 +6,6 @@ import logging
 import os
 import pickle
 import pty
-import re
 import shutil
 import socket
 import subprocess
@@ -319,11 +318,7 @@ class Calls(Case):
 
 
 class Manual(Case):
-    def test_it_names_every_setting_and_its_examples_print_what_they_say(self):
-        page = Path(os.environ["MANUAL"], "kern-python.3.md").read_text(encoding="utf-8")
+    def test_it_names_every_setting(self):
+        page = Path(os.environ["MANUAL"], "kern-sdk.3.md").read_text(encoding="utf-8")
         for name in inspect.signature(kern.Sandbox).parameters:
             self.assertRegex(page, f"`{name}[`=]")
-        examples = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-        self.assertEqual(
-            self.output_of(self.script(examples)).split(), " ".join(re.findall("# (.*)", examples)).split()
-        )

@@ -5,10 +5,13 @@ import base64
 import gc
 import os
 import unittest
+from typing import Annotated
 
 import kern_sandbox as kern
 import langchain_core
 from kern_sandbox.langchain import kern_code_tool, kern_execution_policy, unfenced
+from langchain_core.tools import InjectedToolArg
+from langchain_core.tools import tool as as_tool
 
 from support import Case, children
 
@@ -34,10 +37,38 @@ class CodeTool(Case):
             tool = kern_code_tool(language=language)
             self.assertEqual((tool.name, tool.invoke(f"```{language}\n{code}\n```").strip()), (name, "42"))
 
+    def test_the_code_calls_langchain_s_tools(self):
+        @as_tool("look-up", parse_docstring=True)
+        def look_up(city: str, days: int = 1, user: Annotated[str, InjectedToolArg] = "guest") -> dict:
+            """The weather.
+
+            Args:
+                city: Its name in English.
+            """
+            return {city: [20] * days, "user": user}
+
+        async def double(number: int) -> int:
+            """Twice as much."""
+            return 2 * number
+
+        tool = kern_code_tool(tools=[look_up, double])
+        self.assertIn(
+            "tools.look_up(city: str, days: int = 1)\n    The weather.\n    city: Its name", tool.description
+        )
+        code = "from kern import tools\nprint(tools.look_up('Oslo', days=2))\n"
+        self.assertEqual(tool.invoke(code), "{'Oslo': [20, 20], 'user': 'guest'}")
+        self.assertIn(
+            "unexpected keyword argument 'user'", tool.invoke(code + "tools.look_up('Oslo', user='root')")
+        )
+        self.assertIn("ValidationError", tool.invoke(code + "tools.look_up([])"))
+        self.assertRegex(asyncio.run(tool.ainvoke(code + "tools.double(21)")), r"Oslo(.|\n)*\n42$")
+
     def test_bad_arguments_raise_when_it_is_made(self):
         for part, arguments in [
             ("language", {"language": "cobol"}),
             ("only Python", {"language": "bash", "kernel": True}),
+            ("only Python and JavaScript", {"language": "bash", "tools": {"abs": abs}}),
+            ("list of LangChain tools", {"tools": ["search"]}),
             ("max_chars", {"max_chars": 0}),
             ("memory_mb", {"memory_mb": 0}),
             ("image=", {"sandbox": "host"}),

@@ -292,17 +292,20 @@ TEST(a_result_shows_its_most_telling_text_and_no_base64)
 
 TEST(the_description_has_the_real_settings_and_no_secret)
 {
-    scoped_str text = model_describe(&(struct settings){
-        .image = "python:3.12-slim",
-        .setup = "T=hush pip install -i https://u:hush@h/ --token hush numpy==2 'a>=1' git@hush:x && login "
-                 "-p hush\n"
-                 "npm install -g left-pad; echo hush >hush && pip install --key=hush\nhush",
-        .memory = GIB,
-        .cpus = 1500,
-        .timeout = 50 * SECOND,
-        .egress = {(char *[]){"example.com", NULL}, 1},
-        .volumes = {&(struct volume){.source = "/private", .target = "/data", .read_only = true}, 1},
-    });
+    scoped_str text = model_describe(
+        &(struct settings){
+            .image = "python:3.12-slim",
+            .setup =
+                "T=hush pip install -i https://u:hush@h/ --token hush numpy==2 'a>=1' git@hush:x && login "
+                "-p hush\n"
+                "npm install -g left-pad; echo hush >hush && pip install --key=hush\nhush",
+            .memory = GIB,
+            .cpus = 1500,
+            .timeout = 50 * SECOND,
+            .egress = {(char *[]){"example.com", NULL}, 1},
+            .volumes = {&(struct volume){.source = "/private", .target = "/data", .read_only = true}, 1},
+        },
+        NULL);
     const char *parts[] = {"python:3.12-slim", "numpy==2 'a>=1'",
                            "npm install -g",   "/data (read-only)",
                            "example.com",      "50s a call, 1 GiB of memory, 1.5 CPU cores."};

@@ -5,6 +5,7 @@ const { inspect } = require("node:util");
 const { SandboxError } = require("./errors.js");
 const { camelCase, settingOf } = require("./protocol.js");
 const { ExecutionResult, Result } = require("./results.js");
+const { runTool } = require("./tools.js");
 
 /** @import {Event} from "./protocol.js" */
 
@@ -63,6 +64,8 @@ class Call {
     #output = { stdout: new Output(), stderr: new Output() };
     /** @type {Result[]} */
     #results = [];
+    /** @type {import("./index.js").ToolCall[]} */
+    #toolCalls = [];
     /** @type {Event | undefined} */
     verdict;
     /** @type {Event | undefined} only for a process in the background */
@@ -72,7 +75,7 @@ class Call {
     /** @type {Set<string>} */
     #warned = new Set();
 
-    /** @param {Record<string, any>[]} layers options, of which every signal counts, and the first of each callback */
+    /** @param {Record<string, any>[]} layers options, of which every signal counts, and the first of each callback and of `tools` */
     constructor(...layers) {
         this.#layers = layers;
         this.#signals = layers.flatMap(({ signal }) => signal ?? []);
@@ -119,6 +122,14 @@ class Call {
         }
     }
 
+    /** @type {(event: Event) => Promise<string>} resolves to the line that answers it */
+    callTool(event) {
+        const { name, args, kwargs } = event;
+        const call = { name, args, kwargs, error: "the call ended before the tool did", durationMs: 0 };
+        this.#toolCalls.push(call);
+        return runTool(this.#layers.find(({ tools }) => tools)?.tools[name], event, call);
+    }
+
     /** @param {Event | undefined} ready which has the verdict for when kern-cell died first */
     finish(ready) {
         const verdict = this.verdict ?? { ...ready?.if_killed, duration_ms: Date.now() - this.#since };
@@ -127,9 +138,10 @@ class Call {
             stdoutBytes: this.#output.stdout.bytes,
             stderrBytes: this.#output.stderr.bytes,
             results: this.#results,
+            toolCalls: this.#toolCalls.map((call) => ({ ...call })),
             durationMs: Math.round(verdict.duration_ms),
             fault: verdict.fault && { ...verdict.fault, setting: settingOf(verdict.fault) },
-            text: this.#layers[0].text && verdict.text,
+            text: this.#layers[0].text ? verdict.text : null,
         });
     }
 

@@ -15,6 +15,8 @@ class Connection {
     /** @type {{call: Call, resolve: (last: Event | null) => void, reject: (error: unknown) => void} | null} */
     #answer = null;
     #partialLine = "";
+    /** @type {Event | null | undefined} the answer to its own open line */
+    ready;
 
     /** @param {import("node:net").Socket} socket */
     constructor(socket, input = socket) {
@@ -59,6 +61,15 @@ class Connection {
         return this.closed;
     }
 
+    /** @param {Event} event */
+    async #answerTool(event) {
+        const asked = this.#answer;
+        if (!asked || !this.socket.writable) return;
+        const line = await asked.call.callTool(event);
+        // By now another request may be on its way, piece by piece.
+        if (this.#answer === asked && this.socket.writable) this.socket.write(line);
+    }
+
     /** @param {string} text */
     #read(text) {
         const lines = text.split("\n");
@@ -66,7 +77,8 @@ class Connection {
         this.#partialLine = lines.pop() ?? "";
         try {
             for (const event of lines.map(parseEvent)) {
-                this.#answer?.call.hear(event);
+                if (event.event === "tool_call") this.#answerTool(event);
+                else this.#answer?.call.hear(event);
                 if (["ready", "verdict", "done", "error"].includes(event.event)) this.#answer?.resolve(event);
             }
         } catch (error) {

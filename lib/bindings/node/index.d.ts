@@ -12,6 +12,22 @@ export type OutputCallback = (data: Buffer) => unknown;
 /** Text goes as UTF-8. A stream or other async iterable is read piece by piece, and destroyed when the call ends. */
 export type Input = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 
+/** Runs in the caller when the code calls it. Its arguments and result are JSON values. */
+export type ToolFunction = (...args: any[]) => unknown;
+
+/** `description` and `signature`, such as `"(sql: string) => object[]"`, are what a model is told of it. */
+export type Tool = ToolFunction | { execute: ToolFunction; description?: string; signature?: string };
+
+export interface ToolCall {
+    name: string;
+    args: unknown[];
+    /** What Python passed by name. The tool gets them as one last argument. */
+    kwargs: Record<string, unknown>;
+    /** Why it threw a `ToolError` in the code. */
+    error: string | null;
+    durationMs: number;
+}
+
 export interface Settings {
     /** `host`, or any image that kern can pull. Default: `$KERN_IMAGE`, else `python:3.12-slim`, or `host` for a project and under Landlock. */
     image: string;
@@ -49,6 +65,8 @@ export interface Settings {
     timeoutS: number;
     /** The CPU time of each call, over all its processes. Default `null`: no limit. */
     cpuTimeoutS: number | null;
+    /** How long a kernel's interrupted cell has to stop, before the kernel is replaced. Default 1. */
+    interruptGraceS: number;
     /** How many calls may run at once. Default `null`: no bound but the cores. */
     concurrency: number | null;
     /** Share the host's whole network, its loopback included. */
@@ -86,6 +104,8 @@ export interface Settings {
     capDrop: readonly ["ALL"];
     depsReadonly: true;
     enforceLimits: true;
+    /** Functions that the code can call, by name. */
+    tools: Readonly<Record<string, Tool>> | null;
     onStdout: OutputCallback | null;
     onStderr: OutputCallback | null;
     /** Gets each line from the pull of the image. Default: stderr, if it is a terminal. */
@@ -104,22 +124,27 @@ export interface SandboxOptions extends Optional<Settings> {
 export interface KernelOptions {
     /** For each cell. Default: the sandbox's. */
     timeoutS?: number | null | undefined;
+    /** Default: the sandbox's. */
+    interruptGraceS?: number | null | undefined;
+    /** Code that runs as the kernel opens, and again in each interpreter that replaces it. */
+    init?: string | null | undefined;
 }
 
 /** See kern-text(7). */
 export interface TextOptions {
-    style: "mcp" | "langchain" | "pi" | "process" | "status";
+    /** Default: `langchain`. */
+    style?: "mcp" | "langchain" | "pi" | "process" | "status";
     max_chars?: number;
     images?: boolean;
 }
 
 /** The callbacks and time limits take the place of the sandbox's. */
-export interface CellOptions extends KernelOptions, Pick<SandboxOptions, "onStdout" | "onStderr"> {
+export interface CellOptions extends Pick<KernelOptions, "timeoutS">, Pick<SandboxOptions, "onStdout" | "onStderr"> {
     cpuTimeoutS?: number | null | undefined;
     /** Stops the code. Once it has stopped, the call rejects with the signal's reason. */
     signal?: AbortSignal | null | undefined;
     /** Ask for the result's `text` and `images`. */
-    text?: TextOptions | undefined;
+    text?: boolean | TextOptions | undefined;
 }
 
 interface ProgramOptions {
@@ -141,7 +166,7 @@ export interface RunOptions extends CellOptions, ProgramOptions {
     stdin?: Input | null | undefined;
 }
 
-export interface RunCodeOptions extends RunOptions {
+export interface RunCodeOptions extends RunOptions, Pick<SandboxOptions, "tools"> {
     /** Default: `python`. */
     language?: Language | undefined;
 }
@@ -247,6 +272,9 @@ export class ExecutionResult {
     egressDenied: string[];
     /** Whether the code's interpreter was forked from a warm one. */
     started: "forked" | "cold";
+    /** Whether the cell ran to its last line, on the code's own word. `null` for a program or a shell script. */
+    completed: boolean | null;
+    toolCalls: ToolCall[];
     /** The outcome for a model to read, if the call had the option `text`. */
     text: string | null;
     /** The images that go with `text`, in base64. */
@@ -335,11 +363,13 @@ export class Sandbox implements AsyncDisposable {
 /** Variables last from cell to cell. Cells run in the order of the calls. */
 export class Kernel implements AsyncDisposable {
     private constructor();
+    /** Tells a model what the kernel is like. */
+    readonly description: string;
     /** A kernel is open from the start, so this only rejects if it has been closed. */
     open(): Promise<this>;
     close(): Promise<void>;
     [Symbol.asyncDispose](): Promise<void>;
-    runCode(code: string, options?: CellOptions): Promise<ExecutionResult>;
+    runCode(code: string, options?: CellOptions & Pick<SandboxOptions, "tools">): Promise<ExecutionResult>;
     /** As the sandbox's, but needs no `persist`. It takes its turn among the cells. */
     getHost(port: number): Promise<string>;
 }

@@ -27,7 +27,7 @@ class Kernel {
     /**
      * @param {Session} session
      * @param {import("./connection.js").Connection | null} connection
-     * @param {{sandbox: object, options: object, settings: object}} owner held, so that it is not dropped
+     * @param {{sandbox: object, options: api.SandboxOptions, settings: object}} owner held, so that it is not dropped
      */
     constructor(session, connection, owner) {
         if (!(session instanceof Session))
@@ -35,6 +35,8 @@ class Kernel {
         this.#session = session;
         this.#connection = connection;
         this.#owner = owner;
+        /** @type {string} */
+        this.description = connection?.ready?.description;
     }
 
     async open() {
@@ -53,8 +55,8 @@ class Kernel {
 
     /** @type {api.Kernel["runCode"]} */
     async runCode(code, options = {}) {
-        protocol.checkOptions(options, CELL_OPTIONS);
-        const line = protocol.requestLine({ code }, options);
+        protocol.checkOptions(options, [...CELL_OPTIONS, "tools"]);
+        const line = protocol.requestLine({ code }, { ...options, tools: options.tools ?? this.#owner.options.tools });
         return this.#inTurn(options, (call) => this.#run(line, call));
     }
 
@@ -109,4 +111,16 @@ class Kernel {
     }
 }
 
-module.exports = { Kernel, CELL_OPTIONS, ASYNC_DISPOSE };
+/**
+ * kern-cell runs it ahead of an interpreter's first cell, so an empty cell shows whether it works.
+ * @param {Kernel} kernel
+ */
+async function tryInit(kernel) {
+    const { completed, fault, error } = await kernel.runCode("");
+    if (completed) return;
+    await kernel.close();
+    const why = fault?.message ?? error?.traceback.trimEnd() ?? "it exited";
+    throw new SandboxError(`the kernel's init did not complete: ${why}`, { setting: "init" });
+}
+
+module.exports = { Kernel, tryInit, CELL_OPTIONS, ASYNC_DISPOSE };

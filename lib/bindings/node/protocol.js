@@ -4,6 +4,7 @@
 
 const { SandboxError, MountRefused } = require("./errors.js");
 const { PIECE_BYTES, inMemory, piecesOf } = require("./input.js");
+const { describeTools } = require("./tools.js");
 
 /** @typedef {{event: string, [key: string]: any}} Event */
 /** @typedef {string | AsyncIterable<string>} Line with its newline, whole or in pieces */
@@ -11,7 +12,7 @@ const { PIECE_BYTES, inMemory, piecesOf } = require("./input.js");
 const PROTOCOL = 2;
 
 /** The options of a sandbox that are no settings of kern-cell, and the reverse. */
-const OWN_OPTIONS = ["onStdout", "onStderr", "onProgress", "signal", "names"];
+const OWN_OPTIONS = ["onStdout", "onStderr", "onProgress", "signal", "names", "tools"];
 const PROTOCOL_KEYS = ["protocol", "kernel", "check", "listen", "resume", "attach", "camelCase"];
 
 /** @param {string} name */
@@ -33,7 +34,7 @@ function checkOptions(options, known) {
         if (known ? !known.includes(name) : name !== camelCase(name) || PROTOCOL_KEYS.includes(name)) {
             const bare = camelCase(name).toLowerCase();
             const meant = (known ?? [camelCase(name)]).find((other) => other.toLowerCase().startsWith(bare));
-            const hint = meant && meant !== name ? `did you mean ${meant}?` : "see kern-node(3)";
+            const hint = meant && meant !== name ? `did you mean ${meant}?` : "see kern-sdk(3)";
             throw new SandboxError(`unknown option ${name}; ${hint}`);
         }
         if (value === undefined || value === null) continue;
@@ -73,7 +74,7 @@ function toJson(options, areSettings = true) {
 /** @type {(options: import("./index.js").SandboxOptions) => object} a deep copy, for the first line */
 function settingsOf(options) {
     const given = JSON.parse(JSON.stringify({ ...toJson(options), names: toJson(options.names ?? {}) }));
-    return { concurrency: null, ...given, protocol: PROTOCOL, camel_case: true };
+    return { concurrency: null, ...given, tools: describeTools(options.tools), protocol: PROTOCOL, camel_case: true };
 }
 
 /** @param {object} open */
@@ -83,8 +84,9 @@ const openLine = (open) => `${JSON.stringify({ open })}\n`;
 const actionLine = (action) => `${JSON.stringify(toJson(action, false))}\n`;
 
 /** @type {(program: object, options: import("./index.js").RunCodeOptions) => Line} */
-function requestLine(program, { language, cwd, env, timeoutS, cpuTimeoutS, stdin, text }) {
+function requestLine(program, { language, cwd, env, timeoutS, cpuTimeoutS, stdin, text, tools }) {
     const request = { ...toJson({ ...program, language, cwd, text }, false), ...toJson({ env, timeoutS, cpuTimeoutS }) };
+    if ("code" in program) request.tools = describeTools(tools);
     if (stdin && !(inMemory(stdin) && stdin.length <= PIECE_BYTES)) return streamedLine(request, stdin);
     if (inMemory(stdin)) request.stdin_base64 = Buffer.from(stdin).toString("base64");
     return `${JSON.stringify(request)}\n`;

@@ -61,6 +61,8 @@ class ExecutionResult {
         this.notes = fields.notes ?? [];
         this.egressDenied = fields.egressDenied ?? [];
         this.started = fields.started ?? "cold";
+        this.completed = fields.completed ?? null;
+        this.toolCalls = fields.toolCalls ?? [];
         this.text = fields.text ?? null;
         this.images = fields.images ?? [];
         this.id = fields.id ?? null;

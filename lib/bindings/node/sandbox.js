@@ -7,11 +7,12 @@ const { Binary } = require("./binary.js");
 const { Call } = require("./call.js");
 const { SandboxError } = require("./errors.js");
 const { withInput } = require("./input.js");
-const { Kernel, CELL_OPTIONS, ASYNC_DISPOSE } = require("./kernel.js");
+const { Kernel, tryInit, CELL_OPTIONS, ASYNC_DISPOSE } = require("./kernel.js");
 const { listNamed, stopNamed } = require("./named.js");
 const { Process } = require("./process.js");
 const protocol = require("./protocol.js");
 const { Session } = require("./session.js");
+const { describeTools } = require("./tools.js");
 
 /** @import * as api from "./index.js" */
 
@@ -20,7 +21,7 @@ const RUN_OPTIONS = [...CELL_OPTIONS, "stdin", "cwd", "env"];
 const START_OPTIONS = ["timeoutS", "pty", "cwd", "env", "onStdout", "onStderr", "signal"];
 
 /** The defaults that kern-cell does not tell, or that stay a list when they are empty. */
-const UNSET = { onStdout: null, onStderr: null, onProgress: null, preload: [], args: [] };
+const UNSET = { onStdout: null, onStderr: null, onProgress: null, tools: null, preload: [], args: [] };
 
 /** Passed to the constructor when opening follows at once, and will say the same. */
 const UNCHECKED = Symbol("unchecked");
@@ -119,7 +120,7 @@ class Sandbox {
 
     /** @type {api.Sandbox["runCode"]} */
     async runCode(code, options = {}) {
-        checkOptions(options, [...RUN_OPTIONS, "language"]);
+        checkOptions(options, [...RUN_OPTIONS, "language", "tools"]);
         return this.#execute({ code }, options);
     }
 
@@ -227,12 +228,15 @@ class Sandbox {
 
     /** @param {api.KernelOptions} [options] */
     async kernel(options = {}) {
-        checkOptions(options, ["timeoutS"]);
+        checkOptions(options, ["timeoutS", "interruptGraceS", "init"]);
         const session = this.#opened();
-        const settings = protocol.toJson({ kernel: true, timeoutS: options.timeoutS ?? undefined });
+        const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== null));
+        const settings = { ...protocol.toJson({ kernel: true, ...given }), tools: describeTools(this.#options.tools) };
         const call = new Call(this.#options, session.closer);
         const connection = await session.reach(call, () => session.greet(settings, call));
-        return new Kernel(session, connection, { sandbox: this, options: this.#options, settings });
+        const kernel = new Kernel(session, connection, { sandbox: this, options: this.#options, settings });
+        if (options.init) await tryInit(kernel);
+        return kernel;
     }
 
     /**
@@ -263,7 +267,7 @@ class Sandbox {
     #execute(program, options) {
         return withInput("stdin", options.stdin ?? "", async () => {
             const session = this.#opened();
-            const line = protocol.requestLine(program, options);
+            const line = protocol.requestLine(program, { ...options, tools: options.tools ?? this.#options.tools });
             const call = new Call(options, this.#options, session.closer);
             await session.reach(call, () => session.run(line, call));
             return call.finish(session.ready);

@@ -98,7 +98,8 @@ class Session {
     async greet(settings, call) {
         const connection = this.connect();
         try {
-            if (unlessError(await connection.ask(openLine(settings), call))) return connection;
+            connection.ready = unlessError(await connection.ask(openLine(settings), call));
+            if (connection.ready) return connection;
             throw new NotSent("kern-cell closed the connection");
         } catch (error) {
             connection.close();

@@ -69,8 +69,8 @@ function refuseLasting(what, options) {
 async function runCode(code, options = {}) {
     checkOptions(options);
     refuseLasting("runCode()", options);
-    const { language, cwd, stdin, text, onStdout, onStderr, ...rest } = options;
-    const call = { language, cwd, stdin, text, onStdout, onStderr, signal: rest.signal };
+    const { language, cwd, stdin, text, tools, onStdout, onStderr, ...rest } = options;
+    const call = { language, cwd, stdin, text, tools, onStdout, onStderr, signal: rest.signal };
     return withInput("stdin", stdin ?? "", () => lend(rest, (sandbox) => sandbox.runCode(code, call)));
 }
 

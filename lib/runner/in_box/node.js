@@ -8,17 +8,37 @@ const url = require("node:url");
 const util = require("node:util");
 const vm = require("node:vm");
 
+// @ts-expect-error This file is the body of a function. It gets the greeting, in which the runner's other files follow it.
+const [resultsSource, toolsSource] = arguments[0].slice(2);
+
+/** @type {(source: string) => any} */
+function loadOwn(source) {
+  const exported = {};
+  Function("exports", "require", source)(exported, require);
+  return exported;
+}
+
 /** @type {typeof import("./node_results.js")} */
-const results = /** @type {any} */ ({});
-// @ts-expect-error This file is the body of a function. It gets the greeting, in which that file follows it.
-Function("exports", "require", arguments[0][2])(results, require);
+const results = loadOwn(resultsSource);
 
 const CHANNEL = 3;
 const PACKET_MAX = 65000;
 const RUNNER_FRAME = /\n {4}at .*\[eval\].*\)/g;
 const FOREIGN_FRAME = /\n {4}at .*(node:internal\/|node:vm:|\[eval\]).*[\d)]/g;
 
-/** @returns {{token: Buffer, name: string, source: string}} */
+/** @param {Buffer} rest */
+function splitFields(rest) {
+  const fields = [];
+  while (rest.length) {
+    const start = rest.indexOf(":") + 1;
+    const end = start + Number(rest.toString("latin1", 0, start - 1));
+    fields.push(rest.subarray(start, end));
+    rest = rest.subarray(end);
+  }
+  return fields;
+}
+
+/** @returns {{token: Buffer, name: string, tools: string, source: string}} */
 function receiveCell() {
   const pieces = [];
   for (let kind = "+"; kind === "+"; ) {
@@ -28,14 +48,8 @@ function receiveCell() {
     kind = packet.toString("latin1", 0, 1);
     pieces.push(packet.subarray(1, size));
   }
-  const fields = [];
-  for (let rest = Buffer.concat(pieces); rest.length; ) {
-    const start = rest.indexOf(":") + 1;
-    const end = start + Number(rest.toString("latin1", 0, start - 1));
-    fields.push(rest.subarray(start, end));
-    rest = rest.subarray(end);
-  }
-  return { token: fields[0], name: fields[2].toString(), source: fields[3].toString().replace(/^\ufeff/, "") };
+  const [token, , name, tools, source] = splitFields(Buffer.concat(pieces));
+  return { token, name: `${name}`, tools: `${tools}`, source: `${source}`.replace(/^\ufeff/, "") };
 }
 
 /**
@@ -47,9 +61,9 @@ function send(kind, fields) {
   const room = PACKET_MAX - token.length - 1;
   let rest = Buffer.concat(fields.flatMap((field) => [Buffer.from(`${Buffer.byteLength(field)}:`), Buffer.from(field)]));
   try {
-    for (; rest.length && fs.fstatSync(CHANNEL).ino === channelInode; rest = rest.subarray(room)) {
-      const mark = Buffer.from(rest.length > room ? "+" : kind);
-      fs.writeSync(CHANNEL, Buffer.concat([token, mark, rest.subarray(0, room)]));
+    for (let mark = "+"; mark === "+" && fs.fstatSync(CHANNEL).ino === channelInode; rest = rest.subarray(room)) {
+      mark = rest.length > room ? "+" : kind;
+      fs.writeSync(CHANNEL, Buffer.concat([token, Buffer.from(mark), rest.subarray(0, room)]));
     }
   } catch {
     // It is closed.
@@ -164,16 +178,18 @@ function runCommonJs(source, file) {
   // Node would take a text that does not parse for an ES module.
   main._compile(source, file, "commonjs");
   main.loaded = true;
+  send("F", []);
 }
 
 // Under Landlock a set-up's packages lie above the temporary directory, but not above a workspace of the user's.
 const SECOND_PLACE = process.env.KERN_TMPDIR && url.pathToFileURL(`${process.env.KERN_TMPDIR}/`).href;
 
 const LOADER_HOOKS = `
-  let cell, parentURL;
-  export const initialize = (data) => { [cell, parentURL] = data; };
+  let cell, parentURL, toolsUrl;
+  export const initialize = (data) => { [cell, parentURL, toolsUrl] = data; };
   export const resolve = (name, context, next) =>
     name === cell.url ? { url: name, shortCircuit: true }
+    : name === "kern" && toolsUrl ? { url: toolsUrl, shortCircuit: true }
     : !parentURL || /^[./]/.test(name) ? next(name, context)
     : next(name, context).catch((error) => next(name, { ...context, parentURL }).catch(() => Promise.reject(error)));
   export const load = (url, context, next) => (url === cell.url ? cell : next(url, context));`;
@@ -190,7 +206,8 @@ function offerEsModule(source, file) {
   /** @typedef {(name: string, context: object, next: (name: string, context: object) => object) => object} Hook */
   if (loader.registerHooks) {
     /** @type {Hook} */
-    const answer = (name, context, next) => (name === cell.url ? cell : next(name, context));
+    const answer = (name, context, next) =>
+      name === cell.url ? cell : next(name === "kern" && toolsUrl ? toolsUrl : name, context);
     /** @type {Hook} */
     const resolve = (name, context, next) => {
       try {
@@ -206,7 +223,7 @@ function offerEsModule(source, file) {
     };
     loader.registerHooks({ resolve: SECOND_PLACE ? resolve : answer, load: answer });
   } else if (loader.register) {
-    loader.register(`data:text/javascript,${encodeURIComponent(LOADER_HOOKS)}`, { data: [cell, SECOND_PLACE] });
+    loader.register(`data:text/javascript,${encodeURIComponent(LOADER_HOOKS)}`, { data: [cell, SECOND_PLACE, toolsUrl] });
   } else {
     // Before 18.19 and 20.6 there are no hooks. Packages resolve through the link; relative paths do not.
     const place = fs.mkdtempSync(`${process.env.KERN_TMPDIR ?? "/dev/shm"}/cell-`);
@@ -233,7 +250,9 @@ function runEsModule(source, file) {
     // As Node ends a main module whose top-level await can never finish.
     if (drained && !settled && !code) process.exitCode = 13;
   });
-  import(address).finally(() => (settled = true));
+  import(address)
+    .then(() => send("F", []))
+    .finally(() => (settled = true));
 }
 
 function run() {
@@ -243,7 +262,15 @@ function run() {
   (isModule ? runEsModule : runCommonJs)(results.markLastExpression(code, file), file);
 }
 
-const { token, name, source } = receiveCell();
+/** @returns {string} the address of the module "kern" */
+function installTools() {
+  /** @type {typeof import("./node_tools.js")} */
+  const module = loadOwn(toolsSource);
+  module.install(tools, { fd: CHANNEL, packetMax: PACKET_MAX, send: (fields) => send("O", fields), split: splitFields });
+  return module.URL;
+}
+
+const { token, name, tools, source } = receiveCell();
 const channelInode = fs.fstatSync(CHANNEL).ino;
 // Or child processes and workers would start as runners.
 process.execArgv.length = 0;
@@ -251,4 +278,5 @@ writeAtOnce("stdout");
 writeAtOnce("stderr");
 reportErrors();
 results.install((fields) => send("R", fields));
+const toolsUrl = tools && installTools();
 process.nextTick(run);

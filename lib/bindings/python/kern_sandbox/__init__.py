@@ -4,7 +4,7 @@
 >>> kern.run_code("print(sum(range(100)))").stdout
 '4950\\n'
 
-kern-python(3) is the manual.
+kern-sdk(3) is the manual.
 """
 
 __version__ = "0.1.0"
@@ -17,6 +17,7 @@ __all__ = [
     "ExecutionResult",
     "FileEntry",
     "FileInfo",
+    "Image",
     "Kernel",
     "MountRefused",
     "Process",
@@ -25,6 +26,7 @@ __all__ = [
     "SandboxError",
     "SandboxFault",
     "SandboxInfo",
+    "ToolCall",
     "WaitTimeout",
     "__version__",
     "run_code",
@@ -45,9 +47,11 @@ if TYPE_CHECKING:
         ExecutionResult,
         FileEntry,
         FileInfo,
+        Image,
         Result,
         SandboxFault,
         SandboxInfo,
+        ToolCall,
     )
     from ._shelf import run_code
     from ._sync import Kernel, Process, Sandbox

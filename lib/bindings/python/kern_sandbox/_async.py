@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from ._results import ExecutionResult, FileEntry, FileInfo, SandboxInfo
-    from ._types import Callback, Data, Path, Work
+    from ._types import Callback, Data, Functions, Path, Text, Work
 
 
 def _file_infos(lines: bytes) -> list[FileInfo]:
@@ -88,12 +88,14 @@ class AsyncSandbox(SandboxBase, Awaited):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        text: Text = False,
+        tools: Functions | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs source text. `language` is python, bash, sh, node or typescript."""
-        line = request_line(timeout_s, cpu_timeout_s, code=code, language=language, cwd=cwd, env=env)
-        call = self._call(line, on_stdout, on_stderr, stdin)
+        request = {"code": code, "language": language, "cwd": cwd, "env": env}
+        call = self._run_call(request, timeout_s, cpu_timeout_s, on_stdout, on_stderr, stdin, text, tools)
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
@@ -106,12 +108,13 @@ class AsyncSandbox(SandboxBase, Awaited):
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         stdin: Data | None = None,
+        text: Text = False,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs a program, with no shell."""
-        line = request_line(timeout_s, cpu_timeout_s, argv=argv, cwd=cwd, env=env)
-        call = self._call(line, on_stdout, on_stderr, stdin)
+        request = {"argv": argv, "cwd": cwd, "env": env}
+        call = self._run_call(request, timeout_s, cpu_timeout_s, on_stdout, on_stderr, stdin, text)
         await self._opened().ask(self._waiter, call)
         return result_maker()(call)
 
@@ -191,9 +194,15 @@ class AsyncSandbox(SandboxBase, Awaited):
         """Drops the draft's changes, so that the code sees the real folder again."""
         await kern_draft(self, ["discard"])
 
-    def kernel(self, *, timeout_s: float | None = None) -> AsyncKernel:
+    def kernel(
+        self,
+        *,
+        timeout_s: float | None = None,
+        interrupt_grace_s: float | None = None,
+        init: str | None = None,
+    ) -> AsyncKernel:
         """A Python interpreter on this workspace whose variables last. Use it in an async with statement."""
-        return AsyncKernel(self, timeout_s=timeout_s)
+        return AsyncKernel(self, timeout_s=timeout_s, interrupt_grace_s=interrupt_grace_s, init=init)
 
     async def destroy(self) -> None:
         """Ends the named sandbox for all its clients, unless it has ended, and closes this one."""
@@ -228,11 +237,15 @@ class AsyncKernel(KernelBase, Awaited):
         *,
         timeout_s: float | None = None,
         cpu_timeout_s: float | None = None,
+        text: Text = False,
+        tools: Functions | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """As Kernel.run_code."""
-        call = self._sandbox._call(request_line(timeout_s, cpu_timeout_s, code=code), on_stdout, on_stderr)
+        call = self._sandbox._run_call(
+            {"code": code}, timeout_s, cpu_timeout_s, on_stdout, on_stderr, None, text, tools
+        )
         await LOOP.in_turn(self._turn, self._ask, call)
         return result_maker()(call)
 

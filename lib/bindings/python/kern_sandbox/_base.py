@@ -7,7 +7,7 @@ import weakref
 
 from ._connection import CLOSED, Connection
 from ._errors import SandboxError
-from ._protocol import Call, open_line, plain
+from ._protocol import Call, open_line, plain, request_line, tools_of
 from ._session import Session, check
 from ._waiting import Turn, Waiter
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self
 
-    from ._types import Callback, Data, Message, Path
+    from ._tools import Tools
+    from ._types import Callback, Data, Functions, Message, Path, Text
 else:
 
     def dataclass(eq):
@@ -42,7 +43,7 @@ NOT_OPEN = "the {} is not open; use it in a with statement, or call open()"
 
 @dataclass(eq=False)
 class SandboxBase:
-    """Each field is a setting, which kern-python(3) explains. Only `image` can be given by position."""
+    """Each field is a setting, which kern-sdk(3) explains. Only `image` can be given by position."""
 
     image: str | None = None
     if TYPE_CHECKING and sys.version_info >= (3, 10):
@@ -64,6 +65,7 @@ class SandboxBase:
     disk_mb: int | None = 4096
     timeout_s: float = 30
     cpu_timeout_s: float | None = None
+    interrupt_grace_s: float = 1
     network: bool = False
     egress_allow: Sequence[str] | None = None
     mounts: Mapping[Any, str | tuple[str, str]] | None = None
@@ -80,6 +82,7 @@ class SandboxBase:
     prewarm: int = 0
     preload: Sequence[str] = ()
     args: Sequence[str] = ()
+    tools: Functions | None = None
     on_stdout: Callback | None = None
     on_stderr: Callback | None = None
     security_profile: str | None = "untrusted"
@@ -101,11 +104,19 @@ class SandboxBase:
     def _settings(self) -> Message:
         # A copy, so that a process that is started later gets what the first got.
         names = (name for name in SandboxBase.__annotations__ if not name.startswith("on_"))
-        return {name: plain(getattr(self, name)) for name in names}
+        settings = {name: plain(getattr(self, name)) for name in names if name != "tools"}
+        self._tools: Tools | None = tools_of(self.tools)
+        return {**settings, "tools": self._tools and self._tools.facts}
 
     def _check(self) -> None:
         ready = check(self._settings())
         self.image, self.persist = ready["image"], ready["settings"]["persist"]
+        self.description: str = ready["description"]  # tells a model what the sandbox is like
+
+    def _facts(self, **changes: object) -> Message:
+        """The "ready" that kern-cell would give with those other settings."""
+        # A private workspace that is open already would be refused as a setting.
+        return check({**(self._session.settings if self._session else self._settings()), **changes})
 
     @classmethod
     def _attaching(cls, name: str) -> Self:
@@ -124,6 +135,26 @@ class SandboxBase:
         self, line: bytes, out: Callback | None = None, err: Callback | None = None, stdin: Data | None = None
     ) -> Call:
         return Call(line, *self._callbacks(out, err), stdin)
+
+    def _run_call(
+        self,
+        request: Message,
+        timeout_s: float | None = None,
+        cpu_timeout_s: float | None = None,
+        out: Callback | None = None,
+        err: Callback | None = None,
+        stdin: Data | None = None,
+        text: Text = False,
+        tools: Functions | None = None,
+    ) -> Call:
+        """For a request that runs code or a program to its end. Its own `tools` take the place of the sandbox's."""
+        offered = None if "argv" in request else self._tools if tools is None else tools_of(tools)
+        line = request_line(
+            timeout_s, cpu_timeout_s, **request, text=text or None, tools=offered and offered.facts
+        )
+        call = self._call(line, out, err, stdin)
+        call.wants_text, call.tools = bool(text), offered
+        return call
 
     def _opened(self) -> Session:
         if self._session is None:
@@ -145,6 +176,7 @@ class SandboxBase:
                 session.settings = self._settings()
             if self.workspace is None:
                 self.workspace = session.ready["workspace"]
+            self.description = session.ready["description"]
             self._session = session
 
     async def _close(self, waiter: Waiter) -> None:
@@ -163,12 +195,28 @@ class KernelBase:
     _connection: Connection | None = None
     _was_killed = False  # as the last result said, so the next need not say it again
 
-    def __init__(self, sandbox: SandboxBase, *, timeout_s: float | None = None) -> None:
-        self.timeout_s = timeout_s
+    def __init__(
+        self,
+        sandbox: SandboxBase,
+        *,
+        timeout_s: float | None = None,
+        interrupt_grace_s: float | None = None,
+        init: str | None = None,
+    ) -> None:
+        self.timeout_s, self.interrupt_grace_s, self.init = timeout_s, interrupt_grace_s, init
         self._sandbox = sandbox
         self._turn = Turn()
-        if timeout_s is not None:
-            check({"timeout_s": timeout_s})
+        if limits := self._limits():
+            check(limits)
+
+    def _limits(self) -> Message:
+        limits = {"timeout_s": self.timeout_s, "interrupt_grace_s": self.interrupt_grace_s}
+        return {name: value for name, value in limits.items() if value is not None}
+
+    @property
+    def description(self) -> str:
+        """Tells a model what the kernel is like."""
+        return str(self._sandbox._facts(kernel=True, **self._limits())["description"])
 
     def __del__(self) -> None:
         if self._connection and not self._connection.hung_up:
@@ -178,11 +226,26 @@ class KernelBase:
         """For the holder of the turn, as are _deliver and _ask."""
         if self._connection is None or self._connection.hung_up:
             await self._start(waiter, self._connection)
+            if self.init is not None:
+                await self._try_init(waiter)
+
+    async def _try_init(self, waiter: Waiter) -> None:
+        """kern-cell runs it ahead of an interpreter's first cell, so an empty cell shows whether it works."""
+        call = self._sandbox._run_call({"code": ""})
+        try:
+            await self._ask(waiter, call)
+            if not call.last["completed"]:
+                fault, error = call.last["fault"], call.last["error"]
+                why = fault["message"] if fault else error["traceback"].rstrip() if error else "it exited"
+                raise SandboxError(f"the kernel's init did not complete: {why}", setting="init")
+        except BaseException as failure:
+            await self._close(waiter.after(failure))
+            raise
 
     async def _start(self, waiter: Waiter, old: Connection | None) -> Connection:
         """Starts an interpreter on a new connection, in place of the `old` one."""
-        own = {} if self.timeout_s is None else {"timeout_s": self.timeout_s}
-        connection = await self._sandbox._opened().deliver(waiter, Call(open_line({"kernel": True, **own})))
+        line = open_line({"kernel": True, "init": self.init, **self._limits()})
+        connection = await self._sandbox._opened().deliver(waiter, Call(line))
         if self._connection is not old:
             connection.close()
             raise SandboxError(CLOSED)

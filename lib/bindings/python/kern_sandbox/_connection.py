@@ -55,15 +55,14 @@ class Connection:
                 sent = await call.send(waiter, self.link)
             if not self.process:  # a box is starting meanwhile
                 result_maker()
-            while sent and (chunk := await waiter.receive(self.link)) and not self.hung_up:
-                heard = True
-                for text in self._lines(chunk):
-                    event = from_json(text.decode())[0]
-                    if event["event"] in ("verdict", "ready", "done", "error"):
-                        call.last, self._in_step = event, True
+            try:
+                while sent and (chunk := await waiter.receive(self.link)) and not self.hung_up:
+                    heard = True
+                    if await self._hear(waiter, call, chunk):
                         return True
-                    if telling := call.take(event, waiter):
-                        await telling
+            finally:
+                if call.answering:
+                    call.answering.end()
             if self.hung_up:
                 raise SandboxError(CLOSED)
             call.cut_off(self.ready.get("if_killed", {}), state_lost=self.has_kernel)
@@ -77,6 +76,20 @@ class Connection:
             self._asking = False
             if self not in self._all_open:
                 self.link.close()
+
+    async def _hear(self, waiter: Waiter, call: Call, chunk: bytes) -> bool:
+        """Returns whether the answer is whole."""
+        for text in self._lines(chunk):
+            event = from_json(text.decode())[0]
+            if event["event"] in ("verdict", "ready", "done", "error"):
+                call.last, self._in_step = event, True
+                return True
+            if event["event"] != "tool_call":
+                if telling := call.take(event, waiter):
+                    await telling
+            elif not self.hung_up:
+                call.run_tool(event, waiter, self.link)
+        return False
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         """Those that it completes."""

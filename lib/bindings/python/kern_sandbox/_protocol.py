@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ._results import ExecutionResult
+    from ._tools import Answering, Tools
     from ._types import Callback, Data, Message, Work
     from ._waiting import Waiter
 
@@ -64,6 +65,14 @@ def request_line(timeout_s: float | None, cpu_timeout_s: float | None, **request
     return _encode({key: value for key, value in request.items() if value is not None}) + b"\n"
 
 
+def tools_of(functions: object) -> Tools | None:
+    if functions is None:
+        return None
+    from ._tools import Tools
+
+    return Tools(functions)
+
+
 def _report_progress(message: str) -> None:
     import logging
 
@@ -98,6 +107,9 @@ class Call:
     was_cut_off = False  # so `last` only stands for an answer
     cell: Message  # the "ready" of the kern-cell that it was sent to
     only_for: Message | None = None  # the same, of the only one that may get it
+    wants_text = False
+    tools: Tools | None = None
+    answering: Answering | None = None  # from the first call of a tool on
 
     def __init__(
         self,
@@ -141,6 +153,14 @@ class Call:
             if piece and callback is not None and "repeated" not in event:
                 return _tell(waiter, callback, kind, piece)
         return None
+
+    def run_tool(self, event: Message, waiter: Waiter, link: socket.socket) -> None:
+        if not self.answering:
+            from ._tools import Answering
+
+            assert self.tools
+            self.answering = Answering(self.tools, link, waiter.can_await)
+        self.answering.begin(event)
 
     def cut_off(self, if_killed: Message, state_lost: bool = False) -> None:
         self.last = {**if_killed, "duration_ms": 1000 * (time.monotonic() - self._made)}

@@ -74,6 +74,25 @@ class SandboxInfo:
 
 
 @dataclass
+class ToolCall:
+    """One call that the code made of a tool. `error` says why it raised ToolError there."""
+
+    name: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+    error: Optional[str] = None
+    duration_ms: float = 0
+
+
+@dataclass
+class Image:
+    """A PNG or JPEG for a model, with its `data` in base64."""
+
+    mime: str
+    data: str
+
+
+@dataclass
 class _Format(Generic[T]):
     mime: str
     decode: Callable[[str], T]
@@ -127,6 +146,10 @@ class ExecutionResult:
     started: str = "cold"
     deleted: list[str] = field(default_factory=list)
     isolation: Optional[str] = None
+    completed: Optional[bool] = None
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    text: Optional[str] = None
+    images: list[Image] = field(default_factory=list)
     id: Any = None
     collected: dict[str, bytes] = field(default_factory=dict)
 
@@ -181,7 +204,11 @@ def from_call(call: Call) -> ExecutionResult:
         verdict["started"],
         verdict["deleted"],
         verdict["isolation"],
+        verdict["completed"],
+        call.answering.calls if call.answering else [],
     )
+    if call.wants_text:
+        result.text, result.images = verdict["text"], [Image(**image) for image in verdict["images"]]
     if raw:
         vars(result).update(raw)
     return result

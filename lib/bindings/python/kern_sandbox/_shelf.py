@@ -95,7 +95,7 @@ def run_code(
     **sandbox_args: Any,
 ) -> ExecutionResult:
     """Runs source text as a Sandbox(**sandbox_args) would that lasts for this call."""
-    callbacks = {name: sandbox_args.pop(name, None) for name in ("on_stdout", "on_stderr")}
+    of_call = {name: sandbox_args.pop(name, None) for name in ("on_stdout", "on_stderr", "text", "tools")}
     own = Shared(**sandbox_args)
     with own if own._names_more() else contextlib.nullcontext(shelf.find(own).open()) as sandbox:
-        return sandbox.run_code(code, language=language, cwd=cwd, stdin=stdin, **callbacks)
+        return sandbox.run_code(code, language=language, cwd=cwd, stdin=stdin, **of_call)

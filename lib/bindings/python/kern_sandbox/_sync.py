@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing_extensions import Concatenate, ParamSpec, Self
 
     from ._results import ExecutionResult, SandboxInfo
-    from ._types import Callback, Path, T, Work
+    from ._types import Callback, Functions, Path, T, Text, Work
 
     P = ParamSpec("P")
 
@@ -90,9 +90,18 @@ class Sandbox(SandboxBase, _Blocking):
         line = request_line(timeout_s, None, argv=argv, background=True, pty=pty or None, cwd=cwd, env=env)
         return finish(Process(self, line, on_stdout, on_stderr)._begin())
 
-    def kernel(self, *, timeout_s: float | None = None) -> Kernel:
-        """A Python interpreter on this workspace whose variables last. Use it in a with statement."""
-        return Kernel(self, timeout_s=timeout_s)
+    def kernel(
+        self,
+        *,
+        timeout_s: float | None = None,
+        interrupt_grace_s: float | None = None,
+        init: str | None = None,
+    ) -> Kernel:
+        """A Python interpreter on this workspace whose variables last. Use it in a with statement.
+
+        `init` is code that runs as it opens, and again in each interpreter that replaces it.
+        """
+        return Kernel(self, timeout_s=timeout_s, interrupt_grace_s=interrupt_grace_s, init=init)
 
     @classmethod
     def connect(cls, name: str) -> Self:
@@ -128,11 +137,15 @@ class Kernel(KernelBase, _Blocking):
         *,
         timeout_s: float | None = None,
         cpu_timeout_s: float | None = None,
+        text: Text = False,
+        tools: Functions | None = None,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> ExecutionResult:
         """Runs a cell. Variables outlast an exception or a timeout, unless the result has `state_lost`."""
-        call = self._sandbox._call(request_line(timeout_s, cpu_timeout_s, code=code), on_stdout, on_stderr)
+        call = self._sandbox._run_call(
+            {"code": code}, timeout_s, cpu_timeout_s, on_stdout, on_stderr, None, text, tools
+        )
         with self._turn.lock:  # BLOCKING.in_turn would show in a cell's time
             finish(self._turn.admit(self._ask(BLOCKING, call)))
         return result_maker()(call)

@@ -1,21 +1,21 @@
 """kern for LangChain agents: a tool that runs code, and a policy for ShellToolMiddleware.
 
-kern-langchain(3) is the manual.
+kern-frameworks(7) is the manual.
 """
 
 from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._async import AsyncSandbox
 from ._base import KernelBase, SandboxBase
 from ._errors import SandboxError
-from ._protocol import request_line
-from ._session import check
+from ._protocol import tools_of
 from ._sync import Sandbox
-from ._types import Message
+from ._types import Functions, Message
 from ._waiting import BLOCKING, LOOP, Waiter, finish
 
 if TYPE_CHECKING:
@@ -55,17 +55,21 @@ def kern_code_tool(
     max_chars: int = 8000,
     kernel: bool = False,
     images: bool = False,
+    tools: Sequence[Any] | Functions | None = None,
     **sandbox_args: Any,
 ) -> StructuredTool:
     """A tool with one input, `code`, that runs it in a box and answers with text for a model.
 
     It uses `sandbox`, which you open and close; or else a Sandbox(**sandbox_args) of its own, which opens at
     the first call and lasts as long as the tool. With `kernel`, Python's variables last too. With `images`,
-    charts come back as image blocks.
+    charts come back as image blocks. The code can call `tools`: LangChain's, or functions as for a Sandbox.
     """
     try:
-        from langchain_core import __version__, tools
+        from langchain_core import __version__
+        from langchain_core.tools import StructuredTool
         from pydantic import Field, create_model
+
+        from ._langchain_tools import as_functions
     except ImportError as error:
         raise ImportError(
             "kern_code_tool needs langchain-core>=0.3; pip install 'langchain-core>=0.3'"
@@ -78,13 +82,16 @@ def kern_code_tool(
     if sandbox is not None and not isinstance(sandbox, SandboxBase):
         raise SandboxError(f"sandbox must be a Sandbox, not {sandbox!r}; name an image with image=")
     used = sandbox or Sandbox(**sandbox_args)
-    # A private workspace that is open already would be refused as a setting.
-    facts = check({**(used._session.settings if used._session else used._settings()), "kernel": bool(kernel)})
+    functions = {waiter: as_functions(tools, waiter.can_await) for waiter in (BLOCKING, LOOP)}
+    offered = tools_of(functions[BLOCKING])
+    facts = used._facts(kernel=bool(kernel), **({"tools": offered.facts} if offered else {}))
     if not (tool := facts["languages"].get(str(language).lower())):
         raise SandboxError(f"language must be one of {', '.join(facts['languages'])}, not {language!r}")
     language = tool["name"]
     if kernel and language != "python":
         raise SandboxError(f"a kernel runs only Python; leave out kernel=True for {language}")
+    if offered and language in ("bash", "sh"):
+        raise SandboxError(f"only Python and JavaScript can call tools; leave out tools= for {language}")
     charts = CHARTS if images and language == "python" else ""
     interpreter = KernelBase(used) if kernel else None
     style = {"style": "langchain", "max_chars": max_chars, "images": bool(images)}
@@ -92,7 +99,7 @@ def kern_code_tool(
     async def run(code: str, waiter: Waiter = LOOP) -> str | list[Message]:
         # Half of a surrogate pair is a slip of the model's, and must not end the agent's run.
         code = unfenced(code).encode("utf-8", "backslashreplace").decode()
-        call = used._call(request_line(None, None, code=code, language=language, text=style))
+        call = used._run_call({"code": code, "language": language}, text=style, tools=functions[waiter])
         if sandbox is None:
             await waiter.in_turn(used._turn, used._open)
         if interpreter:
@@ -104,7 +111,7 @@ def kern_code_tool(
         blocks = [_image_block(image, __version__) for image in call.last["images"]]
         return [{"type": "text", "text": text}, *blocks] if blocks else text
 
-    return tools.StructuredTool(
+    return StructuredTool(
         name=name or tool["tool"],
         description=description or f"{tool['summary']}{charts} {facts['description']}",
         args_schema=create_model("CodeInput", code=(str, Field(description="The source text to run."))),

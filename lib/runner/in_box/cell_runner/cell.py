@@ -6,7 +6,7 @@ import os
 import sys
 
 from . import split
-from .channel import channel, text_of
+from .channel import COMPLETED, channel, text_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,10 +22,12 @@ class Cell:
     place = os.environ.get("KERN_TMPDIR", "/dev/shm")  # of its own files
     path = f"{place}/cell.py"  # tracebacks, warnings and spawned workers read the source from there
     pixels = 0  # the most on an image's side, or 0
+    tools = b""  # the JSON that describes them, if there are any
     futures = 0  # the compiler flags of a kernel's earlier "from __future__" lines
 
     def take(self, fields: "list[memoryview]") -> None:
-        token, pixels, name, code = fields
+        token, pixels, name, tools, code = fields
+        self.tools = bytes(tools)
         self.source, self.pixels = text_of(code).lstrip("\ufeff"), int(bytes(pixels))
         script = f"{workspace}/{text_of(name)}"
         if script != self.script:
@@ -108,8 +110,8 @@ def remember(value: object) -> None:
     scope.update(recent)
 
 
-def execute() -> int:
-    """Returns the exit code."""
+def execute() -> "int | None":
+    """Returns the exit code of a cell that has ended before its last line."""
     try:
         try:
             value = evaluate(cell.source)
@@ -125,13 +127,16 @@ def execute() -> int:
         from . import errors
 
         return errors.report(error)
-    return 0
+    return None
 
 
 def run() -> int:
+    channel.takes_tool_calls = True
     status = execute()
+    if status is None:
+        channel.send(COMPLETED)
     if "matplotlib.pyplot" in sys.modules:
         from . import figures
 
         figures.show_left_open()
-    return status
+    return status or 0

@@ -5,8 +5,10 @@ import os
 
 # To the runner.
 TEMPLATE, LEARN, SERVE, WAIT, PRELOAD, PLACE, KERNEL, CELL = b"T", b"L", b"V", b"W", b"P", b"H", b"K", b"C"
+TOOL_ANSWER = b"A"
 # From it.
 RESULT, ERROR, DONE, PREMISES, BYTECODE = b"R", b"E", b"D", b"S", b"B"
+TOOL_CALL, COMPLETED = b"O", b"F"
 MORE, NO_FRAME = b"+", b"."  # kern-cell drops a frame of no known kind
 
 GIVEN_FD = 3
@@ -35,6 +37,8 @@ class Channel:
     def __init__(self) -> None:
         self.fd = self.pid = self.inode = -1
         self.token = NO_CELL  # empty while no frame is wanted
+        self.takes_tool_calls = False
+        self.reading = _thread.RLock()  # held by a thread that reads the answers to those
         self._sending = _thread.RLock()
         self._partial = bytearray()
 
@@ -54,6 +58,12 @@ class Channel:
             return not self.is_in_worker() and os.fstat(self.fd).st_ino == self.inode
         except OSError:
             return False
+
+    def end_tool_calls(self) -> None:
+        """Returns when no other thread reads the channel, as one would take the next cell for an answer."""
+        self.takes_tool_calls = False
+        with self.reading:
+            pass
 
     def receive(self) -> "tuple[bytes, list[memoryview]]":
         """The next frame's kind and fields. The process ends when kern-cell hangs up."""

@@ -1,4 +1,4 @@
-"""Sees imports go by, and adapts a few modules as they are loaded."""
+"""Sees imports go by: adapts a few modules as they are loaded, and supplies the one for tools."""
 
 import sys
 
@@ -44,6 +44,10 @@ class ImportWatch:
     def find_spec(self, name: str, *where: object) -> "Any":
         if ImportWatch.on_search and "." not in name:
             ImportWatch.on_search(name)
+        if name == "kern" and cell.cell.tools:
+            from . import tools
+
+            return tools.module_spec()
         if name not in adapters:
             return None
         finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]

@@ -79,6 +79,7 @@ def serve() -> "NoReturn":
             status = 130
         if channel.is_in_worker():
             leave(status)
+        channel.end_tool_calls()
         if status and path not in saved and os.path.exists(path):
             keep_source()
         if "__future__" in source:

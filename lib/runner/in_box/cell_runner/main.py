@@ -27,7 +27,7 @@ def rehearse() -> None:
     """Goes through the steps of a cell with one that does nothing, so that they are quick for the real one."""
     thresholds = gc.get_threshold()
     gc.freeze()
-    cell.cell.take(split_fields(bytearray(b"16:%b1:011:__cell__.py16:0\nprint(end='')\n" % NO_CELL)))
+    cell.cell.take(split_fields(bytearray(b"16:%b1:011:__cell__.py0:16:0\nprint(end='')\n" % NO_CELL)))
     script.begin()
     cell.execute()
     script.flush_for_quick_end([])
