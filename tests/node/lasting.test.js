@@ -247,3 +247,79 @@ lasting("a result has the raw bytes, which stay out of its JSON", async (sandbox
     assert.deepEqual([[...result.stdoutBytes], [...result.stderrBytes], result.stdout], [[97, 255], [254], "a\ufffd"]);
     assert.doesNotMatch(JSON.stringify(result), /stdoutBytes/);
 });
+
+const FLOOD = "read go; head -c 30000000 /dev/zero; touch flooded";
+
+lasting("a process whose output is paused waits, and loses none of it", async (sandbox) => {
+    let bytes = 0;
+    const flood = await sandbox.start(["sh", "-c", FLOOD], { onStdout: (piece) => (bytes += piece.length) });
+    flood.pauseOutput();
+    await flood.write("\n");
+    await assert.rejects(flood.wait(1), /still runs/);
+    await assert.rejects(sandbox.stat("flooded"), { code: "ENOENT" });
+    flood.resumeOutput();
+    assert.deepEqual([(await flood.wait()).exitCode, bytes], [0, 30000000]);
+});
+
+lasting("SIGKILL, an abort and close() each end a process whose output is paused", async (sandbox) => {
+    const controller = new AbortController();
+    const floods = await Promise.all([{}, { signal: controller.signal }, {}].map((options) => sandbox.start(["yes"], options)));
+    for (const flood of floods) flood.pauseOutput();
+    await floods[0].kill();
+    floods[0].pauseOutput();
+    assert.equal((await floods[0].wait()).fault.type, "killed");
+    controller.abort();
+    await assert.rejects(floods[1].wait(), { name: "AbortError" });
+    await sandbox.close();
+    assert.equal((await floods[2].wait()).fault.type, "killed");
+});
+
+lasting("a process can be asked for text", async (sandbox) => {
+    const late = await sandbox.start(["sleep", "100"], { timeoutS: 0.1, text: { style: "status" } });
+    assert.match((await late.wait()).text, /^\[sandbox: timeout\]/);
+});
+
+lasting("readStream gives a file piece by piece, and rejects at once if it cannot", async (sandbox) => {
+    await sandbox.runCode("seq 500000 >long; : >empty", SH);
+    const whole = async (path) => Buffer.concat(await (await sandbox.readStream(path)).toArray());
+    assert.ok((await whole("long")).equals(await sandbox.readFile("long")));
+    assert.equal((await whole("empty")).length, 0);
+    await assert.rejects(sandbox.readStream("absent"), { code: "ENOENT" });
+    await assert.rejects(sandbox.readStream("/tmp"), { code: "EISDIR" });
+    await assert.rejects(sandbox.readStream("long", { maxBytes: 1 }), /unknown option maxBytes/);
+});
+
+lasting("destroying a read stream, an abort and close() each end its kern-files", async (sandbox) => {
+    await sandbox.runCode("truncate -s 1G huge", SH);
+    const controller = new AbortController();
+    const streams = await Promise.all([{}, { signal: controller.signal }, {}].map((options) => sandbox.readStream("huge", options)));
+    assert.equal(cells().length, 4);
+    streams[0].destroy();
+    await eventually(() => cells().length === 3);
+    controller.abort();
+    await eventually(() => cells().length === 2);
+    await assert.rejects(streams[1].toArray(), { name: "AbortError" });
+    await sandbox.close();
+    await eventually(() => cells().length === 0);
+    await assert.rejects(streams[2].toArray(), /ended by close/);
+});
+
+lasting("an aborted file call rejects with the reason, and changes nothing", async (sandbox) => {
+    await sandbox.writeFile("kept", "old");
+    const reason = new Error("enough");
+    const options = { signal: AbortSignal.abort(reason) };
+    for (const name of ["readFile", "readStream", "stat", "listDir", "remove"])
+        await assert.rejects(sandbox[name]("kept", options), reason);
+    await assert.rejects(sandbox.makeDir("new", options), reason);
+    await assert.rejects(sandbox.writeFile("kept", "new", options), reason);
+
+    const controller = new AbortController();
+    async function* stalled() {
+        yield Buffer.alloc(4 << 20);
+        controller.abort(reason);
+        await new Promise(() => {});
+    }
+    await assert.rejects(sandbox.writeFile("kept", stalled(), { signal: controller.signal }), reason);
+    assert.deepEqual((await sandbox.listDir()).map(({ name }) => name), ["kept"]);
+    assert.equal(`${await sandbox.readFile("kept")}`, "old");
+});

@@ -154,7 +154,7 @@ interface ProgramOptions {
     env?: Settings["env"] | undefined;
 }
 
-export interface StartOptions extends ProgramOptions, Pick<CellOptions, "onStdout" | "onStderr" | "signal"> {
+export interface StartOptions extends ProgramOptions, Pick<CellOptions, "onStdout" | "onStderr" | "signal" | "text"> {
     /** Default: none, so the process may run until the sandbox ends. */
     timeoutS?: number | null | undefined;
     /** Give it a terminal, of 80 by 24 or of that size. All its output is then stdout. */
@@ -169,6 +169,11 @@ export interface RunOptions extends CellOptions, ProgramOptions {
 export interface RunCodeOptions extends RunOptions, Pick<SandboxOptions, "tools"> {
     /** Default: `python`. */
     language?: Language | undefined;
+}
+
+export interface FileOptions {
+    /** Stops the call, which rejects with the signal's reason. A file is still written whole or not at all. */
+    signal?: AbortSignal | null | undefined;
 }
 
 export interface SandboxFault {
@@ -327,19 +332,21 @@ export class Sandbox implements AsyncDisposable {
     /** Publishes a TCP port of the box on the host's loopback, and gives `127.0.0.1:N`. Needs `persist`. */
     getHost(port: number): Promise<string>;
     /** Makes the parent directories. If a stream fails, nothing is written. */
-    writeFile(path: string, data: Input): Promise<void>;
+    writeFile(path: string, data: Input, options?: FileOptions): Promise<void>;
     /** Rejects if the file is larger than `maxBytes`. */
-    readFile(path: string, options?: { maxBytes?: number | null | undefined }): Promise<Buffer>;
+    readFile(path: string, options?: FileOptions & { maxBytes?: number | null | undefined }): Promise<Buffer>;
+    /** A file of any size, piece by piece. Read the stream to its end, or destroy it. */
+    readStream(path: string, options?: FileOptions): Promise<import("node:stream").Readable>;
     /** Regular files, recursively. */
     listFiles(subdir?: string): Promise<FileInfo[]>;
     /** Follows a last symlink. */
-    stat(path: string): Promise<FileEntry>;
+    stat(path: string, options?: FileOptions): Promise<FileEntry>;
     /** One directory, sorted by name. No entry is followed. */
-    listDir(path?: string): Promise<FileEntry[]>;
+    listDir(path?: string, options?: FileOptions): Promise<FileEntry[]>;
     /** Makes its parents too. One that exists is no error. */
-    makeDir(path: string): Promise<void>;
+    makeDir(path: string, options?: FileOptions): Promise<void>;
     /** Removes a file, a symlink or a whole tree. */
-    remove(path: string): Promise<void>;
+    remove(path: string, options?: FileOptions): Promise<void>;
     /** Writes the workspace as a `.tar.gz` on the host. */
     snapshot(dest: string): void;
     /** Overwrites what collides, and leaves other files. */
@@ -384,6 +391,9 @@ export class Process {
     /** Follows the writes so far. A terminal is sent Ctrl-D. */
     closeStdin(): Promise<void>;
     resize(cols: number, rows: number): Promise<void>;
+    /** Holds its output back, so that it soon waits as on a full pipe. Its end is held back too, unless it gets SIGKILL. */
+    pauseOutput(): void;
+    resumeOutput(): void;
     /** Default: 9, which also kills all that it has started. */
     kill(signal?: number | NodeJS.Signals): Promise<void>;
     /** The exit code, or `null` while it runs. */

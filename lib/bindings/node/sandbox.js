@@ -18,7 +18,7 @@ const { describeTools } = require("./tools.js");
 
 const { checkOptions, jsonLines } = protocol;
 const RUN_OPTIONS = [...CELL_OPTIONS, "stdin", "cwd", "env"];
-const START_OPTIONS = ["timeoutS", "pty", "cwd", "env", "onStdout", "onStderr", "signal"];
+const START_OPTIONS = ["timeoutS", "pty", "cwd", "env", "onStdout", "onStderr", "signal", "text"];
 
 /** The defaults that kern-cell does not tell, or that stay a list when they are empty. */
 const UNSET = { onStdout: null, onStderr: null, onProgress: null, tools: null, preload: [], args: [] };
@@ -149,19 +149,23 @@ class Sandbox {
     }
 
     /** @type {api.Sandbox["writeFile"]} */
-    async writeFile(path, input) {
-        await withInput("data", input, async () =>
-            this.#opened().files.run(["write", "--confirm-fd=1"], checkPath("path", path), { input }),
-        );
+    async writeFile(path, input, options) {
+        await withInput("data", input, async () => this.#onPath(["write", "--confirm-fd=1"], path, options, input));
     }
 
     /** @type {api.Sandbox["readFile"]} */
     async readFile(path, options = {}) {
-        checkOptions(options, ["maxBytes"]);
+        checkOptions(options, ["maxBytes", "signal"]);
         const maxBytes = options.maxBytes ?? Number.MAX_SAFE_INTEGER;
         if (!Number.isSafeInteger(maxBytes) || maxBytes < 0)
             throw new SandboxError("maxBytes must be a whole number, 0 or more");
-        return this.#opened().files.run(["read", `--max-bytes=${maxBytes}`], checkPath("path", path));
+        return this.#onPath(["read", `--max-bytes=${maxBytes}`], path, { signal: options.signal });
+    }
+
+    /** @type {api.Sandbox["readStream"]} */
+    async readStream(path, options = {}) {
+        checkOptions(options, ["signal"]);
+        return this.#opened().files.stream(checkPath("path", path), options);
     }
 
     async listFiles(subdir = "") {
@@ -169,23 +173,24 @@ class Sandbox {
         return jsonLines(output).map((file) => ({ ...file, change: "created" }));
     }
 
-    /** @param {string} path */
-    async stat(path) {
-        return jsonLines(await this.#opened().files.run(["stat"], checkPath("path", path)))[0];
+    /** @type {api.Sandbox["stat"]} */
+    async stat(path, options) {
+        return jsonLines(await this.#onPath(["stat"], path, options))[0];
     }
 
-    async listDir(path = "") {
-        return jsonLines(await this.#opened().files.run(["dir"], checkPath("path", path) || "."));
+    /** @type {api.Sandbox["listDir"]} */
+    async listDir(path = "", options) {
+        return jsonLines(await this.#onPath(["dir"], path === "" ? "." : path, options));
     }
 
-    /** @param {string} path */
-    async makeDir(path) {
-        await this.#opened().files.run(["mkdir"], checkPath("path", path));
+    /** @type {api.Sandbox["makeDir"]} */
+    async makeDir(path, options) {
+        await this.#onPath(["mkdir"], path, options);
     }
 
-    /** @param {string} path */
-    async remove(path) {
-        await this.#opened().files.run(["remove"], checkPath("path", path));
+    /** @type {api.Sandbox["remove"]} */
+    async remove(path, options) {
+        await this.#onPath(["remove"], path, options);
     }
 
     /** @param {string} dest */
@@ -256,6 +261,12 @@ class Sandbox {
     #define(name, value) {
         if (value === undefined || name in Sandbox.prototype) return;
         Object.defineProperty(this, name, { value, configurable: true });
+    }
+
+    /** @type {(words: string[], path: string, options?: api.FileOptions, input?: api.Input) => Promise<Buffer>} */
+    #onPath(words, path, options = {}, input = "") {
+        checkOptions(options, ["signal"]);
+        return this.#opened().files.run(words, checkPath("path", path), { ...options, input });
     }
 
     #opened() {
