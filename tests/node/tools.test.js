@@ -33,6 +33,13 @@ test("Python and JavaScript call plain and async functions, in every kind of box
         });
 });
 
+test("the jobs of a batch have them", async () => {
+    const outputs = [];
+    for await (const result of kern.runMany([`${IMPORT}print(tools.price("tea"))`], { ...HOST, tools: { price } }))
+        outputs.push(result.stdout);
+    assert.deepEqual(outputs, ["2.5\n"]);
+});
+
 test("what a tool throws crosses without its stack, and so does a result that is not JSON", async () => {
     const tools = { price, nan: () => [NaN], map: () => new Map(), text: () => Promise.reject("no"), nothing() {} };
     const code = `${IMPORT}

@@ -105,6 +105,13 @@ class Text(Case):
             with self.assertRaisesRegex(kern.SandboxError, "the style must be"):
                 sandbox.run_code("", text={"style": "poem"})
 
+    def test_a_process_has_text_too(self):
+        with kern.Sandbox(persist=True) as sandbox:
+            ended = sandbox.start(["sh", "-c", "exit 3"], text={"style": "process"})
+            self.assertEqual(ended.wait().text, "[exit 3]")
+            left = sandbox.start(["cat"], text=True)
+        self.assertIn("the sandbox was closed", left.wait().text)
+
     def test_images_come_apart_from_the_text(self):
         png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
         result = kern.run_code(f"display({{'image/png': {png!r}}}, raw=True)", text=True)

@@ -70,6 +70,12 @@ class Calls(Case):
         results = [kern.run_code(IMPORT + "print(tools.who())", tools={"who": (n).__abs__}) for n in (1, 2)]
         self.assertEqual([result.stdout for result in results], ["1\n", "2\n"])
 
+    def test_the_jobs_of_a_batch_have_them(self):
+        results = kern.run_many(
+            [f"{IMPORT}print(tools.price('tea', {n}))" for n in (2, 4)], tools={"price": price}
+        )
+        self.assertEqual([(r.stdout, len(r.tool_calls)) for r in results], [("5.0\n", 1), ("10.0\n", 1)])
+
     def test_a_call_s_own_take_the_place_of_the_sandbox_s(self):
         sandbox = self.open({"price": price})
         with sandbox.kernel() as kernel:

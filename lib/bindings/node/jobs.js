@@ -26,15 +26,15 @@ function fieldsOf(job) {
     return isPlain(job) ? { ...job } : Object.fromEntries(JOB_KEYS.map((key) => [key, job?.[key]]));
 }
 
-/** @type {(job: Record<string, any>) => Line} */
-function lineOf(job) {
+/** @type {(job: Record<string, any>, tools: api.SandboxOptions["tools"]) => Line} */
+function lineOf(job, tools) {
     checkOptions(job, JOB_KEYS);
     const { code = null, argv = null, collect, files } = job;
     if ((code === null) === (argv === null))
         throw new SandboxError("a job is a string of code, or has either code or argv");
     if (!isPlain(files ?? {}) || Object.keys(files ?? {}).some((path) => path.includes("\0")))
         throw new SandboxError("a job's files must map paths to their data");
-    return requestLine({ code, argv, collect }, { ...job, language: argv ? undefined : job.language });
+    return requestLine({ code, argv, collect }, { ...job, tools, language: argv ? undefined : job.language });
 }
 
 class JobCall extends Call {
@@ -124,7 +124,7 @@ class Runner {
 
     /** @type {(job: Record<string, any>) => Promise<any>} */
     async #run(job) {
-        const line = lineOf(job);
+        const line = lineOf(job, this.#options.tools);
         return this.#withSession(job.memoryMb ?? undefined, async (session) => {
             const call = new JobCall(this.#options, this.#closer);
             if (Object.keys(job.files ?? {}).length) await runWithFiles(session, line, call, job.files);

@@ -126,16 +126,17 @@ class AsyncSandbox(SandboxBase, Awaited):
         pty: bool | tuple[int, int] = False,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
+        text: Text = False,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> AsyncProcess:
         """As Sandbox.start."""
-        line = request_line(timeout_s, None, argv=argv, background=True, pty=pty or None, cwd=cwd, env=env)
-        return await AsyncProcess(self, line, on_stdout, on_stderr)._begin()
+        request = {"argv": argv, "timeout_s": timeout_s, "pty": pty, "cwd": cwd, "env": env, "text": text}
+        return await AsyncProcess(self, request, on_stdout, on_stderr)._begin()
 
     async def get_host(self, port: int) -> str:
         """Publishes a TCP port of the box on the host's loopback, and returns "127.0.0.1:N". Needs `persist`."""
-        call = Call(request_line(None, None, publish=port))
+        call = Call(request_line(publish=port))
         await self._opened().ask(self._waiter, call)
         return call.host()
 
@@ -251,6 +252,6 @@ class AsyncKernel(KernelBase, Awaited):
 
     async def get_host(self, port: int) -> str:
         """Publishes a TCP port of the kernel's box on the host's loopback, and returns "127.0.0.1:N"."""
-        call = Call(request_line(None, None, publish=port))
+        call = Call(request_line(publish=port))
         await self._waiter.in_turn(self._turn, self._deliver, call)
         return call.host()

@@ -149,9 +149,8 @@ class SandboxBase:
     ) -> Call:
         """For a request that runs code or a program to its end. Its own `tools` take the place of the sandbox's."""
         offered = None if "argv" in request else self._tools if tools is None else tools_of(tools)
-        line = request_line(
-            timeout_s, cpu_timeout_s, **request, text=text or None, tools=offered and offered.facts
-        )
+        limits = {"timeout_s": timeout_s, "cpu_timeout_s": cpu_timeout_s}
+        line = request_line(**request, **limits, text=text or None, tools=offered and offered.facts)
         call = self._call(line, out, err, stdin)
         call.wants_text, call.tools = bool(text), offered
         return call

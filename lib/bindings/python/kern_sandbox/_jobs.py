@@ -10,7 +10,7 @@ from typing import Any
 
 from ._applets import kern_files
 from ._errors import SandboxError
-from ._protocol import Call, open_line, request_line
+from ._protocol import Call, open_line, request_line, tools_of
 from ._results import ExecutionResult, SandboxFault, from_call
 from ._shelf import Shared, Shelf, shelf
 from ._source import Source
@@ -36,13 +36,13 @@ def fields_of(job: object) -> Message:
     return {key: getattr(job, key) for key in JOB_KEYS if hasattr(job, key)}
 
 
-def _request_line(job: Message) -> bytes:
+def _request_line(job: Message, tools: Message | None) -> bytes:
     if ("code" in job) == ("argv" in job):
         raise SandboxError("a job is a string of code, or has either code or argv")
     if not isinstance(job.get("files", {}), Mapping):
         raise SandboxError("a job's files must map paths to their data")
     program = ("argv",) if "argv" in job else ("code", "language")
-    return request_line(**{key: job.get(key) for key in (*program, *REQUEST_KEYS)})
+    return request_line(**{key: job.get(key) for key in (*program, *REQUEST_KEYS)}, tools=tools)
 
 
 class _JobCall(Call):
@@ -81,6 +81,7 @@ class Runner:
     def __init__(self, sandbox_args: Message, waiter: Waiter, batch: bytes = b"") -> None:
         """Only a copy in another process is given the name of its `batch`."""
         self.sandbox_args, self.waiter, self.batch = sandbox_args, waiter, batch or os.urandom(16)
+        self.tools = tools_of(sandbox_args.get("tools"))  # these go with each job, as a sandbox may be shared
         self.shelf = shelf if batch else Shelf()
         self.stopped = False
         self.running: list[Shared] = []  # the sandbox of each job, which may have left the shelf
@@ -92,7 +93,7 @@ class Runner:
     async def _sandbox(self, **caps: object) -> Shared:
         if self.usual and not caps:
             return self.usual
-        wanted = Shared(**{**self.sandbox_args, **caps})
+        wanted = Shared(**{**self.sandbox_args, **caps, "tools": None})
         wanted._idle_seconds, wanted._waiter = IDLE_SECONDS, self.waiter
         sandbox = self.shelf.find(wanted, self.batch if wanted._names_more() else None)
         await self.waiter.in_turn(sandbox._turn, sandbox._open)
@@ -125,10 +126,10 @@ class Runner:
         for key in job.keys() - JOB_KEYS:
             raise SandboxError(f"a job has no {key!r}; its keys are {', '.join(JOB_KEYS)}")
         job = {key: value for key, value in job.items() if value is not None}
-        line = _request_line(job)
+        line = _request_line(job, self.tools and self.tools.facts)
         sandbox = await self._sandbox(**{key: job[key] for key in job.keys() & {"memory_mb"}})
         call = _JobCall(line, *sandbox._callbacks(None, None), job.get("stdin"))
-        call.collected = {}
+        call.collected, call.tools = {}, self.tools
         try:
             self.running.append(sandbox)
             if self.stopped:

@@ -55,7 +55,8 @@ class LiveCall(Call):
                 self.outcome = "this client of the sandbox was closed, and the process may still run there"
                 return
             fault = {"type": "killed", "message": "the sandbox was closed, which ended the process"}
-            self.cut_off({**session.ready["if_killed"], "fault": fault})
+            text = f"[sandbox: killed] {fault['message']}"
+            self.cut_off({**session.ready["if_killed"], "fault": fault, "text": text})
         self.last["truncated"] |= self._has_passed and self.was_cut_off
         self.outcome = result_maker()(self)
         self.stdout, self.stderr = [], []
@@ -68,9 +69,13 @@ class LiveCall(Call):
 class ProcessBase:
     _waiter: Waiter = LOOP
 
-    def __init__(self, sandbox: SandboxBase, line: bytes, out: Callback | None, err: Callback | None) -> None:
+    def __init__(
+        self, sandbox: SandboxBase, request: Message, out: Callback | None, err: Callback | None
+    ) -> None:
         self._sandbox, self._session, self._owner = sandbox, sandbox._opened(), os.getpid()
-        self._call = LiveCall(line, *sandbox._callbacks(out, err))
+        request = {**request, "pty": request["pty"] or None, "background": True}
+        self._call = LiveCall(request_line(**request), *sandbox._callbacks(out, err))
+        self._call.wants_text = bool(request["text"])
 
     async def _begin(self) -> Self:
         call, waiter = self._call, self._waiter
@@ -92,7 +97,7 @@ class ProcessBase:
         has_ended = not isinstance(self._call.outcome, str) and "port" not in action
         if not self._call.started or has_ended or (self._session.closed and self._session.owns_box()):
             return False
-        call = Call(request_line(timeout_s, None, process=self._call.started["process"], **action))
+        call = Call(request_line(timeout_s=timeout_s, process=self._call.started["process"], **action))
         call.only_for = self._call.cell
         try:
             await self._session.ask(self._waiter, call)

@@ -60,8 +60,7 @@ def open_line(settings: Message) -> bytes:
     return b'{"open":%b}\n' % _encode(settings, are_settings=True)
 
 
-def request_line(timeout_s: float | None, cpu_timeout_s: float | None, **request: object) -> bytes:
-    request["timeout_s"], request["cpu_timeout_s"] = timeout_s, cpu_timeout_s
+def request_line(**request: object) -> bytes:
     return _encode({key: value for key, value in request.items() if value is not None}) + b"\n"
 
 

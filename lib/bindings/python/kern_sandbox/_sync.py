@@ -7,7 +7,7 @@ import functools
 from ._async import AsyncKernel, AsyncSandbox, Awaited, named_sandboxes
 from ._base import KernelBase, SandboxBase
 from ._process import AsyncProcess, ProcessBase
-from ._protocol import request_line, result_maker
+from ._protocol import result_maker
 from ._session import Session
 from ._waiting import BLOCKING, finish
 
@@ -83,12 +83,13 @@ class Sandbox(SandboxBase, _Blocking):
         pty: bool | tuple[int, int] = False,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
+        text: Text = False,
         on_stdout: Callback | None = None,
         on_stderr: Callback | None = None,
     ) -> Process:
         """Starts a program, which runs until `timeout_s` or the sandbox's end. Needs `persist`."""
-        line = request_line(timeout_s, None, argv=argv, background=True, pty=pty or None, cwd=cwd, env=env)
-        return finish(Process(self, line, on_stdout, on_stderr)._begin())
+        request = {"argv": argv, "timeout_s": timeout_s, "pty": pty, "cwd": cwd, "env": env, "text": text}
+        return finish(Process(self, request, on_stdout, on_stderr)._begin())
 
     def kernel(
         self,
