@@ -56,10 +56,28 @@ other_python() {
     other_python python-newest
 }
 
+@test "Python 3.8 and the newest Python call tools, and help() shows them" {
+    needs python-3.8 python-newest
+    for tool in python-3.8 python-newest; do
+        run env PYTHONPATH="$BATS_TEST_DIRNAME/../lib/bindings/python" python3 -B -c '
+import json, sys, kern_sandbox
+def add(a: int, b: int = 2) -> int: return a + b
+code = "from kern.tools import add; help(add); print(add(40))"
+print(kern_sandbox.run_code(code, image="host", tools={"add": add}, text=True, **json.loads(sys.argv[1])).text)' "$(with "$tool")"
+        is "${lines[*]: -2}" "add(a: int, b: int = 2) -> int 42"
+    done
+}
+
 @test "Node 18 and the newest Node run both kinds of module" {
     needs node-oldest node-current
     for tool in node-oldest node-current; do
-        judge --settings "$(with "$tool")" "$CASES/runners/node.toml"
+        judge --settings "$(with "$tool")" --only '^(?!completed: (an|each))' "$CASES"/{runners/node,completed}.toml
+        run env PYTHONPATH="$BATS_TEST_DIRNAME/../lib/bindings/python" python3 -B -c '
+import json, sys, kern_sandbox
+for start in "import { tools } from \"kern\"", "const { tools } = require(\"kern\")":
+    code = start + "; tools.abs(-21).then(console.log)"
+    print(kern_sandbox.run_code(code, language="node", image="host", tools={"abs": abs}, **json.loads(sys.argv[1])).stdout)' "$(with "$tool")"
+        is "${lines[*]}" "21 21"
     done
 }
 

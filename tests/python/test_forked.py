@@ -43,7 +43,7 @@ IMAGE = {"image": os.environ["REGISTRY"] + "/kern/python", "setup": SETUP, "time
 
 def verdict_of(sandbox, code):
     """With the keys that the package does not pass on."""
-    call = _protocol.Call(_protocol.request_line(None, None, code=code))
+    call = _protocol.Call(_protocol.request_line(code=code))
     _waiting.finish(sandbox._opened().ask(_waiting.BLOCKING, call))
     return call.last
 

@@ -161,6 +161,7 @@ print(list(ThreadPoolExecutor(50).map(lambda n: tools.query(f"select {n}")[0][0]
         for topic in "tools", "tools.price":
             text = sandbox.run_code(f"{IMPORT}help({topic})").stdout
             self.assertIn(shown, text)
+            self.assertNotIn("kwargs", text)
             self.assertIn("Prices are in euros.", text)
             self.assertNotIn(SECRET, text + sandbox.description)
 

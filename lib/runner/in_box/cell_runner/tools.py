@@ -109,13 +109,34 @@ def call(name: str, args: "tuple[object, ...]", kwargs: "dict[str, object]") -> 
     return json.loads(text)
 
 
+class Described:
+    """What a stand-in claims to wrap, so that help() shows the real tool's signature. inspect is slow to load."""
+
+    def __init__(self, signature: str) -> None:
+        self.text = signature
+
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        """Has the parameters that any tool may be called with."""
+
+    @property
+    def __signature__(self) -> "Any":
+        import inspect
+
+        def show(*_: object, **__: object) -> str:
+            return self.text
+
+        shown = type("Signature", (inspect.Signature,), {"__str__": show, "format": show})
+        return shown(list(inspect.signature(self.__call__).parameters.values()))
+
+
 def stand_in(name: str, facts: "dict[str, str]") -> "Any":
     def tool(*args: object, **kwargs: object) -> object:
         return call(name, args, kwargs)
 
     tool.__name__ = tool.__qualname__ = name
     tool.__module__ = "kern.tools"
-    tool.__doc__ = f"{name}{facts.get('signature', '(...)')}\n\n{facts.get('doc', '')}".rstrip()
+    tool.__doc__ = facts.get("doc")
+    vars(tool)["__wrapped__"] = Described(facts.get("signature", "(...)"))
     return tool
 
 
