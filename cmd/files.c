@@ -16,7 +16,7 @@
 #include "workspace/snapshot.h"
 
 #define DEFAULT_MAX_SIZE (16 * GIB)
-#define VERBS "read, write, edit, list, stat, dir, mkdir, remove, snapshot or restore"
+#define VERBS "read, write, edit, list, stat, dir, realpath, mkdir, remove, snapshot or restore"
 
 struct files_options {
     struct read_bounds bounds;
@@ -128,6 +128,12 @@ static int dir(const struct workspace *workspace, const char *path, const struct
     return file_dir(workspace, path ? path : "", STDOUT_FILENO);
 }
 
+static int resolve(const struct workspace *workspace, const char *path, const struct files_options *given)
+{
+    (void)given;
+    return file_realpath(workspace, path, STDOUT_FILENO);
+}
+
 static int make_dir(const struct workspace *workspace, const char *path, const struct files_options *given)
 {
     (void)given;
@@ -162,6 +168,7 @@ static const struct verb {
     {"list", "[SUBDIR]", list, false, {"json"}},
     {"stat", "PATH", stat_one, false, {NULL}},
     {"dir", "[PATH]", dir, false, {NULL}},
+    {"realpath", "PATH", resolve, false, {NULL}},
     {"mkdir", "PATH", make_dir, true, {NULL}},
     {"remove", "PATH", remove_one, true, {NULL}},
     {"snapshot", "DEST", snapshot, false, {"max-size"}},
@@ -269,7 +276,7 @@ static int files_main(char **args)
 
 const struct applet files_applet = {
     .name = "kern-files",
-    .operands = "read|write|edit|list|stat|dir|mkdir|remove|snapshot|restore WORKSPACE [PATH]",
+    .operands = "read|write|edit|list|stat|dir|realpath|mkdir|remove|snapshot|restore WORKSPACE [PATH]",
     .summary = "Reach the files of a workspace or a lasting sandbox safely.",
     .groups = (const struct opt_group[]){{"Options", options, 0}, {0}},
     .main = files_main,

@@ -142,6 +142,9 @@ static int write_path(const struct workspace *workspace, const char *path, struc
         return workspace_lookup_failed();
     if (replacing && !S_ISREG(old.st_mode))
         return workspace_not_regular(&old);
+    /* Replacing a file takes only a right to its directory, but the code's own write would be refused. */
+    if (replacing && workspace->in_box && faccessat(workspace->root, path, W_OK, 0) < 0)
+        return fail("%m");
     scoped_fd nearest = open_nearest_dir(workspace, path);
     if (nearest < 0)
         return workspace_lookup_failed();

@@ -152,6 +152,24 @@ int file_dir(const struct workspace *workspace, const char *given, int to)
                : fail_explained("list '%.300s': %s", given, last_error());
 }
 
+static int print_resolved(const char *path, int to)
+{
+    scoped_str spelled = name_spell(path, true);
+    scoped_str line = xasprintf("/%s\n", spelled);
+    return write_all(to, line, strlen(line)) < 0 ? fail("%m") : 0;
+}
+
+int file_realpath(const struct workspace *workspace, const char *given, int to)
+{
+    scoped_str path =
+        workspace->in_box
+            ? file_path(workspace, given, TO_READ)
+            : fail_null("symlinks are followed only in a lasting sandbox; open one with persist");
+    return path && print_resolved(path, to) == 0
+               ? 0
+               : fail_explained("resolve '%.300s': %s", given, last_error());
+}
+
 static int make_dir(const struct workspace *workspace, const char *path)
 {
     scoped_fd dir = make_dirs(workspace->root, path, 0777);

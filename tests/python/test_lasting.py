@@ -380,6 +380,26 @@ class Files(Lasting):
         self.assertEqual([entry.path for entry in sandbox.list_dir("/tmp/d")], ["/tmp/d/in"])
         self.assert_errno(errno.ENOENT, sandbox.stat, self.dir / "host-only")
 
+    def test_a_file_that_the_code_may_not_write_is_not_replaced(self):
+        sandbox = self.open()
+        sh(sandbox, "echo old >f; chmod -w f; ln -s f link")
+        self.assertFalse(sh(sandbox, "echo new >f"))
+        for path in "f", "link":
+            self.assert_errno(errno.EACCES, sandbox.write_file, path, "new")
+        self.assertEqual(sandbox.read_file("f"), b"old\n")
+
+    def test_realpath_resolves_as_the_code_would(self):
+        sandbox = self.open()
+        sh(sandbox, "mkdir -p /tmp/a/b; ln -s /tmp/a/b deep; ln -s ../gone /tmp/a/dangling; ln -s loop loop")
+        for path in ".", "/", "../..", "deep", "deep/../x/y", "deep/../dangling", "absent/../deep/", "é f":
+            expected = sandbox.run(["realpath", "-m", path]).stdout
+            self.assertEqual(sandbox.realpath(path) + "\n", expected)
+        self.assertEqual(sandbox.realpath("a\nb"), r"/workspace/a\x0ab")
+        self.assert_errno(errno.ELOOP, sandbox.realpath, "loop")
+        self.assert_errno(errno.EACCES, sandbox.realpath, "/proc/1/cwd")
+        with self.assertRaisesRegex(kern.SandboxError, "persist"):
+            self.open(persist=False).realpath(".")
+
     def test_a_result_has_the_raw_bytes(self):
         result = sh(self.open(persist=False), r"printf 'a\377'; printf é >&2")
         for each in result, pickle.loads(pickle.dumps(result)):
@@ -390,6 +410,22 @@ class Files(Lasting):
 
 
 class Awaited(Lasting):
+    @in_a_loop
+    async def test_as_async_is_the_same_sandbox(self):
+        sandbox = kern.Sandbox(persist=True)
+        await sandbox.as_async().open()
+        sandbox.write_file("/tmp/f", "shared")
+        view = sandbox.as_async()
+        self.assertIsInstance(view, kern.AsyncSandbox)
+        self.assertEqual(view.workspace, sandbox.workspace)
+        del sandbox
+        self.assertEqual((await view.run(["cat", "/tmp/f"])).stdout, "shared")
+
+        sandbox = self.open()
+        await sandbox.as_async().close()
+        with self.assertRaisesRegex(kern.SandboxError, "not open"):
+            sandbox.run(["true"])
+
     @in_a_loop
     async def test_a_process_its_port_and_files(self):
         pieces = asyncio.Queue()

@@ -161,6 +161,10 @@ class AsyncSandbox(SandboxBase, Awaited):
         """The entries of one directory, sorted by name."""
         return _file_entries(await kern_files(self, ["dir"], path or "."))
 
+    async def realpath(self, path: Path) -> str:
+        """The absolute path in the box, with every symlink resolved. It need not exist. Needs `persist`."""
+        return (await kern_files(self, ["realpath"], path)).decode().removesuffix("\n")
+
     async def make_dir(self, path: Path) -> None:
         """Makes a directory and its parents, unless it is there."""
         await kern_files(self, ["mkdir"], path)

@@ -9,7 +9,7 @@ from ._base import KernelBase, SandboxBase
 from ._process import AsyncProcess, ProcessBase
 from ._protocol import result_maker
 from ._session import Session
-from ._waiting import BLOCKING, finish
+from ._waiting import BLOCKING, Waiter, finish
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ class Sandbox(SandboxBase, _Blocking):
     list_files = _blocking(AsyncSandbox.list_files)
     stat = _blocking(AsyncSandbox.stat)
     list_dir = _blocking(AsyncSandbox.list_dir)
+    realpath = _blocking(AsyncSandbox.realpath)
     make_dir = _blocking(AsyncSandbox.make_dir)
     remove = _blocking(AsyncSandbox.remove)
     snapshot = _blocking(AsyncSandbox.snapshot)
@@ -104,6 +105,10 @@ class Sandbox(SandboxBase, _Blocking):
         """
         return Kernel(self, timeout_s=timeout_s, interrupt_grace_s=interrupt_grace_s, init=init)
 
+    def as_async(self) -> AsyncSandbox:
+        """This same sandbox, with calls to await. Opening or closing either does so for both."""
+        return _AsyncView(self)
+
     @classmethod
     def connect(cls, name: str) -> Self:
         """Opens the running sandbox of that name, whatever its settings. Raises if there is none."""
@@ -113,6 +118,18 @@ class Sandbox(SandboxBase, _Blocking):
     def list() -> builtins.list[SandboxInfo]:
         """The named sandboxes that are running, the oldest first."""
         return finish(named_sandboxes(Session({}), BLOCKING))
+
+
+class _AsyncView(AsyncSandbox):
+    """Its attributes are those of the Sandbox, which it keeps from being collected and so closed."""
+
+    __slots__ = ("_owner",)
+
+    def __init__(self, owner: Sandbox) -> None:
+        self._owner, self.__dict__ = owner, vars(owner)
+
+    async def _open(self, waiter: Waiter) -> None:
+        await self._owner._open(waiter)  # or the sandbox would end with this view
 
 
 class Process(ProcessBase):
