@@ -71,6 +71,16 @@ def _metadata() -> bytes:
     return f"{head}\n".encode() + Path(TOP, PROJECT["readme"]).read_bytes()
 
 
+def _entry_points(has_binary: bool) -> bytes:
+    groups = dict(PROJECT["entry-points"])
+    if not has_binary:
+        groups["console_scripts"] = {"kern-mcp": "kern_sandbox._binary:mcp_main"}
+    lines = []
+    for group, points in groups.items():
+        lines += [f"[{group}]\n", *(f"{name} = {target}\n" for name, target in points.items())]
+    return "".join(lines).encode()
+
+
 def _binary() -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         made = Path(scratch, "kern")
@@ -107,8 +117,7 @@ def _write_wheel(directory: str, files: dict[str, bytes], binary: bytes | None) 
     if binary:
         # Copies, since a wheel holds no links; and not entry points, which would start Python first.
         files.update({f"{STEM}.data/scripts/{name}": binary for name in ("kern", "kern-mcp")})
-    else:
-        files[f"{INFO}/entry_points.txt"] = b"[console_scripts]\nkern-mcp = kern_sandbox._binary:mcp_main\n"
+    files[f"{INFO}/entry_points.txt"] = _entry_points(has_binary=bool(binary))
     platforms = _platforms(binary) if binary else ["any"]
     tags = "".join(f"Tag: py3-none-{platform}\n" for platform in platforms)
     pure = "false" if binary else "true"

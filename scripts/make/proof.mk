@@ -1,5 +1,5 @@
 # The long checks, which kern-testing(7) describes.
-.PHONY: test-inject soak fuzz fuzz-seeds fuzzers
+.PHONY: test-inject lint-adapters soak fuzz fuzz-seeds fuzzers
 
 SOAK_BOXES ?= 10000
 
@@ -7,6 +7,13 @@ test-inject:
 	@scripts/deps build test
 	@$(REMAKE) all
 	@tests/support/as_each_user $(BUILD) tests/inject/sweep.py $(INJECT_OPTIONS)
+
+# make lint leaves these to the target that installs the frameworks.
+test-frameworks: lint-adapters
+
+lint-adapters:
+	@scripts/deps build test
+	@scripts/lint adapters
 
 soak:
 	@scripts/deps build test
