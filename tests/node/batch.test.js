@@ -76,6 +76,11 @@ test("a malformed job gets a fault that says why, and its id", async () => {
     assert.deepEqual(results.slice(-2).map((each) => [each.id, outcome(each)]), [[null, "startup_failed"], [0, ""]]);
 });
 
+test("an early exit is told from a pass", async () => {
+    const results = await all(["x = 1", "x = 2", "import sys; sys.exit(0)"].map((code) => `${code}\nassert x == 1`));
+    assert.deepEqual(results.map(({ success, completed }) => [success, completed]), [[true, true], [false, false], [true, false]]);
+});
+
 test("collected files are Buffers, by the paths that were given", async () => {
     const data = randomBytes(200_000);
     const code = "cp in copy; : >__proto__; mkfifo fifo";

@@ -15,7 +15,7 @@ from multiprocessing import resource_tracker
 from unittest import mock
 
 import kern_sandbox as kern
-from kern_sandbox import _batch, _jobs
+from kern_sandbox import _batch, _jobs, _shelf
 
 from support import Case, eventually, in_a_loop, kern_cells
 
@@ -84,6 +84,18 @@ class Batch(BatchCase):
         for result, expected in itertools.zip_longest(kern.run_many(jobs), ids):
             self.assertIs(result.id, expected)
 
+    def test_an_early_exit_is_told_from_a_pass(self):
+        solutions = (
+            "def f(): return 1",
+            "def f(): return 2",
+            "import sys; sys.exit(0)",
+            "import os; os._exit(0)",
+        )
+        for env in None, {"A": "cold"}:
+            results = kern.run_many({"code": f"{code}\nassert f() == 1", "env": env} for code in solutions)
+            scores = [(result.success, result.completed) for result in results]
+            self.assertEqual(scores, [(True, True), (False, False), (True, False), (True, False)])
+
     def test_what_would_fail_every_job_raises_at_the_call(self):
         for part, jobs, arguments in [
             ("put a single one in a list", "print(1)", {}),
@@ -134,6 +146,20 @@ class Batch(BatchCase):
             job = {**collecting("echo made >a", "a"), "id": (unpicklable := threading.Lock())}
             [result] = kern.run_many([job], executor=pool)
             self.assertEqual((result.id, result.collected), (unpicklable, {"a": b"made\n"}))
+
+    def test_an_error_of_the_executor_is_raised_in_its_place(self):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            results = kern.run_many(["print(1)", {"code": "1", "stdin": threading.Lock()}], executor=pool)
+            self.assertEqual(next(results).stdout, "1\n")
+            self.assertRaisesRegex(TypeError, "pickle", next, results)
+
+    def test_a_shelf_keeps_the_sandbox_that_is_in_use_while_others_come_and_go(self):
+        shelf, usual = _shelf.Shelf(), _shelf.Shared()
+        shelf.find(usual)
+        for memory_mb in range(60, 70):
+            shelf.find(_shelf.Shared(memory_mb=memory_mb))
+            self.assertIs(shelf.find(_shelf.Shared()), usual)
+        self.assertEqual(len(shelf.sandboxes), _shelf.SHELF_MAX)
 
 
 class Collect(BatchCase):

@@ -22,7 +22,7 @@ JOB_KEYS = ("id", "code", "language", "argv", "stdin", "files", "memory_mb", *RE
 # The templates outlast a pause, such as one for a step of training.
 IDLE_SECONDS = 300
 # Quick jobs go to an executor in groups that should take about so long.
-GROUP_SECONDS = 0.1
+GROUP_SECONDS = 0.2
 
 # The results of a group's first jobs, and the seconds that they took together.
 Report = tuple[list[ExecutionResult], float]
