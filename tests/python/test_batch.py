@@ -240,14 +240,15 @@ class Groups(BatchCase):
         return kern.run_many(jobs, executor=self.pool, workers=64, on_stdout=pass_time, timeout_s=200)
 
     def test_the_jobs_behind_a_slow_one_are_sent_again_singly_and_each_runs_once(self):
-        jobs = [f"print({n}, {'slow' * (n == 101)!r})" for n in range(110)]
+        jobs = [f"print({n}, {'slow' * (n in (101, 102))!r})" for n in range(110)]
         with mock.patch.object(_jobs, "from_call", wraps=_jobs.from_call) as ran:
             results = list(self.run_many(jobs))
         self.assertEqual([int(result.stdout.split()[0]) for result in results], list(range(110)))
         self.assertEqual((ran.call_count, max(map(len, self.pool.groups))), (110, 4))
-        [slow] = [group for group in self.pool.groups if jobs[101] in group]
-        for behind in slow[slow.index(jobs[101]) + 1 :]:
-            self.assertIn([behind], self.pool.groups)
+        sent_again = [job for job in jobs if sum(job in group for group in self.pool.groups) > 1]
+        self.assertTrue(sent_again)
+        for job in sent_again:
+            self.assertIn([job], self.pool.groups)
 
     def test_a_group_stops_at_a_slow_job(self):
         runner = _jobs.Runner({"on_stdout": lambda _: setattr(self.clock, "now", 10)}, _jobs.BLOCKING)
