@@ -90,7 +90,7 @@ class Runner:
     def __reduce__(self) -> tuple[object, ...]:
         return _runner_elsewhere, (self.sandbox_args, self.batch)
 
-    async def _sandbox(self, **caps: object) -> Shared:
+    async def _sandbox(self, **caps: Any) -> Shared:
         if self.usual and not caps:
             return self.usual
         wanted = Shared(**{**self.sandbox_args, **caps, "tools": None})
@@ -126,7 +126,7 @@ class Runner:
         for key in job.keys() - JOB_KEYS:
             raise SandboxError(f"a job has no {key!r}; its keys are {', '.join(JOB_KEYS)}")
         job = {key: value for key, value in job.items() if value is not None}
-        line = _request_line(job, self.tools and self.tools.facts)
+        line = _request_line(job, self.tools.facts if self.tools else None)
         sandbox = await self._sandbox(**{key: job[key] for key in job.keys() & {"memory_mb"}})
         call = _JobCall(line, *sandbox._callbacks(None, None), job.get("stdin"))
         call.collected, call.tools = {}, self.tools
