@@ -113,7 +113,16 @@ static int connect_or_start(struct named_link *link, struct sandbox *sandbox, bo
     if (connection >= 0 || errno != ESRCH || !may_start)
         return connection < 0 ? error_concerns(KEY(name)), -1 : connection;
     link->is_new = true;
-    return start_sandbox(sandbox) < 0 ? -1 : name_connect(name);
+    /* Were the launcher to end before the name is taken, its caller would find nothing to stop, and the
+     * sandbox would start all the same. */
+    sigset_t endings, before;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigprocmask(SIG_BLOCK, &endings, &before);
+    int started = start_sandbox(sandbox);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return started < 0 ? -1 : name_connect(name);
 }
 
 /* With what is this client's own, and not the sandbox's. */

@@ -1,8 +1,11 @@
 """A sandbox with a name outlives its clients."""
 
+import asyncio
+import fcntl
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import kern_sandbox as kern
 
@@ -125,4 +128,22 @@ class Named(Lasting):
             self.assertEqual(await sandbox.read_file("/tmp/a"), b"kept")
             self.assertIn(self.name, [info.name for info in await kern.AsyncSandbox.list()])
             await sandbox.destroy()
+        self.assertEqual(self.listed(), [])
+
+    @in_a_loop
+    async def test_one_whose_opening_was_cancelled_can_be_destroyed(self):
+        names = Path(os.environ["KERN_HOME"], "sandboxes")
+        names.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The sandbox's process needs this lock to take its name, so the cancel comes before that.
+        lock = os.open(names, os.O_RDONLY)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        sandbox = kern.AsyncSandbox(**self.settings)
+        opening = asyncio.ensure_future(sandbox.open())
+        await asyncio.sleep(0.5)
+        opening.cancel()
+        asyncio.get_running_loop().call_later(0.5, os.close, lock)
+        with self.assertRaises(asyncio.CancelledError):
+            await opening
+        await sandbox.destroy()
+        await asyncio.sleep(1)
         self.assertEqual(self.listed(), [])
