@@ -260,6 +260,19 @@ class Groups(BatchCase):
         self.assertTrue(all(self.run_many(["print('slow')"] * 80)))
         self.assertEqual(max(map(len, self.pool.groups)), 1)
 
+    @in_a_loop
+    async def test_the_executor_gets_its_full_share_although_no_job_ends(self):
+        results = kern.run_many_async(
+            itertools.repeat(self.sleep), executor=self.pool, workers=64, timeout_s=200
+        )
+        waiting = asyncio.ensure_future(results.__anext__())
+        while self.pool.groups.count([self.sleep]) < 64:
+            await asyncio.sleep(0.01)
+        self.assertFalse(waiting.done())
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        self.assertEqual(self.pool.groups.count([self.sleep]), 64)
+
     def test_closing_ends_a_group_and_starts_none_of_its_other_jobs(self):
         results = self.run_many(itertools.chain(["print(1)"] * 100, itertools.repeat(self.sleep)))
         self.assertEqual(len(list(itertools.islice(results, 90))), 90)

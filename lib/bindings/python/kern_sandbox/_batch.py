@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -21,6 +22,8 @@ from ._waiting import BLOCKING, LOOP, Latch, Waiter, finish
 EXECUTOR_JOBS = 256
 # Groups stay so small that an executor has at least this many to spread over its workers.
 GROUPS_MIN = 16
+# At first it gets no more than those, which show how quick the jobs are.
+TRIAL_SECONDS = 0.5
 # Later jobs go on while an earlier one runs into its deadline, until so much waits behind it.
 AHEAD_JOBS, AHEAD_BYTES = 1024, 128 << 20
 
@@ -90,6 +93,7 @@ class _Batch:
         self.news = Latch()
         self.held_jobs = self.held_bytes = 0  # of the results in the line
         self.pace = GROUP_SECONDS  # what a job has lately taken
+        self.trial_end = 0.0
 
     async def open(self) -> None:
         """Raises what would fail every job. The image is fetched and set up once, ahead of them."""
@@ -98,6 +102,7 @@ class _Batch:
             future.add_done_callback(lambda _: self.news.set())
             await self.waiter.until(self.news)
             future.result()
+            self.trial_end = time.monotonic() + TRIAL_SECONDS
         else:
             await self.runner.run([])
         self.progress.begin()
@@ -106,6 +111,7 @@ class _Batch:
         """None after the last result."""
         while True:
             self.news.clear()
+            must_look_again = self.progress.is_shown or time.monotonic() < self.trial_end
             while self.ended:
                 self._settle(self.ended.popleft())
             await self._feed()
@@ -121,7 +127,7 @@ class _Batch:
                 if self.failure:
                     raise self.failure
                 return None
-            await self.waiter.until(self.news, REDRAW_SECONDS if self.progress.is_shown else None)
+            await self.waiter.until(self.news, REDRAW_SECONDS if must_look_again else None)
 
     async def _feed(self) -> None:
         # A task of an executor can cost more than a quick job does.
@@ -136,6 +142,8 @@ class _Batch:
                 self._send(group)
 
     def _has_room(self, count: int) -> bool:
+        if len(self.sent) >= GROUPS_MIN and time.monotonic() < self.trial_end:
+            return False
         unfinished = len(self.line) - self.held_jobs
         is_held_up = self.held_jobs >= AHEAD_JOBS or self.held_bytes >= AHEAD_BYTES
         return unfinished + count <= self.at_once and not is_held_up
