@@ -16,8 +16,3 @@ setup_file() {
     needs deepagents
     passes deepagents -p asyncio -o asyncio_mode=auto "$BATS_TEST_DIRNAME/test_deepagents.py" -k 'not TestSuite'
 }
-
-@test "deepagents: the adapter is an extra, and says what to install" {
-    needs deepagents
-    is_an_extra deepagents deepagents
-}

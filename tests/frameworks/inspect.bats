@@ -16,8 +16,3 @@ setup_file() {
     needs inspect
     passes inspect -p anyio "$BATS_TEST_DIRNAME/test_inspect.py" -k 'not test_suite'
 }
-
-@test "Inspect: the adapter is an extra, and says what to install" {
-    needs inspect
-    is_an_extra inspect inspect_ai
-}

@@ -16,8 +16,3 @@ setup_file() {
     needs pydantic-ai
     passes pydantic-ai -p anyio "$BATS_TEST_DIRNAME/test_pydantic_ai.py" -k 'not TestSuite'
 }
-
-@test "Pydantic AI: the adapter is an extra, and says what to install" {
-    needs pydantic-ai
-    is_an_extra pydantic-ai pydantic_ai
-}

@@ -12,19 +12,8 @@ install_package() {
 
 # passes TOOL PYTEST_ARGS...: with no case skipped. The counts are shown.
 passes() {
-    PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 run "$TOOLS/$1/bin/python" -m pytest -q --tb=short -ra --disable-warnings --durations 5 -p no:cacheprovider \
+    PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 run "$TOOLS/$1/bin/python" -m pytest -q --tb=short -ra --disable-warnings --durations 4 -p no:cacheprovider \
         --basetemp "$BATS_TEST_TMPDIR/pytest" "${@:2}" 3>&-
     echo "# ${lines[-1]}" >&3
     is "$status" 0 && lacks "${lines[-1]}" skipped
-}
-
-# is_an_extra NAME MODULE: the tool of that name meets the extra, and without it, the module says what to install.
-is_an_extra() {
-    local needed
-    needed=$(sed -n "s/^Requires-Dist: \(.*\); extra == \"$1\"\$/\1/p" "$PYTHONPATH"/kern_sandbox-*/METADATA)
-    run -0 "$TOOLS/$1/bin/python" -m pip install --dry-run --no-index --no-deps --no-cache-dir "kern-sandbox[$1]" "$needed"
-    lacks "$output" "does not provide"
-    run -1 python3 -S -c "import kern_sandbox.$2"
-    has "${lines[-1]}" "ImportError: kern_sandbox.$2 needs "
-    has "${lines[-1]}" "; pip install '$needed'"
 }

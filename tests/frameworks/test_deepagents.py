@@ -131,6 +131,14 @@ class TestAgent:
         with KernSandbox(IMAGE, **opened) as backend:
             assert backend.execute(reaches_the_host).output.split() == ["variable", "file", "port"]
 
+    def test_advice_follows_a_failure_but_never_a_file_that_is_read(self):
+        with KernSandbox(IMAGE) as backend:
+            failed = backend.execute(
+                "python3 -c \"import socket; socket.gethostbyname('a.invalid')\" 2>&1 | tee /log; false"
+            )
+            assert "The sandbox has no network" in failed.output
+            assert "name resolution" in backend.read("/log").file_data["content"]
+
     def test_a_huge_file_is_not_downloaded(self):
         with KernSandbox(IMAGE) as backend:
             backend.execute("truncate -s 65M /tmp/huge")

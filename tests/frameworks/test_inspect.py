@@ -154,6 +154,23 @@ class TestAgent:
         assert (long.error.type, slip.error.type, last.text) == ("limit", "parsing", "True\n")
         assert log.eval.sandbox.config.tmpfs == ["/scratch"]
 
+    def test_a_session_that_passes_the_memory_cap_has_that_cause_in_the_log(self, evaluate):
+        hog = "until [ -e go ]; do sleep 0.05; done; python3 -c 'b\"x\" * (600 << 20)'"
+        log = evaluate(
+            spec(memory_mb=256),
+            [bash(), bash_session()],
+            ("bash_session", {"action": "type_submit", "input": hog}),
+            (
+                "bash",
+                {
+                    "command": "touch go; while grep -qs 'inspect-sandbox-too[l]s' /proc/*/cmdline; do sleep 0.05; done"
+                },
+            ),
+            ("bash", {"command": "sleep 0.5"}),
+        )
+        warned = [event.message.message for event in log.samples[0].events if event.event == "logger"]
+        assert "was ended as oom: used more than 256 MiB" in "".join(warned)
+
     def test_a_sample_that_runs_out_of_time_leaves_nothing(self, evaluate, traces):
         log = evaluate(spec(), [bash()], ("bash", {"command": traces.sleep}), time_limit=2)
         assert log.samples[0].limit.type == "time"

@@ -94,11 +94,12 @@ class KernSandbox(BaseSandbox):
 def _request(command: str, timeout: int | None) -> dict[str, Any]:
     # Half of a surrogate pair is a slip of the model's, and must not end the agent's run.
     code = f"exec 2>&1; {command}".encode("utf-8", "backslashreplace").decode()
-    return {"code": code, "language": "bash", "timeout_s": timeout or None}
+    return {"code": code, "language": "bash", "timeout_s": timeout or None, "text": {"style": "status"}}
 
 
 def _response(result: ExecutionResult) -> ExecuteResponse:
     output = result.stdout + result.stderr
-    if result.fault:
-        output += f"\n[sandbox: {result.fault.type}] {result.fault.message}"
+    # Only after a failure, because deepagents' file tools parse the output of their own commands.
+    if not result.success and result.text:
+        output += f"\n{result.text}"
     return ExecuteResponse(output, result.exit_code, result.truncated)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import logging
 from typing import Any, Literal, overload
 
 from . import AsyncSandbox, SandboxError
@@ -52,12 +53,13 @@ class KernSandboxEnvironment(SandboxEnvironment):
         self.sandbox = AsyncSandbox(**{**DEFAULTS, **settings})
         self._timeout_s = settings.get("timeout_s", DEFAULT_TIMEOUT_S)
         self._user: list[str] = []  # the uid of the box's one user, and its name if it has one
+        self._notes: set[str] = set()  # those that are in Inspect's log
 
     @classmethod
     async def sample_init(
         cls, task_name: str, config: BaseModel | str | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        self = cls(config.model_dump() if isinstance(config, BaseModel) else {"image": config})
+        self = cls(config.model_dump() if isinstance(config, BaseModel) else {"image": config or None})
         try:
             await self.sandbox.open()
             self._user = (await self.exec(["sh", "-c", "id -u; id -un"])).stdout.split()
@@ -103,6 +105,11 @@ class KernSandboxEnvironment(SandboxEnvironment):
             )
         except SandboxError as error:
             raise SandboxUnavailableError(str(error)) from error
+        # Only a note tells that kern has ended a background process, such as the one behind bash_session().
+        for note in result.notes:
+            if note not in self._notes:
+                self._notes.add(note)
+                logging.getLogger(__name__).warning("kern: %s", note)
         fault, stdout, stderr = result.fault, result.stdout, result.stderr
         if fault and fault.type == "startup_failed" and fault.setting != "cwd":
             raise SandboxUnavailableError(fault.message)
@@ -111,8 +118,9 @@ class KernSandboxEnvironment(SandboxEnvironment):
         limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
         if fault and fault.type == "timeout":
             raise SandboxTimeoutError(fault.message, (stdout + stderr)[-limit:], reason="command")
+        # The model gets the fault and no advice, so that scores compare with those in other sandboxes.
         if fault:
-            stderr += f"[sandbox: {fault.type}] {fault.message}\n"
+            stderr += f"\n[sandbox: {fault.type}] {fault.message}\n"
         if result.truncated or max(len(result.stdout_bytes), len(result.stderr_bytes)) > limit:
             passed = min(limit, self.sandbox.max_output_bytes)
             raise OutputLimitExceededError(f"{passed} bytes", (stdout + stderr)[-limit:])

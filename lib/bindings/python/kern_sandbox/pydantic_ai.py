@@ -119,7 +119,7 @@ class KernWorkspace(WorkspaceBackend, SupportsCommands, SupportsFilesystem, Supp
             timeout = self._settings.get("timeout_s", DEFAULT_TIMEOUT_S)
         async with self._using() as sandbox:
             argv = ["sh", "-c", command] if isinstance(command, str) else command
-            result = await sandbox.run(argv, env=env, timeout_s=timeout)
+            result = await sandbox.run(argv, env=env, timeout_s=timeout, text={"style": "status"})
         fault, stdout, stderr = result.fault, result.stdout, result.stderr
         if fault and fault.type == "startup_failed":
             raise WorkspaceUnavailableError(fault.message)
@@ -127,14 +127,14 @@ class KernWorkspace(WorkspaceBackend, SupportsCommands, SupportsFilesystem, Supp
             await _raise_if_gone(sandbox)
         if fault and fault.type == "timeout":
             raise WorkspaceTimeoutError(fault.message, stdout=stdout, stderr=stderr)
-        if fault:
-            stderr += f"[sandbox: {fault.type}] {fault.message}\n"
-        elif result.truncated:
+        if result.truncated and not fault:
             limit = sandbox.max_output_bytes
             message = f"the output is longer than {limit} bytes; send it to a file, and read a part of that"
             raise WorkspaceOutputLimitError(
                 message, limit=limit, stdout=stdout[:65536], stderr=stderr[:65536]
             )
+        if not result.success and result.text:
+            stderr += f"\n{result.text}\n"
         return CommandResult(exit_code=result.exit_code, stdout=stdout, stderr=stderr)
 
     async def working_dir(self) -> str:
