@@ -13,15 +13,17 @@ from cells import interpreter, rest, share_row
 from timing import PYTHON, take_turns
 
 JOBS, ROUNDS = 2000, 3
+GROUP = 16  # the most quick jobs that run_many sends in one task
 
 
 def bench() -> None:
     subprocess.run([f"{os.environ['TOOLS']}/dask/bin/python", "-B", __file__, interpreter()], check=True)
 
 
-def unsandboxed_job(python: str, _token: bytes) -> str:
+def unsandboxed_jobs(python: str, count: int, _token: bytes) -> list[str]:
     """Without the token, Dask would run the same call only once."""
-    return subprocess.run([python, "-c", "print(1)"], capture_output=True, text=True, check=True).stdout
+    command = [python, "-c", "print(1)"]
+    return [subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(count)]
 
 
 def compare(executor: Executor, python: str) -> None:
@@ -34,14 +36,17 @@ def compare(executor: Executor, python: str) -> None:
             [result.stdout for result in kern.run_many(["print(1)"] * JOBS, executor=executor, image=PYTHON)]
         )
 
-    def unsandboxed() -> None:
-        job = functools.partial(unsandboxed_job, python)
-        futures = [executor.submit(job, os.urandom(16)) for _ in range(JOBS)]
-        check([future.result() for future in futures])
+    def unsandboxed(group: int) -> None:
+        task = functools.partial(unsandboxed_jobs, python, group)
+        futures = [executor.submit(task, os.urandom(16)) for _ in range(JOBS // group)]
+        check([output for future in futures for output in future.result()])
 
-    own, peer = take_turns(ROUNDS, batch, unsandboxed, between=rest(0.5))
+    own, single, grouped = take_turns(
+        ROUNDS, batch, lambda: unsandboxed(1), lambda: unsandboxed(GROUP), between=rest(0.5)
+    )
     what = "a job of `run_many` on a local Dask cluster"
-    share_row(what, own / JOBS, "a subprocess in a Dask task", peer / JOBS, 0.5)
+    share_row(what, own / JOBS, "a subprocess in a task of its own", single / JOBS, 0.5)
+    share_row(what, own / JOBS, f"subprocesses, {GROUP} to a task", grouped / JOBS, 0.5)
 
 
 def main(python: str) -> None:

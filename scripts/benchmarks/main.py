@@ -4,6 +4,7 @@ import sys
 
 import agents
 import cells
+import cluster
 import images
 import landlock
 import lasting
@@ -38,6 +39,7 @@ SECTIONS = {
     "mcp": agents.bench_mcp,
     "tools": agents.bench_tools,
     "batch": agents.bench_batch,
+    "cluster": cluster.bench,
 }
 
 for name in sys.argv[1:] or SECTIONS:
