@@ -5,6 +5,6 @@ load ../support/helpers
 load ../support/examples
 
 @test "the examples that need a framework do what their page says" {
-    needs langchain openai-agents vercel-ai
+    needs deepagents inspect pydantic-ai langchain openai-agents vercel-ai
     examples_of_every_page "$TOOLS"
 }
