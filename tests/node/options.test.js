@@ -19,7 +19,7 @@ test("require and import give the same objects, and every version is the binary'
     assert.deepEqual(named, kern);
     assert.equal(
         Object.keys(kern).sort().join(" "),
-        "ExecutionResult Kernel MountRefused Process Result Sandbox SandboxError runCode version withSandbox",
+        "ExecutionResult Kernel MountRefused Process Result Sandbox SandboxError runCode runMany version withSandbox",
     );
     assert.equal(execFileSync("kern", ["--version"], { encoding: "utf8" }), `kern ${kern.version}\n`);
     assert.equal(require("../../lib/bindings/pi/package.json").version, kern.version);
