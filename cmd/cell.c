@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "cell/launcher.h"
-#include "cell/request.h"
 #include "cell/serve.h"
+#include "protocol/request.h"
 #include "spec/wording.h"
 
 static struct request read_first_line(struct scanner *input)

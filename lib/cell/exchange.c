@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "cell/collect.h"
 #include "cell/outcome.h"
+#include "protocol/collect.h"
 #include "spec/wording.h"
 
 #define INIT_FAILED "the init code of a new kernel did not complete, so this cell was not run"

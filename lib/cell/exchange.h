@@ -3,11 +3,11 @@
 
 #include <poll.h>
 
-#include "cell/capture.h"
-#include "cell/claims.h"
 #include "cell/load.h"
 #include "cell/peer.h"
-#include "cell/tool_calls.h"
+#include "protocol/capture.h"
+#include "protocol/claims.h"
+#include "protocol/tool_calls.h"
 #include "spec/verdict.h"
 #include "workspace/cell_file.h"
 #include "workspace/changes.h"

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/lines.h"
-#include "cell/opening.h"
-#include "cell/sandbox.h"
+#include "protocol/opening.h"
+#include "sandbox/sandbox.h"
 
 struct named_link {
     struct line_reader events; /* of the connection */

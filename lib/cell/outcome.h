@@ -1,8 +1,8 @@
 /* The verdict event: kern-verdict's word on the box, with what kern-cell knows of the request. */
 #pragma once
 
-#include "cell/claims.h"
-#include "cell/sandbox.h"
+#include "protocol/claims.h"
+#include "sandbox/sandbox.h"
 
 struct outcome {
     const struct json *verdict;

@@ -1,7 +1,7 @@
 /* One client of kern-cell: its stdin and stdout, or a connection to its socket. */
 #pragma once
 
-#include "cell/pool.h"
+#include "sandbox/pool.h"
 
 struct peer {
     int input;

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "cell/actions.h"
-#include "cell/opening.h"
 #include "cell/serve.h"
 #include "cell/server.h"
+#include "protocol/opening.h"
 
 static bool same_id(const struct json *a, const struct json *b)
 {

@@ -1,11 +1,11 @@
 /* kern-cell's loop: requests in, events out, until its input ends or its reader is gone. */
 #pragma once
 
-#include "cell/events.h"
 #include "cell/listener.h"
-#include "cell/opening.h"
-#include "cell/sandbox.h"
-#include "cell/scanner.h"
+#include "protocol/events.h"
+#include "protocol/opening.h"
+#include "protocol/scanner.h"
+#include "sandbox/sandbox.h"
 
 /* Serves fds 0 and 1 from a sandbox that is placed, and leaves its session. `input` reads fd 0, and is taken
  * over. An "open" line has yet to be answered. Returns the exit code, or -1 if it could not begin. */

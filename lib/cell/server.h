@@ -3,7 +3,7 @@
 
 #include "cell/exchange.h"
 #include "cell/listener.h"
-#include "cell/preparer.h"
+#include "sandbox/preparer.h"
 
 struct server {
     struct sandbox *sandbox;

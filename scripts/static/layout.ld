@@ -2,7 +2,8 @@
  * Behind them lie the rest of kern, and the libraries that only images need, which are most of the file. */
 SECTIONS {
     .sandboxes : {
-        */lib/cell/*(.text* .rodata*) */lib/draft/*(.text* .rodata*) */lib/mcp/*(.text* .rodata*) */lib/text/*(.text* .rodata*)
+        */lib/cell/*(.text* .rodata*) */lib/protocol/*(.text* .rodata*) */lib/sandbox/*(.text* .rodata*)
+        */lib/draft/*(.text* .rodata*) */lib/mcp/*(.text* .rodata*) */lib/text/*(.text* .rodata*)
         */lib/workspace/*(.text* .rodata*) */lib/warm/*(.text* .rodata*) */lib/runner/*(.text* .rodata*) */lib/doctor/*(.text* .rodata*)
     }
     .images : {

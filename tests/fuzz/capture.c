@@ -1,5 +1,5 @@
 /* The first two bytes are the limit and the size of each piece. The rest is a program's output. */
-#include "cell/capture.h"
+#include "protocol/capture.h"
 
 #include "base/base64.h"
 #include "fuzz.h"

@@ -3,10 +3,10 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "cell/events.h"
-#include "cell/opening.h"
-#include "cell/request.h"
 #include "fuzz.h"
+#include "protocol/events.h"
+#include "protocol/opening.h"
+#include "protocol/request.h"
 #include "spec/settings_json.h"
 #include "spec/wording.h"
 

@@ -1,7 +1,7 @@
 /* The input is a runner's packets, parted by "|". One that starts with "!" has another cell's token. */
-#include "cell/claims.h"
-#include "cell/tool_calls.h"
 #include "fuzz.h"
+#include "protocol/claims.h"
+#include "protocol/tool_calls.h"
 
 #define TOKEN "0123456789abcdef"
 #define TOOLS "{\"f\":{}}"

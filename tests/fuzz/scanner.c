@@ -1,6 +1,6 @@
 /* The first byte says how much each read gets. However the input is split, each line comes out as json_parse
  * reads it whole. */
-#include "cell/scanner.h"
+#include "protocol/scanner.h"
 
 #include <sys/param.h>
 

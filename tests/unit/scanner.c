@@ -1,4 +1,4 @@
-#include "cell/scanner.h"
+#include "protocol/scanner.h"
 
 #include <signal.h>
 #include <sys/param.h>
