@@ -122,7 +122,8 @@ void exchange_run(struct exchange *exchange)
     if (box->dirs && exchange->tracker)
         exchange->tracker = exchange->own_tracker = tracker_new(box->dirs->mounts.items[0].source);
     exchange->mark = exchange->tracker ? tracker_begin(exchange->tracker) : NULL;
-    exchange->is_in_init = kernel && is_new && kernel->init_code;
+    const char *init = kernel && is_new ? kernel->init_code : NULL;
+    exchange->is_in_init = init;
     start_clock(exchange);
     if (kernel && is_new && !box->lasting && pool_forward_ports(kernel, box->init) < 0)
         strv_add(&exchange->pool->supervisor->sandbox->warnings, last_error());
@@ -137,10 +138,10 @@ void exchange_run(struct exchange *exchange)
     if (is_new && language && language->can_wait)
         send_preamble(exchange, kernel);
     scoped_buf init_code = {0};
-    if (exchange->is_in_init)
-        buf_add(&init_code, kernel->init_code, strlen(kernel->init_code));
+    if (init)
+        buf_add(&init_code, init, strlen(init));
     if (language && language->greet && box->fds[BOX_CHANNEL] >= 0)
-        send_cell(exchange, exchange->is_in_init ? &init_code : &exchange->request.line.code);
+        send_cell(exchange, init ? &init_code : &exchange->request.line.code);
     exchange->streams[0] = capture_new("stdout", settings->max_output);
     exchange->streams[1] = capture_new("stderr", settings->max_output);
     exchange->streams[0].is_live = exchange->streams[1].is_live = exchange->request.is_live;

@@ -135,9 +135,12 @@ print(list(ThreadPoolExecutor(50).map(lambda n: tools.query(f"select {n}")[0][0]
                     await asyncio.sleep(0.01)
                 return n
             code = "from kern import tools; import concurrent.futures as f; print(*f.ThreadPoolExecutor(3).map(tools.meet, 'abc'))"
+            async def leave(n):
+                sys.exit(n)
+            print(kern.run_code(code, tools={"meet": leave}).error.value)
             print(kern.run_code(code, tools={"meet": meet}).stdout, end="")
         """)
-        self.assertEqual(self.output_of(script), "a b c\n")
+        self.assertEqual(self.output_of(script), "meet: SystemExit: a\na b c\n")
 
     def test_a_tool_can_use_the_sandbox(self):
         sandbox = self.open({"shout": lambda text: sandbox.run(["tr", "a-z", "A-Z"], stdin=text).stdout})
@@ -275,6 +278,26 @@ class Time(Case):
                 with self.assertRaises(KeyboardInterrupt):
                     kernel.run_code(IMPORT + "x = 2; tools.interrupt()")
                 self.assertEqual(kernel.run_code("tools.price('tea', x)").results[0].text, "5.0")
+
+    def test_a_tool_s_arguments_cannot_pass_for_an_interrupted_cell_s_verdict(self):
+        def interrupt(**_):
+            time.sleep(0.5)  # for the other threads' calls to come
+            raise KeyboardInterrupt
+
+        code = """
+import threading, time
+def later():
+    time.sleep(0.1)
+    tools.interrupt(state_lost=True)
+threading.Thread(target=later).start()
+tools.interrupt()
+"""
+        with (
+            kern.Sandbox(tools={"interrupt": interrupt}, interrupt_grace_s=60) as sandbox,
+            sandbox.kernel() as kernel,
+        ):
+            self.assertRaises(KeyboardInterrupt, kernel.run_code, IMPORT + code)
+            self.assertFalse(kernel.run_code("").state_lost)
 
     def test_a_kernel_s_thread_that_outlives_its_cell_takes_no_later_one(self):
         code = """

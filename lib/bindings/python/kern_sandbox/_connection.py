@@ -113,8 +113,9 @@ class Connection:
         sent = await waiter.send(self.link, b'\n{"cancel":true}\n{"id":"%b","code":""}\n' % mark)
         while sent and not stopped and (chunk := await waiter.receive(self.link)):
             for text in self._lines(chunk):
-                # Not parsed, as a part of the line may be missing. Inside a string the quotes are escaped.
-                if b'"state_lost":' in text:
+                # Not parsed, as a part of the line may be missing. Inside a string the quotes are escaped,
+                # but the code chooses the keys in a tool's arguments.
+                if b'"state_lost":' in text and not text.startswith(b'{"event":"tool_call"'):
                     self.state_lost |= b'"state_lost":true' in text
                     self._in_step |= mark in text
                     stopped = self._in_step or not catch_up

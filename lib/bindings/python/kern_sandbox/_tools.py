@@ -83,7 +83,15 @@ class Tools:
 def _loop_of_process(_pid: int) -> asyncio.AbstractEventLoop:
     """For the blocking API. There is one, since a client library may tie itself to the loop that it meets first."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="kern-tools", daemon=True).start()
+
+    def run() -> None:
+        while True:
+            with contextlib.suppress(
+                SystemExit, KeyboardInterrupt
+            ):  # a tool's, which the code has been told of
+                loop.run_forever()
+
+    threading.Thread(target=run, name="kern-tools", daemon=True).start()
     return loop
 
 
