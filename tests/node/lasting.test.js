@@ -323,3 +323,9 @@ lasting("an aborted file call rejects with the reason, and changes nothing", asy
     assert.deepEqual((await sandbox.listDir()).map(({ name }) => name), ["kept"]);
     assert.equal(`${await sandbox.readFile("kept")}`, "old");
 });
+
+lasting("realpath resolves as the code would", async (sandbox) => {
+    await sandbox.runCode("mkdir -p /tmp/a/b; ln -s /tmp/a/b deep; ln -s loop loop", SH);
+    assert.deepEqual([await sandbox.realpath("."), await sandbox.realpath("deep/../x")], ["/workspace", "/tmp/a/x"]);
+    await assert.rejects(sandbox.realpath("loop"), { code: "ELOOP" });
+});

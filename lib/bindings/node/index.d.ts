@@ -343,6 +343,8 @@ export class Sandbox implements AsyncDisposable {
     stat(path: string, options?: FileOptions): Promise<FileEntry>;
     /** One directory, sorted by name. No entry is followed. */
     listDir(path?: string, options?: FileOptions): Promise<FileEntry[]>;
+    /** The absolute path in the box, with every symlink resolved. It need not exist. Needs `persist`. */
+    realpath(path: string, options?: FileOptions): Promise<string>;
     /** Makes its parents too. One that exists is no error. */
     makeDir(path: string, options?: FileOptions): Promise<void>;
     /** Removes a file, a symlink or a whole tree. */

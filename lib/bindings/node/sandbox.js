@@ -183,6 +183,11 @@ class Sandbox {
         return jsonLines(await this.#onPath(["dir"], path === "" ? "." : path, options));
     }
 
+    /** @type {api.Sandbox["realpath"]} */
+    async realpath(path, options) {
+        return `${await this.#onPath(["realpath"], path, options)}`.slice(0, -1);
+    }
+
     /** @type {api.Sandbox["makeDir"]} */
     async makeDir(path, options) {
         await this.#onPath(["mkdir"], path, options);
