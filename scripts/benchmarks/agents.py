@@ -1,5 +1,6 @@
 """The MCP server, tools, and batches."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -69,11 +70,31 @@ def bench_mcp() -> None:
 
 
 def bench_tools() -> None:
-    """As the code sees it, from its call to the result."""
-    code = "from kern import tools; import timeit; print(timeit.timeit(lambda: tools.add(1, 2), number=1000))"
-    with kern.Sandbox(PYTHON, tools={"add": lambda a, b: a + b}) as sandbox:
-        milliseconds = [float(sandbox.run_code(code).stdout) for _ in range(9)]
-    bound_row("a tool call from the code, there and back", statistics.median(milliseconds), "ms", 0.3)
+    """As the code sees it. The seconds for 1,000 calls are the milliseconds for one."""
+    python = (
+        "from kern import tools; import timeit; print(timeit.timeit(lambda: tools.add(1, 2), number=1000))"
+    )
+    node = """const { tools } = require("kern"), began = performance.now();
+        for (let n = 0; n < 1000; n++) await tools.add(1, 2);
+        console.log((performance.now() - began) / 1000);"""
+
+    async def add(a: int, b: int) -> int:
+        return a + b
+
+    async def awaited() -> list[kern.ExecutionResult]:
+        async with kern.AsyncSandbox(PYTHON, tools={"add": add}) as sandbox:
+            return [await sandbox.run_code(python) for _ in range(9)]
+
+    with kern.Sandbox("host", tools={"add": lambda a, b: a + b}) as sandbox:
+        from_python = [sandbox.run_code(python) for _ in range(9)]
+        from_node = [sandbox.run_code(node, language="node") for _ in range(9)]
+    for what, results in (
+        ("", from_python),
+        (" from Node", from_node),
+        (" under asyncio", asyncio.run(awaited())),
+    ):
+        milliseconds = statistics.median(float(result.stdout) for result in results)
+        bound_row(f"a tool call's round trip{what}", milliseconds, "ms", 0.3)
 
 
 def bench_batch() -> None:

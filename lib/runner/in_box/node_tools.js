@@ -18,17 +18,17 @@ exports.URL = `data:text/javascript,export const {tools,ToolError}=globalThis[Sy
 exports.install = (offer, channel) => {
   /** @type {Map<string, {pieces: Buffer[], settle: (outcome: string, text: string) => void}>} by tag */
   const awaited = new Map();
+  const packet = Buffer.allocUnsafe(channel.packetMax);
   let tags = 0;
 
   // A read that is under way holds the event loop, so there is one only while an answer is awaited.
   function read() {
-    const packet = Buffer.allocUnsafe(channel.packetMax);
     fs.read(channel.fd, packet, 0, packet.length, null, (error, size) => {
       if (error) throw error;
       if (!size) process.exit(0);
       const [tag, outcome, piece] = channel.split(packet.subarray(1, size));
       const answer = awaited.get(`${tag}`);
-      answer?.pieces.push(piece);
+      answer?.pieces.push(Buffer.from(piece));
       if (answer && `${outcome}` !== "more") {
         awaited.delete(`${tag}`);
         answer.settle(`${outcome}`, Buffer.concat(answer.pieces).toString());
@@ -39,15 +39,11 @@ exports.install = (offer, channel) => {
 
   /** @type {(name: string, args: unknown[]) => Promise<unknown>} */
   async function call(name, args) {
-    // Made here, so that its stack shows the line of the call.
-    const error = new ToolError();
-    const fail = (/** @type {string} */ why) =>
-      Object.assign(error, { message: `${name}: ${why}`, stack: error.stack?.replace(/.*/, () => `ToolError: ${name}: ${why}`) });
     let json;
     try {
       json = JSON.stringify(args, refuseLoss);
     } catch (cause) {
-      throw fail(`the arguments must be JSON: ${/** @type {Error} */ (cause).message}`);
+      throw new ToolError(`${name}: the arguments must be JSON: ${/** @type {Error} */ (cause).message}`);
     }
     const tag = `${tags++}`;
     // kern-cell refuses far less than a frame can hold, and would not hear of a frame that is too long.
@@ -56,7 +52,7 @@ exports.install = (offer, channel) => {
       awaited.set(tag, { pieces: [], settle: (...answer) => resolve(answer) });
       if (awaited.size === 1) read();
     });
-    if (outcome === "error") throw fail(text);
+    if (outcome === "error") throw new ToolError(`${name}: ${text}`);
     return JSON.parse(text);
   }
 

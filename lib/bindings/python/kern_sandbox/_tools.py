@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import inspect
 import json
@@ -12,11 +13,14 @@ import socket
 import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ._errors import SandboxError
 from ._results import ToolCall
 from ._types import Message
+
+Answer = Callable[..., None]  # takes the result, or error=
 
 _to_json = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
@@ -63,10 +67,7 @@ class Tool:
     def __call__(self, call: ToolCall) -> Any:
         for name in self._fixed.intersection(call.kwargs):
             raise TypeError(f"got an unexpected keyword argument {name!r}")
-        try:
-            return self.function(*call.args, **call.kwargs)
-        except StopIteration as error:  # a future cannot carry it, and would never end
-            raise RuntimeError("the tool raised StopIteration") from error
+        return self.function(*call.args, **call.kwargs)
 
 
 class Tools:
@@ -83,26 +84,24 @@ class Tools:
 def _loop_of_process(_pid: int) -> asyncio.AbstractEventLoop:
     """For the blocking API. There is one, since a client library may tie itself to the loop that it meets first."""
     loop = asyncio.new_event_loop()
-
-    def run() -> None:
-        while True:
-            with contextlib.suppress(
-                SystemExit, KeyboardInterrupt
-            ):  # a tool's, which the code has been told of
-                loop.run_forever()
-
-    threading.Thread(target=run, name="kern-tools", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name="kern-tools", daemon=True).start()
     return loop
 
 
-async def _await(answer: Callable[..., None], start: Callable[[], Awaitable[object]]) -> None:
+def _fail(answer: Answer, error: BaseException) -> None:
+    """The code must hear of any error, or it would wait for ever. What a signal may have raised ends the call."""
+    if threading.current_thread() is threading.main_thread() and isinstance(
+        error, (KeyboardInterrupt, SystemExit)
+    ):
+        raise error
+    answer(error=error)
+
+
+async def _await(answer: Answer, work: Awaitable[object]) -> None:
     try:
-        result = await start()
-    except BaseException as error:
-        # Also for a tool that is cancelled from within, or the code would wait for ever.
-        answer(error=error)
-        if not isinstance(error, Exception):
-            raise
+        result = await work
+    except BaseException as error:  # noqa: BLE001 - see _fail
+        _fail(answer, error)
     else:
         answer(result)
 
@@ -113,47 +112,43 @@ class Answering:
     def __init__(self, tools: Tools, link: socket.socket, in_event_loop: bool) -> None:
         self.calls: list[ToolCall] = []
         self._tools, self._link = tools, link
-        self._one_at_a_time = asyncio.Lock() if in_event_loop else None
+        self._loop = asyncio.get_running_loop() if in_event_loop else None
+        # Without it, a plain function runs in the caller's thread, where a database connection expects it.
+        self._worker = ThreadPoolExecutor(1, "kern-tool") if in_event_loop else None
         self._sending = threading.Lock()
         self._has_ended = False
-        self._running: set[Any] = set()  # tasks, or their futures in another thread
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def begin(self, event: Message) -> None:
-        call = ToolCall(
-            event["name"], event["args"], event["kwargs"], error="the call ended before the tool did"
-        )
+        call = ToolCall(event["name"], event["args"], event["kwargs"], "the call ended before the tool did")
         self.calls.append(call)
         tool = self._tools.by_name[call.name]
         answer = functools.partial(self._answer, event["call"], call, time.monotonic())
-        if self._one_at_a_time:
-            self._keep(asyncio.ensure_future(_await(answer, lambda: self._in_event_loop(tool, call))))
-            return
-        # In the caller's own thread, where a database connection or Ctrl-C expects it.
+        if self._worker and not tool.is_async:
+            self._worker.submit(contextvars.copy_context().run, self._run, tool, call, answer)
+        else:
+            self._run(tool, call, answer)
+
+    def _run(self, tool: Tool, call: ToolCall, answer: Answer) -> None:
         try:
             result = tool(call)
-        except Exception as error:  # noqa: BLE001 - it is the code's to handle
-            answer(error=error)
+        except BaseException as error:  # noqa: BLE001 - see _fail
+            _fail(answer, error)
             return
-        if inspect.isawaitable(result):
-            self._keep(
-                asyncio.run_coroutine_threadsafe(
-                    _await(answer, lambda: result), _loop_of_process(os.getpid())
-                )
-            )
-        else:
+        if not inspect.isawaitable(result):
             answer(result)
+        elif self._loop and tool.is_async:
+            self._start_task(answer, result)
+        else:
+            (self._loop or _loop_of_process(os.getpid())).call_soon_threadsafe(
+                self._start_task, answer, result
+            )
 
-    async def _in_event_loop(self, tool: Tool, call: ToolCall) -> Any:
-        if tool.is_async:
-            return await tool(call)
-        assert self._one_at_a_time
-        async with self._one_at_a_time:
-            result = await asyncio.to_thread(tool, call)
-        return await result if inspect.isawaitable(result) else result
-
-    def _keep(self, task: Any) -> None:
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+    def _start_task(self, answer: Answer, work: Awaitable[object]) -> None:
+        self._tasks.add(task := asyncio.ensure_future(_await(answer, work)))
+        task.add_done_callback(self._tasks.discard)
+        if self._has_ended:
+            task.get_loop().call_soon(task.cancel)
 
     def _answer(
         self,
@@ -179,5 +174,8 @@ class Answering:
         """Nothing is written to the connection after this."""
         with self._sending:
             self._has_ended = True
-        for task in self._running.copy():
-            task.cancel()
+        if self._worker:
+            self._worker.shutdown(wait=False, cancel_futures=True)
+        for task in self._tasks.copy():
+            with contextlib.suppress(RuntimeError):  # its event loop is closed
+                task.get_loop().call_soon_threadsafe(task.cancel)
