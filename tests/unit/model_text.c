@@ -88,7 +88,7 @@ TEST(each_style_has_its_layout)
 TEST(bad_text_options_are_refused)
 {
     const char *bad[] = {"1",
-                         "{}",
+                         "{`style`:1}",
                          "{`style`:`x`}",
                          "{`style`:`mcp`,`max_chars`:0}",
                          "{`style`:`mcp`,`max_chars`:1.5}",
