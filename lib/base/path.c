@@ -253,7 +253,7 @@ static int empty_dir(int top, struct stat **trail)
     return -1;
 }
 
-int remove_tree(int dir, const char *name)
+static int try_to_remove(int dir, const char *name)
 {
     if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
         return 0;
@@ -264,4 +264,17 @@ int remove_tree(int dir, const char *name)
     int result = empty_dir(top, &trail);
     free(trail);
     return result < 0 ? -1 : unlinkat(dir, name, AT_REMOVEDIR);
+}
+
+int remove_tree(int dir, const char *name)
+{
+    enum {
+        TRIES_MAX = 100000
+    };
+    /* Another process may be removing a part of it, as a box's init does when its supervisor is killed. */
+    for (int tries = 1;; tries++) {
+        int result = try_to_remove(dir, name);
+        if (result == 0 || errno != ENOENT || tries == TRIES_MAX)
+            return result;
+    }
 }

@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdio.h>
 
 #include "base/fd.h"
@@ -74,6 +75,27 @@ TEST(remove_tree_takes_any_depth_and_mode_and_follows_no_symlink)
     CHECK(remove_tree(root.dir, "doomed") == 0 && faccessat(root.dir, "doomed", F_OK, 0) < 0);
     CHECK(remove_tree(root.dir, "doomed") == 0);
     CHECK(faccessat(root.dir, "kept/inside", F_OK, 0) == 0);
+}
+
+static void *remove_doomed(void *dir)
+{
+    return remove_tree(*(int *)dir, "doomed") == 0 ? dir : NULL;
+}
+
+TEST(remove_tree_succeeds_while_another_removes_the_same_tree)
+{
+    scoped_scratch root = scratch_make();
+    for (int round = 0; round < 10; round++) {
+        for (int i = 0; i < 100; i++) {
+            scoped_str path = xasprintf("doomed/%d/a/b", i);
+            close(make_dirs(root.dir, path, 0755));
+        }
+        pthread_t other;
+        void *has_other_succeeded = NULL;
+        CHECK(pthread_create(&other, NULL, remove_doomed, &root.dir) == 0);
+        CHECK(remove_doomed(&root.dir) && faccessat(root.dir, "doomed", F_OK, 0) < 0);
+        CHECK(pthread_join(other, &has_other_succeeded) == 0 && has_other_succeeded);
+    }
 }
 
 TEST(strmap_keeps_its_values_as_it_grows)
