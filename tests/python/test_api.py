@@ -45,7 +45,7 @@ class Package(Case):
             (kern.Kernel, kern.AsyncKernel),
             (kern.Process, kern.AsyncProcess),
         ):
-            names = [name for name in dir(blocking) if not name.startswith("_")]
+            names = [name for name in dir(blocking) if not name.startswith("_") and name != "as_async"]
             self.assertEqual(names, [name for name in dir(awaited) if not name.startswith("_")])
             for name in (name for name in names if callable(getattr(blocking, name))):
                 self.assertFalse(inspect.iscoroutinefunction(getattr(blocking, name)))
