@@ -120,7 +120,7 @@ def kernels():
         eventually(lambda: len(cell.processes("sleep")) == 2)
         first.close()
         eventually(lambda: len(cell.processes("sleep")) == 1)
-        assert "only kernel, timeout_s and concurrency" in second.ask({"open": {"memory_mb": 9}})["message"]
+        assert "a connection can set only kernel" in second.ask({"open": {"memory_mb": 9}})["message"]
 
 
 def dropped_connection():
