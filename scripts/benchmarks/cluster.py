@@ -12,7 +12,7 @@ import kern_sandbox as kern
 from cells import interpreter, rest, share_row
 from timing import PYTHON, take_turns
 
-JOBS, ROUNDS = 2000, 3
+JOBS, ROUNDS = 800, 3
 GROUP = 16  # the most quick jobs that run_many sends in one task
 
 
