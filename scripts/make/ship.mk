@@ -28,7 +28,7 @@ endif
 test-static: static
 	@scripts/deps build test
 	@$(REMAKE) BUILD=$(BUILD)/static $(BUILD)/static/probe
-	@PASSES=$${PASSES:-again} tests/run $(BUILD)/static
+	@PASSES=$${PASSES:-again} tests/run $(BUILD)/static $(SUITES:%=%.bats)
 
 dist: $(MACHINES:%=static-%)
 	@scripts/deps dist
