@@ -23,6 +23,7 @@
 #include "spec/wording.h"
 #include "supervisor/supervise.h"
 #include "supervisor/verdict_sink.h"
+#include "workspace/session.h"
 
 struct run_options {
     struct settings settings;
@@ -192,6 +193,9 @@ static _Noreturn void run_box(struct job *job, struct verdict_sink *sink)
                                     .context = job};
     if (supervise(&how, &verdict)) {
         run_drafts_end(job->drafts, &settings->volumes);
+        /* The box may have been killed between making its temporary directory and saying where that is. */
+        if (verdict.fault && settings_use_landlock(settings))
+            session_sweep();
         name_release();
         verdict_deliver(&verdict, sink);
     }

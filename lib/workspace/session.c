@@ -65,6 +65,13 @@ int session_create(struct session *session)
     return fail("make a private directory in %s: something keeps removing it", session_root_parent());
 }
 
+void session_sweep(void)
+{
+    struct session session;
+    if (session_create(&session) == 0)
+        session_leave(&session);
+}
+
 /* The last to leave removes the directory, so nothing else may pass for one. */
 static bool is_session(const char *path)
 {

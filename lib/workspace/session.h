@@ -11,6 +11,8 @@ struct session {
 
 /* Makes one, and sweeps the abandoned. */
 int session_create(struct session *session);
+/* Only sweeps. */
+void session_sweep(void);
 /* Fails unless `path` is a session of this user's. */
 int session_join(struct session *session, const char *path);
 /* The path of a directory in it, which is made if it is missing, and opened to its owner again if code closed

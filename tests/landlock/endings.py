@@ -144,6 +144,18 @@ class Endings(unittest.TestCase):
                 self.assertEqual(call.fault(), "timeout")
                 self.assert_nothing_is_left(call)
 
+    def test_a_deadline_that_comes_while_the_box_is_built(self):
+        """The box first clears away an abandoned session, which here takes longer than its time."""
+        with tempfile.TemporaryDirectory(dir=".") as top:
+            stale = Path(top, f"kern-sessions-{os.getuid()}", "0" * 16).resolve()
+            stale.parent.mkdir(mode=0o700)
+            for number in range(3000):
+                (stale / str(number)).mkdir(parents=True)
+            command = ["kern", "run", "--isolation=landlock", "--timeout=0.02", "host", "sleep", "120"]
+            ended = subprocess.run(command, env={**os.environ, "TMPDIR": str(stale.parents[1])}, check=False)
+            self.assertEqual((ended.returncode, os.listdir(top)), (137, []))
+        eventually(lambda: not others())
+
     def test_a_storm_of_forks(self):
         for way in "run", "forked":
             with self.subTest(way), Call(way, STORM) as call:
