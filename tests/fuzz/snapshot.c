@@ -62,7 +62,8 @@ void fuzz_one(const char *text, size_t len)
                  git = fingerprint(root, ".git");
         bool restored = SUCCEEDS(snapshot_restore(&workspace, archive, MIB));
         REQUIRE(restored || fingerprint(root, ".") == all);
-        REQUIRE(fingerprint(root, ".ssh") == keys && (!git || fingerprint(root, ".git") == git));
+        /* Where there is none, a box could make either, and so may its snapshot. */
+        REQUIRE((!keys || fingerprint(root, ".ssh") == keys) && (!git || fingerprint(root, ".git") == git));
         jail_inspect(root);
         if (!strchr(held, '2'))
             require_links_inside(root, "");

@@ -13,8 +13,9 @@ void settings_free(struct settings *settings)
     }
     free(settings->volumes.items);
     free(settings->given.items);
-    struct strv *const lists[] = {&settings->preload,      &settings->egress,  &settings->setup_files,
-                                  &settings->setup_egress, &settings->publish, &settings->env.from_flags};
+    struct strv *const lists[] = {&settings->preload,       &settings->egress,       &settings->setup_files,
+                                  &settings->setup_env,     &settings->setup_egress, &settings->publish,
+                                  &settings->env.from_flags};
     for (size_t i = 0; i < COUNT(lists); i++)
         strv_free(lists[i]);
 }
