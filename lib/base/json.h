@@ -87,3 +87,5 @@ void json_put_bool(struct json_out *out, const char *key, bool value);
 void json_put_ms(struct json_out *out, const char *key, int64_t nanoseconds);
 /* Frees the writer and returns the line, with its newline. */
 char *json_end(struct json_out *out);
+/* What was read, as such a line. NULL is written as null. */
+char *json_line(const struct json *value);

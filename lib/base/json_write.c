@@ -139,3 +139,10 @@ char *json_end(struct json_out *out)
     free(out);
     return line;
 }
+
+char *json_line(const struct json *value)
+{
+    struct json_out *out = json_begin();
+    json_put_value(out, NULL, value);
+    return json_end(out);
+}

@@ -29,15 +29,6 @@ static struct cell_file make_file(const struct request *request, const struct bu
     return cell_file_make(&(struct volume){.view = start}, code, wanted);
 }
 
-static void add_tools(struct buf *fields, const struct json *tools)
-{
-    struct json_out *out = tools ? json_begin() : NULL;
-    if (out)
-        json_put_value(out, NULL, tools);
-    scoped_str text = out ? json_end(out) : NULL;
-    field_add_text(fields, text ?: "");
-}
-
 /* Takes over the code. */
 static void send_cell(struct exchange *exchange, struct buf *code)
 {
@@ -54,7 +45,8 @@ static void send_cell(struct exchange *exchange, struct buf *code)
     field_add_text(&fields, token);
     field_add_text(&fields, side);
     field_add_text(&fields, name);
-    add_tools(&fields, exchange->request.tools);
+    scoped_str tools = exchange->request.tools ? json_line(exchange->request.tools) : NULL;
+    field_add_text(&fields, tools ?: "");
     cell_box_send(box, FRAME_CELL, &fields, code);
 }
 

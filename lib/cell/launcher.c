@@ -82,9 +82,7 @@ static struct json *next_event(struct named_link *link)
 
 static void pass_on(const struct json *event)
 {
-    struct json_out *out = json_begin();
-    json_put_value(out, NULL, event);
-    scoped_str line = json_end(out);
+    scoped_str line = json_line(event);
     write_all(STDOUT_FILENO, line, strlen(line));
 }
 

@@ -83,9 +83,7 @@ static int input_for(const struct mcp_request *call)
     const struct json *content = json_get(call->arguments, "content");
     if (call->tool != TOOL_EDIT_FILE)
         return memory_file(content ? &(struct buf){content->text, content->len, 0} : &(struct buf){0});
-    struct json_out *out = json_begin();
-    json_put_value(out, NULL, call->arguments);
-    scoped_str line = json_end(out);
+    scoped_str line = json_line(call->arguments);
     return memory_file(&(struct buf){line, strlen(line), 0});
 }
 

@@ -58,9 +58,7 @@ static bool is_same(const struct json *a, const struct json *b)
 
 static char *spell(const struct json *value)
 {
-    struct json_out *out = json_begin();
-    json_put_value(out, NULL, value);
-    scoped_str line = json_end(out);
+    scoped_str line = json_line(value);
     return !value || value->type == JSON_NULL ? xstrdup("none")
                                               : xasprintf("%.*s", (int)strnlen(line, 201) - 1, line);
 }

@@ -48,9 +48,7 @@ static int read_constant(const struct json *value)
     for (const struct constant_setting *constant = constant_settings; constant->key; constant++) {
         if (!str_is(value->key, constant->key))
             continue;
-        struct json_out *out = json_begin();
-        json_put_value(out, NULL, value);
-        scoped_str spelled = json_end(out);
+        scoped_str spelled = json_line(value);
         scoped_str complaint =
             xasprintf("can only be %s, which is what kern always does; leave it out", constant->json);
         bool is_left_to_kern = value->type == JSON_NULL;
