@@ -98,7 +98,7 @@ class SandboxBase:
         vars(self).update((name, arguments[name]) for name in SandboxBase.__annotations__)
         self._session: Session | None = None
         self._turn = Turn()
-        self._call(b"")  # refuses a callback that is no function
+        Call(b"", self.on_stdout, self.on_stderr)  # refuses a callback that is no function
         self._check()
 
     def _settings(self) -> Message:
@@ -131,11 +131,6 @@ class SandboxBase:
         """A call's own take the place of the sandbox's."""
         return self.on_stdout if out is None else out, self.on_stderr if err is None else err
 
-    def _call(
-        self, line: bytes, out: Callback | None = None, err: Callback | None = None, stdin: Data | None = None
-    ) -> Call:
-        return Call(line, *self._callbacks(out, err), stdin)
-
     def _run_call(
         self,
         request: Message,
@@ -151,7 +146,7 @@ class SandboxBase:
         offered = None if "argv" in request else self._tools if tools is None else tools_of(tools)
         limits = {"timeout_s": timeout_s, "cpu_timeout_s": cpu_timeout_s}
         line = request_line(**request, **limits, text=text or None, tools=offered and offered.facts)
-        call = self._call(line, out, err, stdin)
+        call = Call(line, *self._callbacks(out, err), stdin)
         call.wants_text, call.tools = bool(text), offered
         return call
 
