@@ -187,7 +187,7 @@ data = bytearray(100 << 20); time.sleep(25)'
         export KERN_CGROUP
         box --memory 48M host python3 -c "$greedy"
         ended oom 137
-        cells --memory 48M host <<<"$(code "$greedy" && code 1)"
+        forked_cells --memory 48M host <<<"$(code "$greedy" && code 1)"
         is "$(verdicts '"\(.started) \(.fault.type)"' | xargs)" "forked oom forked null"
     done
 }

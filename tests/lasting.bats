@@ -30,9 +30,9 @@ count_sleepers() {
         script "$probe"
         code "import subprocess; _ = subprocess.call($(jq -nc --arg text "$probe" '["sh", "-c", $text]'))"
     }
-    requests | cells --timeout 5m host
+    requests | forked_cells --timeout 5m host
     fresh=$(stream stdout)
-    requests | lasting
+    requests | forked_cells --persist --timeout 5m host
     is "$(stream stdout | grep -vx var)" "$(grep -vx var <<<"$fresh")"
     has "$fresh" $'CapBnd:\t0000000000000000'
 }
@@ -134,7 +134,7 @@ count_sleepers() {
         code $'import decimal\nprint(end="")'
         script "d=\$($user_site); mkdir -p \$d; echo 'print(\"mine\")' >\$d/mine.py"
         code 'import mine'
-    } | lasting
+    } | forked_cells --persist --timeout 5m host
     is "$(verdicts '"\(.started) \(.why_slow)"' | sed -n 6p) $(stream stdout)" "forked null mine"
 }
 

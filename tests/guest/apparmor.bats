@@ -49,10 +49,9 @@ spy() {
     refuses 1 "--isolation landlock" with_sysctl restricted kern run host true
     run -0 restricted kern run --isolation landlock host cat /proc/self/attr/current
     is "$output" "restricted (enforce)"
-    for _ in 1 2; do
-        code 'print(1)'
-    done | restricted KERN_ISOLATION=landlock kern cell --timeout 2m host >events
-    is "$(stream stdout | xargs) $(verdicts .started | tail -n 1)" "1 1 forked"
+    kern() { restricted kern "$@"; }
+    code 'print(1)' | forked_cells --isolation landlock --timeout 2m host
+    is "$(stream stdout) $(verdicts .started)" "1 forked"
 }
 
 @test "restricted: the start-up error and doctor print one command, after which the installed kern starts boxes" {
@@ -134,10 +133,8 @@ spy() {
 
 @test "installed: Python calls are forked, in fresh boxes, in one that lasts, and under Landlock" {
     for kind in --isolation=namespaces --persist --isolation=landlock; do
-        for _ in 1 2; do
-            code 'print(open("/proc/self/attr/current").read(), end="")'
-        done | cells --timeout 2m "$kind" host
-        is "$(stream stdout | uniq) $(verdicts .started | tail -n 1)" "$STARTED_LABEL forked"
+        code 'print(open("/proc/self/attr/current").read(), end="")' | forked_cells --timeout 2m "$kind" host
+        is "$(stream stdout) $(verdicts .started)" "$STARTED_LABEL forked"
     done
 }
 

@@ -11,9 +11,9 @@ CASES=$BATS_TEST_DIRNAME/../cases
         code 'print(open("/proc/self/cgroup").read(), end="")' '{"timeout_s":120}'
         code 'x = b"x" * (100 << 20)' '{"timeout_s":120}'
         code 1 '{"timeout_s":120}'
-    } | cells --memory 64M host
+    } | forked_cells --memory 64M host
     is "$(verdicts '[.fault.type, .limits.memory]' | uniq | xargs)" "[null,cgroup2] [oom,cgroup2] [null,cgroup2]"
-    is "$(stream stdout) $(verdicts .started | tail -n 1)" "0::/ forked"
+    is "$(stream stdout) $(verdicts .started | uniq)" "0::/ forked"
 }
 
 # shared_cases WARM. The guest has no registry, pandas or Node.

@@ -60,6 +60,22 @@ stop_cell() {
     wait "$CELL"
 }
 
+# forked_cells [OPTIONS] [IMAGE] <<<REQUESTS: as cells, once the template is ready. A call waits five seconds for that
+# and then starts cold, and under emulation a template can take longer.
+forked_cells() {
+    local preamble
+    start_cell "$@"
+    for _ in $(seq 30); do
+        ask "$(code pass '{"timeout_s":120}')" '.why_slow // .started'
+        [ "$ANSWER" = "the template is not ready yet" ] || break
+    done
+    is "$ANSWER" forked
+    preamble=$(wc -l <events)
+    cat >&7
+    stop_cell
+    sed -i "1,${preamble}d" events
+}
+
 # below PID: the pids of all its descendants.
 below() {
     for child in $(pgrep -P "$1"); do
