@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 
 import kern_sandbox as kern
 
@@ -57,6 +58,26 @@ class Async(Case):
         async with kern.AsyncSandbox(on_stdout=slowly, on_stderr=heard.append) as sandbox:
             await sandbox.run(["sh", "-c", "echo out; echo err >&2"])
         self.assertEqual(sorted(heard), [b"err\n", b"out\n"])
+
+    @in_a_loop
+    async def test_the_loop_rests_during_a_slow_callback_and_watches_nothing_after_a_call(self):
+        loop, spans = asyncio.get_running_loop(), []
+
+        async def slowly(_):
+            began = time.process_time()
+            await asyncio.sleep(0.5)
+            spans.append(time.process_time() - began)
+
+        def watched():
+            return set(loop._selector.get_map())
+
+        before = watched()
+        async with kern.AsyncSandbox() as sandbox:
+            await sandbox.run(["sh", "-c", "echo out; sleep 0.1"], on_stdout=slowly)
+            self.assertLess(max(spans), 0.25)
+            await sandbox.write_file("a", "")
+            await sandbox.run(["true"])
+            self.assertEqual(watched(), before)
 
     @in_a_loop
     async def test_cancelling_ends_the_box_and_keeps_kern_cell(self):

@@ -7,6 +7,7 @@ import subprocess
 import warnings
 
 from ._errors import SandboxError
+from ._inlet import Inlet
 from ._protocol import Call, from_json, open_line
 
 TYPE_CHECKING = False
@@ -44,6 +45,16 @@ async def kern_draft(sandbox: AsyncSandbox, verb: list[str], paths: Sequence[Pat
     return await run_applet(session, sandbox._waiter, command)
 
 
+async def _read_all(waiter: Waiter, inlet: Inlet) -> bytes:
+    chunks = []
+    try:
+        while chunk := await waiter.receive(inlet):
+            chunks.append(chunk)
+    finally:
+        inlet.unwatch()
+    return b"".join(chunks)
+
+
 async def run_applet(
     session: Session, waiter: Waiter, command: list[Path], data: Source | None = None
 ) -> bytes:
@@ -61,9 +72,7 @@ async def run_applet(
                 pass
             link.shutdown(socket.SHUT_WR)
             link.recv(1)
-            output = []
-            while chunk := await waiter.receive(link):
-                output.append(chunk)
+            output = await _read_all(waiter, Inlet(link))
     except BaseException as error:
         process.terminate()  # not SIGKILL, so that it can take back what it has half done
         await waiter.after(error).call(process.communicate)
@@ -76,4 +85,4 @@ async def run_applet(
         raise SandboxError(said or f"{name} ended with code {process.returncode}")
     if said:  # what was left out; a blocking call has two more frames above this one
         warnings.warn(f"{command[1]!s}: {said}", RuntimeWarning, stacklevel=4 if waiter.can_await else 6)
-    return b"".join(output)
+    return output

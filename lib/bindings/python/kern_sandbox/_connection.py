@@ -12,8 +12,9 @@ import socket
 import subprocess
 
 from ._errors import SandboxError
+from ._inlet import CHUNK, Inlet
 from ._protocol import Call, from_json, result_maker
-from ._waiting import CHUNK, Waiter, fork_aware
+from ._waiting import Waiter, fork_aware
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Connection:
     def __init__(self, link: socket.socket, all_open: dict[Connection, None]) -> None:
         """The caller holds `starting`. The connection is in `all_open` until it is closed."""
         self.link, self.owner, self._all_open = link, os.getpid(), all_open
+        self._inlet = Inlet(link)
         self._partial: list[bytes] = []
         all_open[self] = None
         fork_aware.add(self)
@@ -56,7 +58,7 @@ class Connection:
             if not self.process:  # a box is starting meanwhile
                 result_maker()
             try:
-                while sent and (chunk := await waiter.receive(self.link)) and not self.hung_up:
+                while sent and (chunk := await waiter.receive(self._inlet)) and not self.hung_up:
                     heard = True
                     if await self._hear(waiter, call, chunk):
                         return True
@@ -73,6 +75,7 @@ class Connection:
                 await self._interrupt(waiter.after(error), catch_up=False)
             raise
         finally:
+            self._inlet.unwatch()
             self._asking = False
             if self not in self._all_open:
                 self.link.close()
@@ -111,7 +114,7 @@ class Connection:
         mark = os.urandom(12).hex().encode()
         self._in_step = stopped = False
         sent = await waiter.send(self.link, b'\n{"cancel":true}\n{"id":"%b","code":""}\n' % mark)
-        while sent and not stopped and (chunk := await waiter.receive(self.link)):
+        while sent and not stopped and (chunk := await waiter.receive(self._inlet)):
             for text in self._lines(chunk):
                 # Not parsed, as a part of the line may be missing. Inside a string the quotes are escaped,
                 # but the code chooses the keys in a tool's arguments.

@@ -19,10 +19,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from ._inlet import Inlet
     from ._types import T, Work
-
-CHUNK = 1 << 16
-
 
 # Held while a process is started, so that a fork in another thread copies no socket that is not listed yet.
 starting = threading.RLock()
@@ -88,12 +86,8 @@ class Waiter:
             return False
         return True
 
-    async def receive(self, link: socket.socket) -> bytes | None:
-        """Empty at the end, or None if the other end went without reading all that it was sent."""
-        try:
-            return link.recv(CHUNK)
-        except ConnectionResetError:
-            return None
+    async def receive(self, inlet: Inlet) -> bytes | None:
+        return inlet.read()
 
     async def call(self, blocking: Callable[..., T], *args: Any) -> T:
         return blocking(*args)
@@ -125,15 +119,15 @@ class Waiter:
         return BLOCKING if isinstance(error, GeneratorExit) else self
 
 
-async def _until_ready(fd: int, to_write: bool) -> None:
+async def _until_writable(fd: int) -> None:
     import asyncio
 
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    (loop.add_writer if to_write else loop.add_reader)(fd, ready.set)
+    loop.add_writer(fd, ready.set)
     try:
         await ready.wait()
     finally:
-        (loop.remove_writer if to_write else loop.remove_reader)(fd)
+        loop.remove_writer(fd)
 
 
 class _LoopWaiter(Waiter):
@@ -150,15 +144,16 @@ class _LoopWaiter(Waiter):
             try:
                 rest = rest[link.send(rest, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT) :]
             except BlockingIOError:
-                await _until_ready(link.fileno(), to_write=True)
+                await _until_writable(link.fileno())
             except ConnectionError:
                 return False
         return True
 
-    async def receive(self, link: socket.socket) -> bytes | None:
-        # Waiting first gives other tasks their turn during a flood of output.
-        await _until_ready(link.fileno(), to_write=False)
-        return await super().receive(link)
+    async def receive(self, inlet: Inlet) -> bytes | None:
+        import asyncio
+
+        await inlet.arrival(asyncio.get_running_loop())
+        return inlet.read()
 
     async def call(self, blocking: Callable[..., T], *args: Any) -> T:
         import asyncio
