@@ -10,6 +10,7 @@
 enum {
     NAME_LEN_MAX = 64,
     CALLS_MAX = 10000,
+    CALLS_THAT_ARE_MANY = 16,
     RUNNING_MAX = 32,
     ARGUMENTS_MAX = 8 << 20,
     VALUES_MAX = 100000,
@@ -143,6 +144,8 @@ void tool_calls_take(struct tool_calls *calls, struct field fields, struct frame
     /* Refusals that a cell never reads must not pile up here. */
     if (!field_next(&fields, &tag) || tag.len > TAG_MAX || (++calls->count > CALLS_MAX && to_box->first))
         return;
+    if (calls->count == CALLS_THAT_ARE_MANY)
+        heap_keep_room();
     struct tool_call *call = xcalloc(1, sizeof *call);
     *call = (struct tool_call){++taken, xstrndup(tag.data, tag.len), .next = NULL};
     if (read_call(calls, fields, call) < 0) {

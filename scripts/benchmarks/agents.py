@@ -7,7 +7,7 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -81,8 +81,8 @@ def bench_tools() -> None:
     async def add(a: int, b: int) -> int:
         return a + b
 
-    async def awaited() -> list[kern.ExecutionResult]:
-        async with kern.AsyncSandbox(PYTHON, tools={"add": add}) as sandbox:
+    async def awaited(tool: Callable[[int, int], object]) -> list[kern.ExecutionResult]:
+        async with kern.AsyncSandbox(PYTHON, tools={"add": tool}) as sandbox:
             return [await sandbox.run_code(python) for _ in range(9)]
 
     with kern.Sandbox("host", tools={"add": lambda a, b: a + b}) as sandbox:
@@ -91,7 +91,8 @@ def bench_tools() -> None:
     for what, results in (
         ("", from_python),
         (" from Node", from_node),
-        (" under asyncio", asyncio.run(awaited())),
+        (" under asyncio", asyncio.run(awaited(add))),
+        (" under asyncio, to a plain function", asyncio.run(awaited(lambda a, b: a + b))),
     ):
         milliseconds = statistics.median(float(result.stdout) for result in results)
         bound_row(f"a tool call's round trip{what}", milliseconds, "ms", 0.3)

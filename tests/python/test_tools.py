@@ -114,6 +114,11 @@ class Calls(Case):
         self.assertEqual((result.error.name, result.error.value), ("ToolError", "price: KeyError: 'gin'"))
         self.assertIn("__cell__.mjs:2", result.error.traceback)
 
+    def test_text_crosses_from_node_and_back_unchanged_where_a_packet_ends_inside_a_character(self):
+        code = 'const text = "aÿ€😀".repeat(30000); console.log((await tools.echo(text))[0][0] === text)'
+        result = self.open({"echo": echo}).run_code(REQUIRE + code, language="node")
+        self.assertEqual((result.stdout, result.tool_calls[0].args), ("true\n", ["aÿ€😀" * 30000]))
+
     def test_a_plain_function_runs_in_the_caller_s_thread(self):
         database = sqlite3.connect(":memory:")
         self.addCleanup(database.close)

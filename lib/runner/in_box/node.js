@@ -26,30 +26,42 @@ const PACKET_MAX = 65000;
 const RUNNER_FRAME = /\n {4}at .*\[eval\].*\)/g;
 const FOREIGN_FRAME = /\n {4}at .*(node:internal\/|node:vm:|\[eval\]).*[\d)]/g;
 
-/** @param {Buffer} rest */
-function splitFields(rest) {
+// A frame is held as a string with one character for each byte. Small Buffers would cost a tool call a sixth of its time.
+const NOT_ASCII = /[\x80-\uffff]/;
+
+/** @param {string | Uint8Array} field */
+function bytesOf(field) {
+  return typeof field === "string" && !NOT_ASCII.test(field) ? field : Buffer.from(field).toString("latin1");
+}
+
+/** @param {string} bytes */
+function textOf(bytes) {
+  return NOT_ASCII.test(bytes) ? Buffer.from(bytes, "latin1").toString() : bytes;
+}
+
+/** @param {string} bytes */
+function splitFields(bytes) {
   const fields = [];
-  while (rest.length) {
-    const start = rest.indexOf(":") + 1;
-    const end = start + Number(rest.toString("latin1", 0, start - 1));
-    fields.push(rest.subarray(start, end));
-    rest = rest.subarray(end);
+  for (let at = 0; at < bytes.length; ) {
+    const start = bytes.indexOf(":", at) + 1;
+    at = start + Number(bytes.slice(at, start - 1));
+    fields.push(bytes.slice(start, at));
   }
   return fields;
 }
 
-/** @returns {{token: Buffer, name: string, tools: string, source: string}} */
+/** @returns {{token: string, name: string, tools: string, source: string}} */
 function receiveCell() {
-  const pieces = [];
+  const packet = Buffer.allocUnsafe(PACKET_MAX);
+  let bytes = "";
   for (let kind = "+"; kind === "+"; ) {
-    const packet = Buffer.allocUnsafe(PACKET_MAX);
     const size = fs.readSync(CHANNEL, packet);
     if (!size) process.exit(0);
     kind = packet.toString("latin1", 0, 1);
-    pieces.push(packet.subarray(1, size));
+    bytes += packet.toString("latin1", 1, size);
   }
-  const [token, , name, tools, source] = splitFields(Buffer.concat(pieces));
-  return { token, name: `${name}`, tools: `${tools}`, source: `${source}`.replace(/^\ufeff/, "") };
+  const [token, , name, tools, source] = splitFields(bytes).map(textOf);
+  return { token, name, tools, source: source.replace(/^\ufeff/, "") };
 }
 
 /**
@@ -59,11 +71,12 @@ function receiveCell() {
  */
 function send(kind, fields) {
   const room = PACKET_MAX - token.length - 1;
-  let rest = Buffer.concat(fields.flatMap((field) => [Buffer.from(`${Buffer.byteLength(field)}:`), Buffer.from(field)]));
+  let rest = "";
+  for (const bytes of fields.map(bytesOf)) rest += `${bytes.length}:${bytes}`;
   try {
-    for (let mark = "+"; mark === "+" && fs.fstatSync(CHANNEL).ino === channelInode; rest = rest.subarray(room)) {
+    for (let mark = "+"; mark === "+" && fs.fstatSync(CHANNEL).ino === channelInode; rest = rest.slice(room)) {
       mark = rest.length > room ? "+" : kind;
-      fs.writeSync(CHANNEL, Buffer.concat([token, Buffer.from(mark), rest.subarray(0, room)]));
+      fs.writeSync(CHANNEL, token + mark + rest.slice(0, room), null, "latin1");
     }
   } catch {
     // It is closed.
@@ -266,7 +279,7 @@ function run() {
 function installTools() {
   /** @type {typeof import("./node_tools.js")} */
   const module = loadOwn(toolsSource);
-  module.install(tools, { fd: CHANNEL, packetMax: PACKET_MAX, send: (fields) => send("O", fields), split: splitFields });
+  module.install(tools, { fd: CHANNEL, packetMax: PACKET_MAX, send: (fields) => send("O", fields), split: splitFields, textOf });
   return module.URL;
 }
 

@@ -13,10 +13,15 @@ exports.URL = `data:text/javascript,export const {tools,ToolError}=globalThis[Sy
 
 /**
  * @param {string} offer the request's "tools"
- * @param {{fd: number, packetMax: number, send: (fields: string[]) => void, split: (data: Buffer) => Buffer[]}} channel
+ * @param {object} channel
+ * @param {number} channel.fd
+ * @param {number} channel.packetMax
+ * @param {(fields: string[]) => void} channel.send
+ * @param {(bytes: string) => string[]} channel.split
+ * @param {(bytes: string) => string} channel.textOf
  */
 exports.install = (offer, channel) => {
-  /** @type {Map<string, {pieces: Buffer[], settle: (outcome: string, text: string) => void}>} by tag */
+  /** @type {Map<string, {bytes: string, settle: (outcomeAndText: string[]) => void}>} by tag */
   const awaited = new Map();
   const packet = Buffer.allocUnsafe(channel.packetMax);
   let tags = 0;
@@ -26,12 +31,12 @@ exports.install = (offer, channel) => {
     fs.read(channel.fd, packet, 0, packet.length, null, (error, size) => {
       if (error) throw error;
       if (!size) process.exit(0);
-      const [tag, outcome, piece] = channel.split(packet.subarray(1, size));
-      const answer = awaited.get(`${tag}`);
-      answer?.pieces.push(Buffer.from(piece));
-      if (answer && `${outcome}` !== "more") {
-        awaited.delete(`${tag}`);
-        answer.settle(`${outcome}`, Buffer.concat(answer.pieces).toString());
+      const [tag, outcome, piece] = channel.split(packet.toString("latin1", 1, size));
+      const answer = awaited.get(tag);
+      if (answer) answer.bytes += piece;
+      if (answer && outcome !== "more") {
+        awaited.delete(tag);
+        answer.settle([outcome, channel.textOf(answer.bytes)]);
       }
       if (awaited.size) read();
     });
@@ -48,8 +53,8 @@ exports.install = (offer, channel) => {
     const tag = `${tags++}`;
     // kern-cell refuses far less than a frame can hold, and would not hear of a frame that is too long.
     channel.send([tag, name, json.slice(0, 12 << 20), "{}"]);
-    const [outcome, text] = await new Promise((resolve) => {
-      awaited.set(tag, { pieces: [], settle: (...answer) => resolve(answer) });
+    const [outcome, text] = await new Promise((settle) => {
+      awaited.set(tag, { bytes: "", settle });
       if (awaited.size === 1) read();
     });
     if (outcome === "error") throw new ToolError(`${name}: ${text}`);

@@ -160,10 +160,11 @@ class Answering:
     ) -> None:
         failure = None if error is None else f"{type(error).__name__}: {error}"
         try:
-            answer = {"error": failure[:4000]} if failure else {"result": _to_json(result)}
+            text = failure or _to_json(result)
         except (TypeError, ValueError, RecursionError) as cause:
-            answer = {"error": (failure := f"the result is not JSON: {cause}")}
-        line = _to_json({"call": number, **answer}).encode() + b"\n"
+            text = failure = f"the result is not JSON: {cause}"
+        member = f'"error":{_to_json(text[:4000])}' if failure else f'"result":{_to_json(text)}'
+        line = f'{{"call":{number},{member}}}\n'.encode()
         # kern-cell always reads, so this does not hold an event loop up, and no cancel can cut the line in two.
         with self._sending, contextlib.suppress(OSError):
             if not self._has_ended:

@@ -19,6 +19,8 @@ select = borrow("select")
 
 # A thread that waits looks this often whether its cell has ended.
 PATIENCE_MS = 50
+# Arguments are cut here. kern-cell refuses far less, and would not hear of a frame that is too long.
+TEXT_MAX = 16 << 20
 
 
 class ToolError(Exception):
@@ -88,14 +90,13 @@ def call(name: str, args: "tuple[object, ...]", kwargs: "dict[str, object]") -> 
     if channel.is_in_worker():
         raise ToolError(f"{name}: only the cell's own process can call tools; use threads, not processes")
     try:
-        arguments = encode(args).encode(), encode(kwargs).encode()
+        arguments = encode(args), encode(kwargs) if kwargs else "{}"
     except (TypeError, ValueError) as error:
         raise ToolError(f"{name}: the arguments must be JSON: {error}") from None
     tag, token = b"%d" % next(tags), channel.token
     answer = awaited[tag] = Answer()
     try:
-        # kern-cell refuses far less than a frame can hold, and would not hear of a frame that is too long.
-        sent = [text[: 16 << 20] for text in arguments]
+        sent = arguments[0][:TEXT_MAX].encode(), arguments[1][:TEXT_MAX].encode()
         if not channel.takes_tool_calls or not channel.send(TOOL_CALL, tag, name.encode(), *sent):
             raise ToolError(f"{name}: tools can be called only while a cell runs")
         wait(answer, token)
