@@ -50,7 +50,3 @@ void entries_note_time(const struct draft *draft, int64_t time);
 
 /* The guard that hides the real file, or NULL. */
 const struct guard *entry_cover(const struct draft *draft, const struct draft_entry *entry);
-static inline bool entry_is_in_conflict(const struct draft_entry *entry)
-{
-    return !entry->is_same && entry->real.stamp != entry->base;
-}

@@ -103,4 +103,4 @@ class Session extends EventEmitter {
     }
 }
 
-module.exports = { PI, PACKAGE, EVERY_TOOL, Session, project };
+module.exports = { Session, project };

@@ -5,6 +5,7 @@ import os
 import sys
 
 from . import cell, hooks
+from .premises import stand_ins_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,8 +74,7 @@ class Move:
     def carry_out(self, temporary: str, volumes: "list[str]") -> None:
         """In the child, whose directories those are."""
         # Those with the longer numbers come first.
-        moves = [(f"{self._temporary}/.volume-{number}", path) for number, path in enumerate(volumes)][::-1]
-        moves.append((self._temporary, temporary))
+        moves = [*reversed(stand_ins_of(volumes, self._temporary).items()), (self._temporary, temporary)]
 
         def moved(text: str) -> str:
             for old, new in moves:

@@ -41,6 +41,11 @@ def parent_of(pid: str) -> "int | None":
         return None
 
 
+def stand_ins_of(volumes: "list[str]", temporary: str) -> "dict[str, str]":
+    """Under Landlock: each directory that places.c has made for a template, and the volume that it stands for."""
+    return {f"{temporary}/.volume-{number}": path for number, path in enumerate(volumes)}
+
+
 class Premises:
     def __init__(
         self,
@@ -53,12 +58,10 @@ class Premises:
         self._targets = {os.path.realpath(target): target for target in volumes}
         self._scratch = [os.path.realpath(target) for target in scratch]
         self._stand_in_tops = list(self._targets)
-        # Under Landlock the real volumes are in sight too, and places.c has put the stand-ins in here.
+        # Under Landlock the real volumes are in sight too, and the stand-ins are in here.
         self.temporary = os.environ.get("KERN_TMPDIR", "")
         if self.temporary:
-            stand_ins = {
-                f"{self.temporary}/.volume-{number}": target for number, target in enumerate(volumes)
-            }
+            stand_ins = stand_ins_of(volumes, self.temporary)
             self._targets.update(stand_ins)
             self._stand_in_tops, self._scratch = list(stand_ins), [self.temporary]
         if os.path.ismount(cache := os.environ.get("XDG_CACHE_HOME", "")) and not self.on_volume(cache):
