@@ -215,6 +215,8 @@ static int run_main(char **args)
     char **operands = opt_parse(&run_applet, args, &options, &settings->given);
     if (!(settings->image = *operands))
         usage_error("no image given; try: kern run host python3 -c 'print(1)'");
+    if (options.print_chain && settings->name)
+        usage_error("no stage can hold a --name, so --print-chain would lose it; give only one of the two");
     /* The place for the verdict is opened first, so that a bad one costs no download. */
     if (isolation_settle(settings) < 0 || wanted_image_from(&wanted, settings) < 0 ||
         settings_check(settings) < 0 || (!options.print_chain && verdict_sink_open(&sink, settings) < 0))

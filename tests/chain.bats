@@ -75,6 +75,7 @@ none_exist() {
     is "$(TOKEN=hunter2 PATH=/usr/bin:/bin sh -c "$text")" "it's \$a * hunter2"
     has "$(kern run --print-chain host true)" "kern-verdict --timeout 30s --image-name host kern-cgroup --memory 512M --pids-limit 256 --disk 4G kern-ns"
     has "$(kern run -t --print-chain host true)" "--timeout 8h"
+    refuses 2 "no stage can hold a --name" kern run --print-chain --name job host true
 }
 
 @test "each stage runs make alone, and adds no output" {

@@ -2,13 +2,15 @@
 #include "fuzz.h"
 #include "image/platform.h"
 #include "net/allowlist.h"
+#include "spec/isolation.h"
 #include "spec/plan.h"
 
 static const struct stage {
     const char *name;
     unsigned tag;
-} stages[] = {{"kern-verdict", OF_VERDICT}, {"kern-egress", OF_EGRESS},   {"kern-cgroup", OF_CGROUP},
-              {"kern-ns", OF_NS},           {"kern-seccomp", OF_SECCOMP}, {"kern-exec", OF_EXEC}};
+} stages[] = {{"kern-verdict", OF_VERDICT}, {"kern-egress", OF_EGRESS},     {"kern-cgroup", OF_CGROUP},
+              {"kern-ns", OF_NS},           {"kern-landlock", OF_LANDLOCK}, {"kern-seccomp", OF_SECCOMP},
+              {"kern-exec", OF_EXEC}};
 
 static char **read_options(char **words, unsigned tags, struct settings *into)
 {
@@ -20,10 +22,13 @@ static char **read_options(char **words, unsigned tags, struct settings *into)
 static char **read_chain(char **words, struct settings *into)
 {
     for (const struct stage *stage = stages; stage < stages + COUNT(stages); stage++) {
-        if (stage->tag == OF_EGRESS && !str_is(*words, stage->name))
+        if (stage->tag & (OF_EGRESS | OF_BOX) && !str_is(*words, stage->name))
             continue;
+        if (stage->tag & OF_BOX)
+            into->isolation = stage->tag == OF_LANDLOCK ? BY_LANDLOCK : BY_NAMESPACES;
         REQUIRE(str_is(*words, stage->name) && (words = read_options(words + 1, stage->tag, into)));
     }
+    REQUIRE(into->isolation && isolation_settle(into) == 0);
     return words;
 }
 
@@ -108,12 +113,15 @@ void fuzz_one(const char *text, size_t len)
         strv_add(&words, strsep(&rest, "\n"));
     scoped_settings run = {0}, staged = {0};
     char **program;
-    if (!SUCCEEDS((program = read_options(words.items, IN_RUN, &run)) ? settings_check(&run) : -1))
+    if (!SUCCEEDS((program = read_options(words.items, IN_RUN, &run)) ? isolation_settle(&run) : -1) ||
+        !SUCCEEDS(settings_check(&run)))
         return;
     require_sound_settings(&run);
     require_hosts_allowed(&run.egress);
     require_stable_platform(run.platform);
 
+    if (run.name) /* kern run refuses to print a chain then */
+        return;
     scoped_strv chain = plan_chain(&run, NULL, program);
     char **staged_program = read_chain(chain.items, &staged);
     require_same(&run, &staged);
