@@ -119,6 +119,11 @@ class Calls(Case):
         result = self.open({"echo": echo}).run_code(REQUIRE + code, language="node")
         self.assertEqual((result.stdout, result.tool_calls[0].args), ("true\n", ["aÿ€😀" * 30000]))
 
+    def test_a_call_leaves_node_s_last_match_alone(self):
+        code = '/(a)/.test("a"); tools.echo("é"); console.log(RegExp.$1)'
+        result = self.open({"echo": echo}).run_code(REQUIRE + code, language="node")
+        self.assertEqual(result.stdout, "a\n")
+
     def test_a_plain_function_runs_in_the_caller_s_thread(self):
         database = sqlite3.connect(":memory:")
         self.addCleanup(database.close)

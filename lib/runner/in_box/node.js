@@ -26,60 +26,61 @@ const PACKET_MAX = 65000;
 const RUNNER_FRAME = /\n {4}at .*\[eval\].*\)/g;
 const FOREIGN_FRAME = /\n {4}at .*(node:internal\/|node:vm:|\[eval\]).*[\d)]/g;
 
-// A frame is held as a string with one character for each byte. Small Buffers would cost a tool call a sixth of its time.
-const NOT_ASCII = /[\x80-\uffff]/;
-
-/** @param {string | Uint8Array} field */
-function bytesOf(field) {
-  return typeof field === "string" && !NOT_ASCII.test(field) ? field : Buffer.from(field).toString("latin1");
-}
-
-/** @param {string} bytes */
-function textOf(bytes) {
-  return NOT_ASCII.test(bytes) ? Buffer.from(bytes, "latin1").toString() : bytes;
-}
-
-/** @param {string} bytes */
-function splitFields(bytes) {
+/**
+ * @param {Buffer | string} frame as a string, it has one character for each byte
+ * @returns {(Buffer | string)[]} of the same type
+ */
+function splitFields(frame) {
   const fields = [];
-  for (let at = 0; at < bytes.length; ) {
-    const start = bytes.indexOf(":", at) + 1;
-    at = start + Number(bytes.slice(at, start - 1));
-    fields.push(bytes.slice(start, at));
+  for (let at = 0; at < frame.length; ) {
+    const start = frame.indexOf(":", at) + 1;
+    at = start + Number(`${frame.slice(at, start - 1)}`);
+    fields.push(frame.slice(start, at));
   }
   return fields;
 }
 
 /** @returns {{token: string, name: string, tools: string, source: string}} */
 function receiveCell() {
-  const packet = Buffer.allocUnsafe(PACKET_MAX);
-  let bytes = "";
+  const pieces = [];
   for (let kind = "+"; kind === "+"; ) {
+    const packet = Buffer.allocUnsafe(PACKET_MAX);
     const size = fs.readSync(CHANNEL, packet);
     if (!size) process.exit(0);
     kind = packet.toString("latin1", 0, 1);
-    bytes += packet.toString("latin1", 1, size);
+    pieces.push(packet.subarray(1, size));
   }
-  const [token, , name, tools, source] = splitFields(bytes).map(textOf);
-  return { token, name, tools, source: source.replace(/^\ufeff/, "") };
+  const [token, , name, tools, source] = splitFields(Buffer.concat(pieces));
+  return { token: `${token}`, name: `${name}`, tools: `${tools}`, source: `${source}`.replace(/^\ufeff/, "") };
 }
 
 /**
- * Does nothing if the code has closed the channel, or put a file of its own there.
+ * Returns false if the code has closed the channel, or put a file of its own there.
+ * @param {any} packet a string or a Buffer
+ */
+function sendPacket(packet) {
+  try {
+    return fs.fstatSync(CHANNEL).ino === channelInode && fs.writeSync(CHANNEL, packet) > 0;
+  } catch {
+    return false;
+  }
+}
+
+/**
  * @param {string} kind
  * @param {(string | Uint8Array)[]} fields
  */
 function send(kind, fields) {
   const room = PACKET_MAX - token.length - 1;
-  let rest = "";
-  for (const bytes of fields.map(bytesOf)) rest += `${bytes.length}:${bytes}`;
-  try {
-    for (let mark = "+"; mark === "+" && fs.fstatSync(CHANNEL).ino === channelInode; rest = rest.slice(room)) {
-      mark = rest.length > room ? "+" : kind;
-      fs.writeSync(CHANNEL, token + mark + rest.slice(0, room), null, "latin1");
-    }
-  } catch {
-    // It is closed.
+  let brief = "";
+  // Making Buffers would slow a tool call. A long frame needs them, as it would fill the code's heap.
+  if (fields.every((field) => typeof field === "string" && field.length < 1000))
+    for (const field of fields) brief += `${Buffer.byteLength(field)}:${field}`;
+  if (brief && Buffer.byteLength(brief) <= room) return void sendPacket(token + kind + brief);
+  let rest = Buffer.concat(fields.flatMap((field) => [Buffer.from(`${Buffer.byteLength(field)}:`), Buffer.from(field)]));
+  for (let mark = "+"; mark === "+"; rest = rest.subarray(room)) {
+    mark = rest.length > room ? "+" : kind;
+    if (!sendPacket(Buffer.concat([Buffer.from(token + mark), rest.subarray(0, room)]))) return;
   }
 }
 
@@ -279,7 +280,7 @@ function run() {
 function installTools() {
   /** @type {typeof import("./node_tools.js")} */
   const module = loadOwn(toolsSource);
-  module.install(tools, { fd: CHANNEL, packetMax: PACKET_MAX, send: (fields) => send("O", fields), split: splitFields, textOf });
+  module.install(tools, { fd: CHANNEL, packetMax: PACKET_MAX, send: (fields) => send("O", fields), split: splitFields });
   return module.URL;
 }
 

@@ -17,8 +17,7 @@ exports.URL = `data:text/javascript,export const {tools,ToolError}=globalThis[Sy
  * @param {number} channel.fd
  * @param {number} channel.packetMax
  * @param {(fields: string[]) => void} channel.send
- * @param {(bytes: string) => string[]} channel.split
- * @param {(bytes: string) => string} channel.textOf
+ * @param {(frame: string) => any[]} channel.split
  */
 exports.install = (offer, channel) => {
   /** @type {Map<string, {bytes: string, settle: (outcomeAndText: string[]) => void}>} by tag */
@@ -36,7 +35,7 @@ exports.install = (offer, channel) => {
       if (answer) answer.bytes += piece;
       if (answer && outcome !== "more") {
         awaited.delete(tag);
-        answer.settle([outcome, channel.textOf(answer.bytes)]);
+        answer.settle([outcome, Buffer.from(answer.bytes, "latin1").toString()]);
       }
       if (awaited.size) read();
     });
