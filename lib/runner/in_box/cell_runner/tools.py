@@ -96,7 +96,7 @@ def call(name: str, args: "tuple[object, ...]", kwargs: "dict[str, object]") -> 
     tag, token = b"%d" % next(tags), channel.token
     answer = awaited[tag] = Answer()
     try:
-        sent = arguments[0][:TEXT_MAX].encode(), arguments[1][:TEXT_MAX].encode()
+        sent = [text[:TEXT_MAX].encode() for text in arguments]
         if not channel.takes_tool_calls or not channel.send(TOOL_CALL, tag, name.encode(), *sent):
             raise ToolError(f"{name}: tools can be called only while a cell runs")
         wait(answer, token)
